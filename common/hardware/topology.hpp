@@ -1,0 +1,13 @@
+#pragma once
+
+#include "common/values/inventory.hpp"
+
+namespace plaunch {
+
+/// This machine, within the CPUs that this process may use. Devices cost time, so only on request.
+Inventory probe_this_machine(bool with_devices);
+
+/// The machine in an hwloc XML file. Throws Error if it is not one.
+Inventory read_topology_file(const std::string& path);
+
+}  // namespace plaunch

@@ -1,0 +1,41 @@
+#include "common/sys/account.hpp"
+
+#include <pwd.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+
+#include "common/values/environment.hpp"
+
+namespace plaunch {
+
+Account own_account() {
+  passwd entry{};
+  passwd* found = nullptr;
+  std::array<char, 16384> storage;
+  if (getpwuid_r(getuid(), &entry, storage.data(), storage.size(), &found) == 0 && found != nullptr) {
+    return {entry.pw_name, entry.pw_dir, entry.pw_shell};
+  }
+  const Environment environment = own_environment();
+  return {value_of(environment, "USER"), value_of(environment, "HOME"), "/bin/sh"};
+}
+
+std::string own_host_name() {
+  std::array<char, 256> name{};
+  gethostname(name.data(), name.size() - 1);
+  return name.data();
+}
+
+std::string expand_home(const std::string& path, const std::string& home) {
+  return path.starts_with("~/") ? home + path.substr(1) : path;
+}
+
+bool make_private_folder(const std::string& path) {
+  mkdir(path.c_str(), 0700);
+  struct stat info {};
+  return lstat(path.c_str(), &info) == 0 && S_ISDIR(info.st_mode) && info.st_uid == getuid() &&
+         (info.st_mode & 0077) == 0;
+}
+
+}  // namespace plaunch

@@ -1,0 +1,99 @@
+#include "common/sys/descriptor.hpp"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <system_error>
+
+#include "common/values/text.hpp"
+
+namespace plaunch {
+
+void Descriptor::reset(int fd) {
+  const int saved = errno;
+  if (fd_ >= 0) close(fd_);
+  fd_ = fd;
+  errno = saved;
+}
+
+std::string error_text(int error) {
+  std::string text = std::generic_category().message(error);
+  text.replace(0, 1, lowered(text.substr(0, 1)));
+  rlimit limit{};
+  if (error == EMFILE && getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+    text += formatted(" (ulimit -n is {})", limit.rlim_cur);
+  }
+  return text;
+}
+
+void throw_errno(const std::string& action) { throw Error(formatted("{}: {}", action, error_text(errno))); }
+
+Descriptor checked(int fd, const std::string& action) {
+  if (fd < 0) throw_errno(action);
+  return Descriptor(fd);
+}
+
+Pipe make_pipe() {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) throw_errno("cannot make a pipe");
+  return {Descriptor(ends[0]), Descriptor(ends[1])};
+}
+
+std::pair<Descriptor, Descriptor> make_socket_pair() {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
+    throw_errno("cannot make a socket");
+  return {Descriptor(ends[0]), Descriptor(ends[1])};
+}
+
+Descriptor open_null() { return checked(open("/dev/null", O_RDWR | O_CLOEXEC), "cannot open /dev/null"); }
+
+Descriptor duplicate(int fd) { return checked(fcntl(fd, F_DUPFD_CLOEXEC, 3), "cannot copy a descriptor"); }
+
+void fill_standard_descriptors() {
+  for (int fd = 0; fd <= STDERR_FILENO; ++fd) {
+    if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd) throw_errno("cannot open /dev/null");
+  }
+}
+
+std::optional<std::string> read_all(int fd, size_t limit) {
+  std::string content;
+  std::array<char, 16384> block;
+  while (content.size() <= limit) {
+    const ssize_t size = read(fd, block.data(), block.size());
+    if (size == 0) break;
+    if (size > 0) {
+      content.append(block.data(), static_cast<size_t>(size));
+    } else if (errno != EINTR) {
+      return std::nullopt;
+    }
+  }
+  return content;
+}
+
+std::optional<std::string> read_file(const std::string& path, size_t limit) {
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  return file ? read_all(file.get(), limit) : std::nullopt;
+}
+
+int write_all(int fd, std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = write(fd, bytes.data(), bytes.size());
+    if (written >= 0) {
+      bytes.remove_prefix(static_cast<size_t>(written));
+    } else if (errno == EAGAIN) {
+      pollfd writable{fd, POLLOUT, 0};
+      poll(&writable, 1, -1);
+    } else if (errno != EINTR) {
+      return errno;
+    }
+  }
+  return 0;
+}
+
+}  // namespace plaunch

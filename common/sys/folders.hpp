@@ -1,0 +1,17 @@
+#pragma once
+
+#include "common/values/text.hpp"
+
+namespace plaunch {
+
+/// The entries of a folder, sorted; none if it cannot be read.
+Strings names_in(const std::string& folder);
+/// Makes the folder and those above it. Throws Error.
+void make_folders(const std::string& path);
+/// Removes what it can, and follows no links.
+void remove_tree(const std::string& path);
+bool is_folder(const std::string& path);
+std::string base_name(const std::string& path);
+std::string folder_of(const std::string& path);
+
+}  // namespace plaunch

@@ -1,0 +1,145 @@
+#include "common/sys/sockets.hpp"
+
+#include <arpa/inet.h>
+#include <ifaddrs.h>
+#include <net/if.h>
+#include <netdb.h>
+#include <netinet/tcp.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+namespace plaunch {
+namespace {
+
+Descriptor tcp_socket() {
+  return checked(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), "cannot make a socket");
+}
+
+sockaddr_in ipv4_address(in_addr_t host, uint16_t port) {
+  return {.sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(host)}};
+}
+
+Descriptor path_socket(const std::string& path, int (*attach)(int, const sockaddr*, socklen_t)) {
+  sockaddr_un address{.sun_family = AF_UNIX};
+  if (path.size() >= sizeof address.sun_path) {
+    errno = ENAMETOOLONG;
+    return {};
+  }
+  path.copy(address.sun_path, path.size());
+  Descriptor result(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  if (result && attach(result.get(), reinterpret_cast<sockaddr*>(&address), sizeof address) != 0)
+    result.reset();
+  return result;
+}
+
+}  // namespace
+
+std::string SocketAddress::host() const {
+  std::array<char, NI_MAXHOST> text{};
+  getnameinfo(raw(), size, text.data(), text.size(), nullptr, 0, NI_NUMERICHOST);
+  const std::string_view host = text.data();
+  constexpr std::string_view kMapped = "::ffff:";
+  return std::string(host.starts_with(kMapped) && contains(host, ".") ? host.substr(kMapped.size()) : host);
+}
+
+uint16_t SocketAddress::port() const {
+  static_assert(offsetof(sockaddr_in, sin_port) == offsetof(sockaddr_in6, sin6_port));
+  return ntohs(reinterpret_cast<const sockaddr_in*>(&storage)->sin_port);
+}
+
+SocketAddress local_address_of(int socket) {
+  SocketAddress address;
+  getsockname(socket, address.raw(), &address.size);
+  return address;
+}
+
+SocketAddress peer_address_of(int socket) {
+  SocketAddress address;
+  getpeername(socket, address.raw(), &address.size);
+  return address;
+}
+
+bool is_loopback(std::string_view address) {
+  return address == "localhost" || address == "::1" ||
+         (address.starts_with("127.") && address.find_first_not_of("0123456789.") == std::string_view::npos);
+}
+
+Strings own_addresses() {
+  Strings addresses;
+  ifaddrs* list = nullptr;
+  if (getifaddrs(&list) != 0) return addresses;
+  for (const ifaddrs* entry = list; entry != nullptr; entry = entry->ifa_next) {
+    if (entry->ifa_addr == nullptr || (entry->ifa_flags & (IFF_RUNNING | IFF_LOOPBACK)) != IFF_RUNNING)
+      continue;
+    const int family = entry->ifa_addr->sa_family;
+    if (family != AF_INET && family != AF_INET6) continue;
+    SocketAddress address;
+    address.size = family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6);
+    std::memcpy(&address.storage, entry->ifa_addr, address.size);
+    if (std::string text = address.host(); !text.starts_with("fe80:")) addresses.push_back(std::move(text));
+  }
+  freeifaddrs(list);
+  std::ranges::stable_partition(addresses, [](const std::string& text) { return !contains(text, ":"); });
+  return addresses;
+}
+
+Descriptor bind_free_port(Reach reach) {
+  if (reach == Reach::everywhere) {
+    Descriptor both(socket(AF_INET6, SOCK_STREAM | SOCK_CLOEXEC, 0));
+    const int off = 0;
+    const sockaddr_in6 any{.sin6_family = AF_INET6};
+    if (both && setsockopt(both.get(), IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof off) == 0 &&
+        bind(both.get(), reinterpret_cast<const sockaddr*>(&any), sizeof any) == 0) {
+      return both;
+    }
+  }
+  Descriptor result = tcp_socket();
+  const sockaddr_in address = ipv4_address(reach == Reach::loopback ? INADDR_LOOPBACK : INADDR_ANY, 0);
+  if (bind(result.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) {
+    throw_errno("cannot get a free port");
+  }
+  return result;
+}
+
+Descriptor listen_on_free_port(Reach reach) {
+  Descriptor result = bind_free_port(reach);
+  if (listen(result.get(), SOMAXCONN) != 0) throw_errno("cannot listen on a port");
+  return result;
+}
+
+Descriptor accept_from(int listener) { return Descriptor(accept4(listener, nullptr, nullptr, SOCK_CLOEXEC)); }
+
+Descriptor connect_to_loopback(uint16_t port) {
+  Descriptor result = tcp_socket();
+  const sockaddr_in address = ipv4_address(INADDR_LOOPBACK, port);
+  if (connect(result.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) {
+    throw_errno(formatted("cannot connect to local port {}", port));
+  }
+  send_without_delay(result.get());
+  return result;
+}
+
+void send_without_delay(int socket) {
+  const int on = 1;
+  setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+}
+
+Descriptor listen_on_path(const std::string& path) {
+  Descriptor result = path_socket(path, bind);
+  if (result && listen(result.get(), SOMAXCONN) != 0) result.reset();
+  return result;
+}
+
+Descriptor connect_to_path(const std::string& path) { return path_socket(path, connect); }
+
+bool local_peer_is_this_user(int socket) {
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  return getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == getuid();
+}
+
+}  // namespace plaunch

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <sys/socket.h>
+
+#include "common/sys/descriptor.hpp"
+#include "common/values/text.hpp"
+
+namespace plaunch {
+
+struct SocketAddress {
+  sockaddr_storage storage{};
+  socklen_t size = sizeof storage;
+
+  sockaddr* raw() { return reinterpret_cast<sockaddr*>(&storage); }
+  const sockaddr* raw() const { return reinterpret_cast<const sockaddr*>(&storage); }
+  std::string host() const;
+  uint16_t port() const;
+};
+
+SocketAddress local_address_of(int socket);
+SocketAddress peer_address_of(int socket);
+bool is_loopback(std::string_view address);
+/// The numeric addresses of this machine's working interfaces, IPv4 first, without loopback or link-local.
+Strings own_addresses();
+
+enum class Reach { loopback, everywhere };
+/// A TCP socket on a free port, not yet listening.
+Descriptor bind_free_port(Reach reach);
+Descriptor listen_on_free_port(Reach reach);
+/// Empty when no connection waits.
+Descriptor accept_from(int listener);
+Descriptor connect_to_loopback(uint16_t port);
+void send_without_delay(int socket);
+
+/// Both are empty, with errno set, on failure. Neither blocks.
+Descriptor listen_on_path(const std::string& path);
+Descriptor connect_to_path(const std::string& path);
+bool local_peer_is_this_user(int socket);
+
+}  // namespace plaunch

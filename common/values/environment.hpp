@@ -1,0 +1,28 @@
+#pragma once
+
+#include <array>
+#include <map>
+
+#include "common/values/text.hpp"
+
+namespace plaunch {
+
+using Environment = std::map<std::string, std::string, std::less<>>;
+
+/// The variables with which GPU vendors' libraries are told what they may use.
+constexpr std::array<std::string_view, 5> kGpuMaskVariables{"CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES",
+                                                            "HIP_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL",
+                                                            "ZE_AFFINITY_MASK"};
+
+Environment own_environment();
+/// The value, or an empty string when it is not set.
+std::string value_of(const Environment& environment, std::string_view name);
+void overlay(Environment& base, const Environment& winner);
+bool is_gpu_mask(std::string_view name);
+
+/// Names the variables for which plaunch chose a value only because the user had not.
+constexpr std::string_view kDefaultedVariable = "PLAUNCH_DEFAULTED";
+/// Removes what an outer launcher set for the rank that we run in.
+void drop_outer_rank_variables(Environment& environment);
+
+}  // namespace plaunch

@@ -1,0 +1,35 @@
+#include "common/values/route.hpp"
+
+#include <array>
+
+namespace plaunch {
+
+std::vector<Branch> split_among_children(std::vector<Route> routes, uint32_t radix) {
+  std::vector<Branch> branches;
+  std::vector<Route> shared;
+  for (Route& route : routes)
+    route.head_only ? branches.push_back({std::move(route)}) : shared.push_back(std::move(route));
+  const size_t children = std::min<size_t>(radix, shared.size());
+  auto first = std::make_move_iterator(shared.begin());
+  for (size_t child = 0; child < children; ++child) {
+    const size_t size = shared.size() / children + (child < shared.size() % children ? 1 : 0);
+    const auto end = first + static_cast<ptrdiff_t>(size);
+    branches.push_back({*first, {first + 1, end}});
+    first = end;
+  }
+  return branches;
+}
+
+std::string_view name_of(LinkKind kind) {
+  constexpr std::array<std::string_view, 4> kNames{"local", "libssh2", "command", "dial"};
+  return kNames.at(static_cast<size_t>(kind));
+}
+
+std::string_view name_of(Step step) {
+  constexpr std::array<std::string_view, 8> kNames{
+      "resolving its name", "connecting",          "exchanging keys",      "checking its host key",
+      "logging in",         "starting the daemon", "uploading the daemon", "waiting for the daemon's hello"};
+  return kNames.at(static_cast<size_t>(step));
+}
+
+}  // namespace plaunch

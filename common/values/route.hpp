@@ -1,0 +1,92 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+
+#include "common/values/text.hpp"
+
+namespace plaunch {
+
+/// A host's position in the launcher's list.
+using HostId = uint32_t;
+/// The head daemon as a parent, and its own identity when the launching machine takes no ranks.
+constexpr HostId kHead = std::numeric_limits<HostId>::max();
+
+/// How a host may be reached. `automatic` is libssh2, then system ssh if that cannot serve.
+enum class Transport : uint8_t { automatic, libssh2, system_ssh, remote_shell, dial };
+/// How a host was reached.
+enum class LinkKind : uint8_t { local, libssh2, command, dial };
+enum class Step : uint8_t { resolve, connect, handshake, host_key, login, exec, upload, hello };
+enum class HostKeyPolicy : uint8_t { strict, accept_new, accept_any };
+enum class AddressFamily : uint8_t { any, ipv4, ipv6 };
+
+std::string_view name_of(LinkKind kind);
+std::string_view name_of(Step step);
+
+/// A known_hosts entry that applies to one host; `blob` is the key in SSH's wire form.
+struct KnownKey {
+  enum class Trust : uint8_t { trusted, trusted_without_port, authority, revoked };
+  Trust trust = Trust::trusted;
+  std::string blob;
+};
+
+/// The SSH settings that many hosts have in common. The algorithm lists are what is permitted.
+struct SshProfile {
+  Strings identity_files;  // a leading ~ is the home folder of whichever daemon logs in
+  bool identities_only = false;
+  std::string agent_socket;  // empty: SSH_AUTH_SOCK; "none": no agent
+  Strings key_exchanges;
+  Strings ciphers;
+  Strings macs;
+  Strings host_key_algorithms;
+  Strings user_key_algorithms;
+  Strings authority_algorithms;
+  uint32_t least_rsa_bits = 0;
+  HostKeyPolicy policy = HostKeyPolicy::strict;
+  AddressFamily family = AddressFamily::any;
+};
+
+/// All that a daemon needs in order to start one host.
+struct Route {
+  HostId host = 0;
+  std::string name;  // as the user wrote it
+  std::string written_user;
+  uint16_t written_port = 0;
+  std::string address;  // from here on, with the SSH configuration applied
+  uint16_t port = 0;
+  std::string user;
+  std::string key_alias;
+  std::vector<KnownKey> keys;
+  uint32_t profile = 0;
+  Transport transport = Transport::automatic;
+  bool head_only = false;
+  HostId tried_from = kHead;  // the daemon that failed to start it and handed it back
+  Millis spent{};             // how much of the launch time-out that attempt used
+};
+
+/// A daemon's child, and the hosts that the child will start in its turn.
+struct Branch {
+  Route child;
+  std::vector<Route> share;
+};
+
+/// At most `radix` branches of nearly equal size, besides one for each host that only the head can start.
+std::vector<Branch> split_among_children(std::vector<Route> routes, uint32_t radix);
+
+struct SpawnOptions {
+  static constexpr uint32_t kFlat = std::numeric_limits<uint32_t>::max();
+
+  uint32_t radix = 64;
+  uint32_t max_concurrent = 128;
+  Millis launch_timeout = 30s;
+  Millis retry_for = 3s;
+  Millis heartbeat_timeout = 60s;
+  bool report_steps = false;
+  Strings ssh_arguments;
+  Strings remote_shell;
+  std::string prefix;
+  std::string installed_daemon;  // the daemon's path on the launching machine
+  std::vector<SshProfile> profiles;
+};
+
+}  // namespace plaunch

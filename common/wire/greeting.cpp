@@ -1,0 +1,25 @@
+#include "common/wire/greeting.hpp"
+
+namespace plaunch::wire {
+namespace {
+constexpr std::string_view kMarker = "PLAUNCH:";
+constexpr size_t kLongestLine = 4096;
+}  // namespace
+
+std::string marked_line(std::string_view text) { return formatted("\n{}{}\n", kMarker, text); }
+
+std::string hello_line() { return marked_line(formatted("hello {}", source_id())); }
+
+std::optional<std::string> GreetingReader::next() {
+  std::optional<std::string> found;
+  size_t start = 0;
+  for (size_t end = 0; !found && (end = buffer_.find('\n', start)) != std::string::npos; start = end + 1) {
+    const std::string_view line = std::string_view(buffer_).substr(start, end - start);
+    if (line.starts_with(kMarker)) found = trimmed(line.substr(kMarker.size()));
+  }
+  buffer_.erase(0, start);
+  if (!found && buffer_.size() > kLongestLine) buffer_ = "...";
+  return found;
+}
+
+}  // namespace plaunch::wire

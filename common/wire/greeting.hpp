@@ -1,0 +1,31 @@
+#pragma once
+
+// Before frames, a link carries text: whatever the login prints, and marked lines from us.
+
+#include <optional>
+
+#include "common/values/text.hpp"
+
+namespace plaunch::wire {
+
+/// A hash of the sources, the same in every build of them. Both ends of a link must agree on it.
+std::string_view source_id();
+
+/// The marked line that carries `text`.
+std::string marked_line(std::string_view text);
+/// What a daemon says first; frames follow.
+std::string hello_line();
+
+class GreetingReader {
+ public:
+  void feed(std::string_view bytes) { buffer_ += bytes; }
+  /// The text of the next marked line; other lines are dropped.
+  std::optional<std::string> next();
+  /// What followed the last line returned.
+  std::string take_rest() { return std::move(buffer_); }
+
+ private:
+  std::string buffer_;
+};
+
+}  // namespace plaunch::wire
