@@ -1,0 +1,19 @@
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "/main.cpp$")
+
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS link/bootstrap.sh)
+file(READ link/bootstrap.sh script)
+file(CONFIGURE OUTPUT bootstrap_script.inc CONTENT "R\"script(@script@)script\"\n" @ONLY)
+
+add_library(plaunch_daemon STATIC ${sources})
+target_include_directories(plaunch_daemon PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(plaunch_daemon PUBLIC ${ARCHIVE_ssh2} ${ARCHIVE_ssl} plaunch_common ${ARCHIVE_z})
+target_precompile_headers(plaunch_daemon REUSE_FROM plaunch_common)
+target_include_directories(plaunch_daemon SYSTEM PRIVATE ${PMIX_INCLUDE_DIRS})
+
+# The build tree has the installed layout, since plaunch finds its daemon by a relative path.
+add_executable(plaunch-orted main.cpp)
+target_link_libraries(plaunch-orted PRIVATE plaunch_daemon)
+plaunch_link_self_contained(plaunch-orted)
+set_target_properties(plaunch-orted PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/libexec/plaunch)
+install(TARGETS plaunch-orted DESTINATION libexec/plaunch)

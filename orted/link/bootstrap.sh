@@ -1,0 +1,90 @@
+#!/bin/sh
+# The one command that a parent runs on a new host: it finds or receives the daemon, and becomes it.
+# All that varies arrives on stdin. The script is joined into one single-quoted line that bash, dash, tcsh
+# and fish must read alike, so it has no single quote, exclamation mark or backslash, and comments stand
+# on lines of their own.
+
+read -r mode build size
+IFS= read -r installed
+
+say() {
+  echo
+  echo "PLAUNCH:$*"
+}
+
+# Enters the folder $1, and succeeds if only this user or root can have written to it or to those above
+# it. With $2, the same must hold for that file in it, which must have the daemon's size.
+trusted() {
+  cd -P "$1" 2>/dev/null || return 1
+  file=$2
+  set -- "/proc/$$" "./$file" /
+  part=$PWD
+  while [ -n "${part#/}" ]; do
+    set -- "$@" "$part"
+    part=${part%/*}
+  done
+  facts=$(stat -c "%u 0x%f %s" "$@" 2>/dev/null) || return 1
+  # shellcheck disable=SC2086
+  set -- $facts
+  me=$1
+  shift 3
+  [ -z "$file" ] || [ "$3" = "$size" ] || return 1
+  while [ $# -gt 0 ]; do
+    [ "$1" = 0 ] || [ "$1" = "$me" ] || return 1
+    # Not writable by group or others, or else a sticky folder such as /tmp.
+    [ $(($2 & 022)) = 0 ] || [ $(($2 & 0171000)) = $((041000)) ] || return 1
+    shift 3
+  done
+}
+
+run_if_trusted() {
+  [ -x "$1/$2" ] && trusted "$1" "$2" && exec "$PWD/$2" --link
+}
+
+receive_into() {
+  (umask 077 && mkdir -p "$1") 2>/dev/null
+  trusted "$1" || return
+  new=$(mktemp part.XXXXXX 2>/dev/null) || return
+  # The test fails on a noexec mount.
+  if chmod 700 "$new" && [ -x "$new" ]; then
+    say upload "$(uname -m)" "$(getconf GNU_LIBC_VERSION 2>/dev/null)"
+    # On a full disk the second cat takes the rest, so that we can ask again for another folder.
+    head -c "$size" | {
+      cat >"$new"
+      cat >/dev/null
+    } 2>/dev/null
+    if trusted . "$new"; then
+      # A link, not a rename: on a shared file system other hosts may be running an earlier copy.
+      [ "$mode" = usual ] && trusted . "$build" || rm -f "$build"
+      ln "$new" "$build" 2>/dev/null || [ -e "$build" ] || mv "$new" "$build"
+      rm -f "$new"
+      # The two builds before this one stay, for jobs that are still running them.
+      # shellcheck disable=SC2012
+      ls -t orted-* | tail -n +4 | xargs rm -f
+      find . -name "part.*" -mmin +60 -delete
+      run_if_trusted . "$build"
+    fi
+  fi
+  rm -f "$new"
+}
+
+each_cache() {
+  case $XDG_CACHE_HOME in /*) cache=$XDG_CACHE_HOME ;; *) cache=$HOME/.cache ;; esac
+  "$1" "$cache/plaunch" "$build"
+  user=$(id -u)
+  for parent in /var/tmp /tmp /dev/shm; do
+    "$1" "$parent/plaunch-$user" "$build"
+  done
+}
+
+if [ "$mode" = prefix ]; then
+  [ -x "$installed" ] && exec "$installed" --link
+  say missing
+  exit
+fi
+if [ "$mode" = usual ]; then
+  run_if_trusted "${installed%/*}" "${installed##*/}"
+  each_cache run_if_trusted
+fi
+each_cache receive_into
+say nowhere

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <list>
+#include <map>
+
+#include "common/wire/greeting.hpp"
+#include "common/wire/message.hpp"
+#include "orted/process/reaper.hpp"
+#include "orted/process/text_collector.hpp"
+
+namespace plaunch {
+
+/// In the head daemon: has srun start a waiting daemon on each node, and learns where they listen.
+class SlurmStarter {
+ public:
+  struct Result {
+    std::vector<Route> routes;  // with address and port filled in
+    std::vector<wire::HostFailed> failures;
+  };
+
+  SlurmStarter(EventLoop& loop, Reaper& reaper, const wire::Setup& setup,
+               std::function<void(Result)> on_done);
+  ~SlurmStarter();
+
+  const std::string& secret() const { return secret_; }
+  /// Lets daemons that were never dialled go, and calls back once srun has ended, or after a moment.
+  void close(Callback on_closed);
+
+ private:
+  struct Srun;
+
+  void start(const wire::SlurmStep& step, bool broadcast, bool is_last_way);
+  void on_line(Srun& srun, const std::string& line);
+  void on_end(Srun& srun, int status);
+  void fail_waiting(const Strings& nodes, const std::string& cause);
+  void settle();
+
+  EventLoop& loop_;
+  Reaper& reaper_;
+  std::string daemon_path_;
+  std::string secret_;
+  std::function<void(Result)> on_done_;
+  Callback on_closed_;
+  std::map<std::string, Route, std::less<>> waiting_;
+  Result result_;
+  std::list<Srun> sruns_;
+  Timer deadline_;
+  Timer settle_soon_;
+};
+
+}  // namespace plaunch

@@ -1,0 +1,70 @@
+#include <malloc.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include "common/sys/crypto.hpp"
+#include "orted/daemon.hpp"
+#include "orted/link/dial_listener.hpp"
+#include "orted/pmi/pmix_helper.hpp"
+#include "orted/process/guardian.hpp"
+
+namespace plaunch {
+namespace {
+
+/// Takes stdin and stdout for the link, so that no stray write can garble it.
+std::shared_ptr<Link> take_standard_streams(EventLoop& loop) {
+  auto link = std::make_shared<DescriptorLink>(loop, duplicate(STDIN_FILENO), duplicate(STDOUT_FILENO));
+  const Descriptor null = open_null();
+  dup2(null.get(), STDIN_FILENO);
+  dup2(null.get(), STDOUT_FILENO);
+  return link;
+}
+
+[[noreturn]] void serve(Origin origin) {
+  // Name look-ups run in threads, and each would otherwise get a heap of its own.
+  mallopt(M_ARENA_MAX, 1);
+  // Output passes through in large blocks, which the heap must not hand back to the kernel each time.
+  mallopt(M_MMAP_THRESHOLD, 4 << 20);
+  mallopt(M_TRIM_THRESHOLD, 8 << 20);
+  HostFacts facts{.origin = origin, .job_folder_name = "plaunch-job-" + to_hex(random_bytes(8))};
+  fork_guardian(facts.job_folder_name);
+  prctl(PR_SET_NAME, "plaunch-orted");
+  facts.login_descriptor_limit = raise_descriptor_limit();
+
+  EventLoop loop;
+  std::optional<DialledParent> parent;
+  if (origin == Origin::srun) {
+    parent = wait_for_parent(loop);
+    if (!parent) _exit(0);
+    facts.own_address = parent->own_address;
+    facts.parent_address = parent->parent_address;
+  } else {
+    parent = {take_standard_streams(loop)};
+  }
+  const Daemon daemon(loop, std::move(parent->link), std::move(facts), parent->job_secret);
+  loop.run();
+  // Look-up threads may still be running, so nothing is torn down.
+  _exit(0);
+}
+
+int run(std::string_view mode) {
+  if (mode == "--head") serve(Origin::launcher);
+  if (mode == "--link") serve(Origin::login);
+  if (mode == "--listen-and-unlink") unlink(own_executable_path().c_str());
+  if (mode == "--listen" || mode == "--listen-and-unlink") serve(Origin::srun);
+  if (mode == "--pmix") return run_pmix_helper();
+  throw Error("plaunch-orted is plaunch's daemon, and only plaunch starts it");
+}
+
+}  // namespace
+}  // namespace plaunch
+
+int main(int argc, char** argv) {
+  try {
+    plaunch::fill_standard_descriptors();
+    return plaunch::run(argc == 2 ? argv[1] : "");
+  } catch (const std::exception& error) {
+    plaunch::write_all(STDERR_FILENO, std::string(error.what()) + "\n");
+    _exit(plaunch::exit_status::kOwnFailure);
+  }
+}

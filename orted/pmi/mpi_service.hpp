@@ -1,0 +1,76 @@
+#pragma once
+
+#include "common/link/descriptor_link.hpp"
+#include "orted/pmi/pmi1_server.hpp"
+#include "orted/pmi/pmix_gateway.hpp"
+#include "orted/pmi/private_port.hpp"
+#include "orted/ranks/job_folder.hpp"
+
+namespace plaunch {
+
+/// Offers a host's ranks both PMI-1 and PMIx. Until one connects it is only two listening ports.
+class MpiService : Pmi1Server::Actions {
+ public:
+  struct Context {
+    HostId self;
+    const wire::Prepare& job;
+    const wire::Start& start;  // with this host's plan alone
+    JobFolder& folder;
+    const Environment& environment;
+  };
+
+  MpiService(EventLoop& loop, Reaper& reaper, wire::Outbox& outbox, Context context);
+
+  Environment variables_for(uint32_t seat) const;
+  void receive(const wire::Message& message);
+  /// Adds how far the rank came with MPI.
+  void on_rank_exit(uint32_t seat, wire::RankExit& exit);
+  void close(Callback on_closed);
+
+ private:
+  struct Progress {
+    uint32_t sessions = 0;
+    bool open = false;
+  };
+
+  void reply(Pmi1Server::Client client, std::string_view text) override {
+    pmi1_links_.at(client)->write(text);
+  }
+  void hang_up(Pmi1Server::Client client) override;
+  void fence(std::string data) override;
+  void on_init(uint32_t seat) override;
+  void on_waiting(uint32_t seat) override;
+  void on_finalize(uint32_t seat) override { progress_[seat].open = false; }
+  void on_abort(uint32_t seat, int code, std::string_view message) override;
+  void on_unserved(uint32_t seat, const std::string& what, bool is_fatal) override;
+
+  const wire::HostPlan& plan() const { return context_.start.hosts.front(); }
+  uint32_t seat_of(Rank rank) const;
+  void on_connection(std::vector<Descriptor>& waiting, Descriptor connection);
+  void serve_waiting();
+  void serve_pmi1(Descriptor connection);
+  void serve_pmix(Descriptor connection);
+  void from_pmix(wire::Message&& message);
+  void fail(const std::string& cause);
+
+  EventLoop& loop_;
+  Reaper& reaper_;
+  wire::Outbox& outbox_;
+  Context context_;
+  std::vector<Pmi1Server::Member> members_;
+  std::vector<Progress> progress_;
+  uint32_t session_awaited_ = 0;
+  bool layout_requested_ = false;
+  std::optional<wire::Layout> layout_;
+  std::vector<Descriptor> waiting_pmi1_;
+  std::vector<Descriptor> waiting_pmix_;
+  PrivatePort pmi1_port_;
+  PrivatePort pmix_port_;
+  std::optional<Pmi1Server> pmi1_;
+  std::map<Pmi1Server::Client, std::shared_ptr<DescriptorLink>> pmi1_links_;
+  Pmi1Server::Client pmi1_clients_seen_ = 0;
+  std::optional<PmixGateway> pmix_;
+  std::vector<wire::Message> early_requests_;  // from other hosts, before any rank here has connected
+};
+
+}  // namespace plaunch

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <unordered_map>
+
+#include "common/wire/mpi_messages.hpp"
+
+namespace plaunch {
+
+/// The value of PMI_process_mapping; empty if it is too long, and MPICH must compare host names instead.
+std::string pmi1_process_mapping(const std::vector<uint32_t>& node_of_rank);
+
+/// The PMI-1 wire protocol (Flux RFC 13), which MPICH and its relatives speak. It does no I/O.
+class Pmi1Server {
+ public:
+  using Client = uint64_t;
+  static constexpr std::string_view kFenceKey = "pmi1";
+
+  class Actions {
+   public:
+    virtual ~Actions() = default;
+    virtual void reply(Client client, std::string_view text) = 0;
+    virtual void hang_up(Client client) = 0;
+    virtual void fence(std::string data) = 0;
+    virtual void on_init(uint32_t seat) = 0;
+    virtual void on_waiting(uint32_t seat) = 0;
+    virtual void on_finalize(uint32_t seat) = 0;
+    virtual void on_abort(uint32_t seat, int code, std::string_view message) = 0;
+    /// `what` completes "rank N on HOST ...". If `is_fatal`, the protocol has no way to refuse it.
+    virtual void on_unserved(uint32_t seat, const std::string& what, bool is_fatal) = 0;
+  };
+
+  struct Member {
+    Rank rank = 0;
+    uint32_t program = 0;
+    uint32_t token = 0;  // its PMI_ID
+  };
+
+  Pmi1Server(Actions& actions, std::vector<Member> seats, const std::string& job_id,
+             const wire::Layout& layout);
+
+  void on_bytes(Client client, std::string_view bytes);
+  void on_closed(Client client) { sessions_.erase(client); }
+  void on_fence_done(std::string_view data);
+
+ private:
+  using Fields = std::map<std::string_view, std::string_view>;
+
+  struct Session {
+    std::string unread;
+    std::optional<uint32_t> seat;
+    bool in_spawn = false;
+    std::string spawns_total;
+    std::string spawns_so_far;
+  };
+
+  /// False if the client must be dropped.
+  bool on_line(Client client, Session& session, std::string_view line);
+  bool admit(Client client, Session& session, Fields& fields);
+  void on_spawn_line(Client client, Session& session, std::string_view line);
+  std::optional<std::string> answer(Client client, uint32_t seat, Fields& fields);
+  void enter_barrier(Client client, uint32_t seat);
+
+  Actions& actions_;
+  std::vector<Member> seats_;
+  size_t size_;
+  std::string store_name_;
+  std::unordered_map<std::string, std::string> store_;
+  std::string unpublished_;  // keys and values since the last barrier, each ending in a newline
+  std::map<Client, Session> sessions_;
+  std::map<uint32_t, Client> in_barrier_;
+};
+
+}  // namespace plaunch

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <list>
+
+#include "common/link/channel.hpp"
+#include "orted/process/reaper.hpp"
+#include "orted/process/text_collector.hpp"
+
+namespace plaunch {
+
+/// The daemon's side of PMIx: it starts the helper process that holds libpmix, and relays the ranks'
+/// connections to it. Ranks are given our port, since libpmix's does not exist until one of them calls.
+class PmixGateway {
+ public:
+  struct Handlers {
+    std::function<void(wire::Message&&)> message;
+    std::function<void(const std::string& cause)> failed;  // completes "HOST ..."
+  };
+
+  /// Throws Error. `environment` is the ranks', where the user may have said how to find libpmix.
+  PmixGateway(EventLoop& loop, Reaper& reaper, const Environment& environment, wire::PmixSetup setup,
+              Handlers handlers);
+  ~PmixGateway();
+
+  void relay(Descriptor connection);
+  void send(const wire::Message& message);
+  /// Handles all that the helper has said so far.
+  void catch_up();
+  /// Lets libpmix remove what the ranks asked it to, then calls back.
+  void close(Callback on_closed);
+
+ private:
+  struct Relay;
+
+  void on_message(wire::Message&& message);
+  void on_helper_end(int status);
+
+  EventLoop& loop_;
+  Handlers handlers_;
+  std::optional<ChildProcess> helper_;
+  std::optional<TextCollector> errors_;
+  std::shared_ptr<DescriptorLink> link_;
+  std::optional<Channel> channel_;
+  uint16_t port_ = 0;
+  std::vector<Descriptor> unrelayed_;
+  std::list<std::shared_ptr<Relay>> relays_;
+  Callback on_closed_;
+  Timer close_timer_;
+};
+
+}  // namespace plaunch

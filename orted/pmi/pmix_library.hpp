@@ -1,0 +1,29 @@
+#pragma once
+
+#include <pmix.h>
+#include <pmix_server.h>
+
+#include "common/wire/mpi_messages.hpp"
+
+namespace plaunch {
+
+/// libpmix's server API, loaded at run time. Only calls that versions 3 to 5 share are used.
+struct PmixLibrary {
+  /// Takes the first that loads. Throws Error.
+  explicit PmixLibrary(const Strings& candidates);
+
+  /// Starts the server, describes the job to it, and returns its port. Throws Error.
+  uint16_t serve(pmix_server_module_t& callbacks, const wire::PmixSetup& setup) const;
+
+  decltype(&PMIx_server_init) init = nullptr;
+  decltype(&PMIx_server_finalize) finalize = nullptr;
+  decltype(&PMIx_server_register_nspace) register_namespace = nullptr;
+  decltype(&PMIx_server_register_client) register_client = nullptr;
+  decltype(&PMIx_server_setup_fork) setup_fork = nullptr;
+  decltype(&PMIx_server_dmodex_request) request_rank_data = nullptr;
+  decltype(&PMIx_Error_string) error_string = nullptr;
+};
+
+pmix_proc_t pmix_process(const std::string& name_space, Rank rank);
+
+}  // namespace plaunch

@@ -1,0 +1,93 @@
+#include "orted/probe/program_setup.hpp"
+
+#include <unistd.h>
+
+#include "common/sys/account.hpp"
+#include "common/sys/folders.hpp"
+#include "common/sys/process.hpp"
+
+namespace plaunch {
+namespace {
+
+/// For a daemon that no login started, and whose own environment is therefore some plaunch's.
+Environment bare_login_environment(const Account& account) {
+  return {{"HOME", account.home},
+          {"USER", account.name},
+          {"LOGNAME", account.name},
+          {"SHELL", account.shell},
+          {"PATH", "/usr/local/bin:/usr/bin:/bin"}};
+}
+
+bool is_set_by_slurm(std::string_view name) {
+  return name.starts_with("SLURM") || is_gpu_mask(name) || name == "TMPDIR";
+}
+
+Environment job_environment(const wire::Prepare& job, Origin origin) {
+  const Account account = own_account();
+  Environment own = own_environment();
+  drop_outer_rank_variables(own);
+  Environment environment = origin == Origin::login ? own : bare_login_environment(account);
+  environment.erase("OLDPWD");
+
+  Environment forwarded = job.forwarded;
+  if (account.name != job.launching_user) {
+    for (const char* name : {"HOME", "USER", "LOGNAME", "SHELL", "MAIL"}) forwarded.erase(name);
+  }
+  if (!is_folder(value_of(forwarded, "TMPDIR"))) forwarded.erase("TMPDIR");
+  overlay(environment, forwarded);
+
+  if (origin == Origin::launcher) overlay(environment, job.launcher.environment);
+  if (origin == Origin::srun) {
+    std::erase_if(own, [](const auto& entry) { return !is_set_by_slurm(entry.first); });
+    overlay(environment, own);
+  }
+  return environment;
+}
+
+bool can_enter(const std::string& folder) { return is_folder(folder) && access(folder.c_str(), X_OK) == 0; }
+
+wire::ProgramCheck locate(const wire::Program& program, ProgramSetup& setup) {
+  wire::ProgramCheck check;
+  setup.directory = program.directory;
+  if (!can_enter(setup.directory)) {
+    if (program.directory_required) {
+      return {wire::Problem::no_directory,
+              error_text(access(setup.directory.c_str(), X_OK) == 0 ? ENOTDIR : errno)};
+    }
+    check.uses_home = true;
+    setup.directory = own_account().home;
+    if (!can_enter(setup.directory)) setup.directory = "/";
+  }
+  setup.environment["PWD"] = setup.directory;
+  if (program.preloaded) return check;
+
+  const std::string& name = program.arguments.at(0);
+  auto path = find_program(name, value_of(setup.environment, "PATH"), setup.directory);
+  // mpirun also looks in the working directory, and its users write "mpirun a.out".
+  if (!path && !contains(name, "/") && is_executable_file(formatted("{}/{}", setup.directory, name))) {
+    path = formatted("{}/{}", setup.directory, name);
+  }
+  if (!path) {
+    check.problem = wire::Problem::not_found;
+  } else if (!is_executable_file(*path)) {
+    check.problem = wire::Problem::not_executable;
+    check.detail = is_folder(*path) ? "it is a folder" : "permission denied";
+  }
+  setup.path = path.value_or("");
+  return check;
+}
+
+}  // namespace
+
+std::vector<ProgramSetup> set_up_programs(const wire::Prepare& job, Origin origin) {
+  const Environment environment = job_environment(job, origin);
+  std::vector<ProgramSetup> setups;
+  for (const wire::Program& program : job.programs) {
+    ProgramSetup& setup = setups.emplace_back(ProgramSetup{environment});
+    overlay(setup.environment, program.environment);
+    setup.check = locate(program, setup);
+  }
+  return setups;
+}
+
+}  // namespace plaunch

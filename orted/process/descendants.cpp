@@ -1,0 +1,78 @@
+#include "orted/process/descendants.hpp"
+
+#include <dirent.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <map>
+#include <memory>
+
+#include "common/sys/descriptor.hpp"
+#include "common/values/text.hpp"
+
+namespace plaunch {
+namespace {
+
+std::optional<rlim_t> lock_limit_of(pid_t pid) {
+  rlimit limit{};
+  return prlimit(pid, RLIMIT_LOCKS, nullptr, &limit) == 0 ? std::optional(limit.rlim_cur) : std::nullopt;
+}
+
+bool has_children() {
+  siginfo_t info{};
+  return waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT) == 0;
+}
+
+std::optional<Descendant> describe(pid_t pid, RankSerial serial) {
+  const std::string stat = read_file(formatted("/proc/{}/stat", pid)).value_or("");
+  const size_t name_start = stat.find('(');
+  const size_t name_end = stat.rfind(')');
+  if (name_end == std::string::npos) return std::nullopt;
+  const auto fields = words(std::string_view(stat).substr(name_end + 1));
+  // As numbered in proc(5).
+  const auto field = [&](size_t number) { return to_number<uint64_t>(fields.at(number - 3)).value_or(0); };
+  return Descendant{
+      .pid = pid,
+      .parent = static_cast<pid_t>(field(4)),
+      .group = static_cast<pid_t>(field(5)),
+      .serial = serial,
+      .state = fields.at(0).front(),
+      .name = stat.substr(name_start + 1, name_end - name_start - 1),
+      .threads = static_cast<uint32_t>(field(20)),
+      .cpu_time = Millis(static_cast<int64_t>(field(14) + field(15)) * 1000 / sysconf(_SC_CLK_TCK)),
+      .rss = field(24) * static_cast<uint64_t>(getpagesize())};
+}
+
+}  // namespace
+
+std::pair<int, rlim_t> mark_for(RankSerial serial) {
+  const rlim_t own = lock_limit_of(0).value_or(0);
+  return {RLIMIT_LOCKS, own - std::min<rlim_t>(own, serial)};
+}
+
+std::vector<Descendant> find_descendants(RankSerial first_serial) {
+  std::vector<Descendant> found;
+  if (!has_children()) return found;
+  const rlim_t own = lock_limit_of(0).value_or(0);
+  std::multimap<pid_t, Descendant> by_parent;
+  const std::unique_ptr<DIR, int (*)(DIR*)> processes(opendir("/proc"), closedir);
+  for (const dirent* entry = nullptr; processes && (entry = readdir(processes.get())) != nullptr;) {
+    const auto pid = to_number<pid_t>(entry->d_name);
+    const auto limit = pid ? lock_limit_of(*pid) : std::nullopt;
+    if (!limit || *limit >= own) continue;
+    if (auto process = describe(*pid, own - *limit)) by_parent.emplace(process->parent, std::move(*process));
+  }
+  for (auto [child, end] = by_parent.equal_range(getpid()); child != end; ++child) {
+    if (child->second.serial >= first_serial) found.push_back(child->second);
+  }
+  for (size_t i = 0; i < found.size(); ++i) {
+    // A launcher inside a rank marks its own ranks afresh; they still count as the outer rank's.
+    for (auto [child, end] = by_parent.equal_range(found[i].pid); child != end; ++child) {
+      child->second.serial = found[i].serial;
+      found.push_back(child->second);
+    }
+  }
+  return found;
+}
+
+}  // namespace plaunch

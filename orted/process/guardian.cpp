@@ -1,0 +1,70 @@
+#include "orted/process/guardian.hpp"
+
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <thread>
+
+#include "common/sys/descriptor.hpp"
+#include "common/sys/process.hpp"
+#include "orted/process/descendants.hpp"
+#include "orted/ranks/job_folder.hpp"
+
+namespace plaunch {
+namespace {
+
+int wait_passing_signals(pid_t daemon, const sigset_t& signals) {
+  for (;;) {
+    int status = 0;
+    for (pid_t pid = 0; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+      if (pid == daemon) return status;
+    }
+    const int signal = sigwaitinfo(&signals, nullptr);
+    if (signal == SIGTERM || signal == SIGINT || signal == SIGHUP) kill(daemon, signal);
+  }
+}
+
+void kill_descendants() {
+  const Instant deadline = Clock::now() + 5s;
+  for (auto left = find_descendants(); !left.empty() && Clock::now() < deadline; left = find_descendants()) {
+    for (const Descendant& process : left) kill(process.pid, SIGKILL);
+    std::this_thread::sleep_for(2ms);
+    while (waitpid(-1, nullptr, WNOHANG) > 0) {
+    }
+  }
+}
+
+}  // namespace
+
+void fork_guardian(const std::string& job_folder_name) {
+  // A batch system sends its warnings to every process of a job; the ranks get theirs without our help.
+  sigset_t signals;
+  sigemptyset(&signals);
+  for (const int signal : {SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGPIPE}) {
+    sigaddset(&signals, signal);
+  }
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  std::signal(SIGCHLD, SIG_DFL);
+
+  prctl(PR_SET_CHILD_SUBREAPER, 1);
+  const pid_t daemon = fork();
+  if (daemon < 0) throw_errno("cannot start the daemon");
+  if (daemon == 0) {
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    prctl(PR_SET_PDEATHSIG, SIGTERM);
+    return;
+  }
+
+  prctl(PR_SET_NAME, "plaunch-guard");
+  const int status = wait_passing_signals(daemon, signals);
+  if (status != 0) {
+    kill_descendants();
+    JobFolder::remove_leftovers(job_folder_name);
+    if (WIFSIGNALED(status)) write_all(STDERR_FILENO, formatted("its daemon {}\n", wait_status_text(status)));
+  }
+  _exit(status == 0 ? 0 : exit_status::kOwnFailure);
+}
+
+}  // namespace plaunch

@@ -1,0 +1,38 @@
+#include "orted/process/reaper.hpp"
+
+#include <sys/wait.h>
+
+#include <csignal>
+
+namespace plaunch {
+
+Reaper::Reaper(EventLoop& loop) : signals_(loop, {SIGCHLD}, [this](int) { reap(); }) {}
+
+void Reaper::reap() {
+  int status = 0;
+  rusage usage{};
+  for (pid_t pid = 0; (pid = wait4(-1, &status, WNOHANG, &usage)) > 0;) {
+    if (auto watcher = watchers_.extract(pid))
+      watcher.mapped()({status, static_cast<uint64_t>(usage.ru_maxrss) * 1024});
+  }
+}
+
+ChildProcess::ChildProcess(Reaper& reaper, const ProcessSpec& spec, int parting_signal,
+                           std::function<void(const ProcessEnd&)> on_end)
+    : reaper_(reaper), pid_(start_process(spec)), parting_signal_(parting_signal) {
+  reaper_.watchers_[pid_] = [this, on_end = std::move(on_end)](const ProcessEnd& end) {
+    running_ = false;
+    on_end(end);
+  };
+}
+
+ChildProcess::~ChildProcess() {
+  signal_group(parting_signal_);
+  if (running_) reaper_.watchers_.erase(pid_);
+}
+
+void ChildProcess::signal_group(int signal) const {
+  if (running_) kill(-pid_, signal);
+}
+
+}  // namespace plaunch

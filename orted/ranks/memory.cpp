@@ -1,0 +1,74 @@
+#include "orted/ranks/memory.hpp"
+
+#include "common/sys/descriptor.hpp"
+#include "common/values/text.hpp"
+
+namespace plaunch {
+namespace {
+
+constexpr std::string_view kHostWideCounters = "/proc/vmstat";
+
+std::optional<uint64_t> number_after(const std::string& path, std::string_view key) {
+  const std::string text = read_file(path).value_or("");
+  const auto fields = words(value_after(text, key).value_or(""));
+  return fields.empty() ? std::nullopt : to_number<uint64_t>(fields[0]);
+}
+
+uint64_t proportional_size(const Descendant& process) {
+  const auto kibibytes = number_after(formatted("/proc/{}/smaps_rollup", process.pid), "Pss:");
+  return kibibytes ? *kibibytes * 1024 : process.rss;
+}
+
+/// Our own cgroup's count where there is one, since the host's also counts other people's processes.
+Strings oom_counter_files() {
+  Strings files;
+  const std::string groups = read_file("/proc/self/cgroup").value_or("");
+  for (const std::string_view line : split(groups, '\n')) {
+    const auto fields = split(line, ':');
+    if (fields.size() != 3 || fields[2] == "/") continue;
+    if (fields[1] == "memory")
+      files.push_back(formatted("/sys/fs/cgroup/memory{}/memory.oom_control", fields[2]));
+    if (fields[1].empty()) files.push_back(formatted("/sys/fs/cgroup{}/memory.events", fields[2]));
+  }
+  files.emplace_back(kHostWideCounters);
+  return files;
+}
+
+}  // namespace
+
+std::map<RankSerial, uint64_t> find_over_ceiling(const std::vector<Descendant>& processes,
+                                                 const std::map<RankSerial, uint64_t>& ceilings) {
+  std::map<RankSerial, uint64_t> use;
+  const auto keep_those_over = [&] {
+    std::erase_if(use, [&](const auto& entry) { return entry.second <= ceilings.at(entry.first); });
+  };
+  for (const Descendant& process : processes) {
+    if (ceilings.contains(process.serial)) use[process.serial] += process.rss;
+  }
+  keep_those_over();
+  // RSS counts a shared page once for each process. PSS does not, but costs 12 ms a GiB, so it only confirms.
+  for (auto& entry : use) entry.second = 0;
+  for (const Descendant& process : processes) {
+    if (use.contains(process.serial)) use[process.serial] += proportional_size(process);
+  }
+  keep_those_over();
+  return use;
+}
+
+OomWitness::OomWitness() {
+  for (const std::string& file : oom_counter_files()) {
+    if (const auto kills = number_after(file, "oom_kill ")) {
+      counter_file_ = file;
+      kills_before_ = *kills;
+      return;
+    }
+  }
+}
+
+std::optional<std::string> OomWitness::explain_kill() const {
+  if (number_after(counter_file_, "oom_kill ").value_or(0) <= kills_before_) return std::nullopt;
+  return counter_file_ == kHostWideCounters ? "was killed by SIGKILL, probably from the kernel's OOM killer"
+                                            : "was killed by the kernel's OOM killer";
+}
+
+}  // namespace plaunch

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <map>
+
+#include "orted/process/descendants.hpp"
+
+namespace plaunch {
+
+/// The ranks whose processes together use more than their ceiling, with that use.
+std::map<RankSerial, uint64_t> find_over_ceiling(const std::vector<Descendant>& processes,
+                                                 const std::map<RankSerial, uint64_t>& ceilings);
+
+/// Tells whether the kernel's OOM killer has struck since this was made.
+class OomWitness {
+ public:
+  OomWitness();
+  /// Completes "rank N on HOST ...", for a rank that died by a SIGKILL that we did not send.
+  std::optional<std::string> explain_kill() const;
+
+ private:
+  std::string counter_file_;
+  uint64_t kills_before_ = 0;
+};
+
+}  // namespace plaunch

@@ -1,0 +1,168 @@
+#include "orted/ranks/output_reader.hpp"
+
+#include <fcntl.h>
+#include <sys/ioctl.h>
+#include <termios.h>
+#include <unistd.h>
+
+#include <array>
+
+namespace plaunch {
+namespace {
+
+constexpr size_t kBlockSize = size_t{256} * 1024;
+constexpr size_t kTailSize = 1024;
+
+std::optional<Pipe> open_terminal(const wire::StdioOptions& options) {
+  Pipe ends{Descriptor(posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC))};
+  std::array<char, 64> name{};
+  if (!ends.read || unlockpt(ends.read.get()) != 0 ||
+      ptsname_r(ends.read.get(), name.data(), name.size()) != 0) {
+    return std::nullopt;
+  }
+  ends.write.reset(open(name.data(), O_RDWR | O_NOCTTY | O_CLOEXEC));
+  termios mode{};
+  if (!ends.write || tcgetattr(ends.write.get(), &mode) != 0) return std::nullopt;
+  cfmakeraw(&mode);  // or \n would become \r\n
+  tcsetattr(ends.write.get(), TCSANOW, &mode);
+  const winsize size{options.rows, options.columns};
+  ioctl(ends.write.get(), TIOCSWINSZ, &size);
+  return ends;
+}
+
+size_t bytes_held_by(int fd) {
+  int held = 0;
+  // A terminal reports only part of what it buffers.
+  if (isatty(fd) != 0 || ioctl(fd, FIONREAD, &held) != 0) return kBlockSize;
+  return static_cast<size_t>(held);
+}
+
+}  // namespace
+
+OutputReader::OutputReader(EventLoop& loop, wire::Outbox& outbox, const wire::StdioOptions& options)
+    : loop_(loop), options_(options), lines_(outbox, options), line_timer_(loop) {}
+
+OutputReader::RankEnds OutputReader::open(Rank rank, bool roomy) {
+  histories_[rank] = {};
+  // A host that has run out of terminals still runs the job.
+  std::optional<plaunch::Pipe> out = options_.pty ? open_terminal(options_) : std::nullopt;
+  if (!out) out = make_pipe();
+  if (roomy) fcntl(out->read.get(), F_SETPIPE_SZ, kBlockSize);
+  RankEnds ends{add({rank, Stream::out}, std::move(out->read), std::move(out->write))};
+  if (!options_.merge_stderr) {
+    plaunch::Pipe err = make_pipe();
+    ends.err = add({rank, Stream::err}, std::move(err.read), std::move(err.write));
+  }
+  return ends;
+}
+
+Descriptor OutputReader::add(Source source, Descriptor ours, Descriptor theirs) {
+  // A task that is tried again here replaces its last try, whose pipes may not have been read out.
+  if (const auto earlier = pipes_.find(source); earlier != pipes_.end()) {
+    std::string rest(bytes_held_by(earlier->second.descriptor->fd()), '\0');
+    const ssize_t size = ::read(earlier->second.descriptor->fd(), rest.data(), rest.size());
+    if (size > 0) lines_.feed(source, {rest.data(), static_cast<size_t>(size)}, Clock::now());
+    close(source);
+  }
+  Pipe& pipe = pipes_[source];
+  pipe.descriptor = std::make_unique<Watched>(loop_, std::move(ours));
+  pipe.descriptor->when_readable([this, source] {
+    read(source);
+    settle();
+  });
+  return theirs;
+}
+
+bool OutputReader::read(Source source) {
+  const auto found = pipes_.find(source);
+  if (found == pipes_.end()) return false;
+  Pipe& pipe = found->second;
+  if (!lines_.has_room()) {
+    if (!std::exchange(pipe.waits_for_room, true)) waiting_.push_back(source);
+    return false;
+  }
+  std::array<char, kBlockSize> block;
+  const size_t wanted = std::min(block.size(), pipe.left_to_read.value_or(block.size()));
+  const ssize_t result = ::read(pipe.descriptor->fd(), block.data(), wanted);
+  if (result <= 0 && (result == 0 || errno != EAGAIN || pipe.left_to_read)) {
+    close(source);
+    return false;
+  }
+  if (result > 0) {
+    const std::string_view bytes(block.data(), static_cast<size_t>(result));
+    const Instant now = Clock::now();
+    remember(source, bytes, now);
+    lines_.feed(source, bytes, now);
+    if (pipe.left_to_read) *pipe.left_to_read -= bytes.size();
+  }
+  if (!pipe.left_to_read) {
+    pipe.descriptor->when_readable([this, source] {
+      read(source);
+      settle();
+    });
+  } else if (!std::exchange(pipe.waits_for_room, true)) {
+    waiting_.push_back(source);
+  }
+  return result > 0;
+}
+
+void OutputReader::remember(Source source, std::string_view bytes, Instant now) {
+  const auto history = histories_.find(source.first);
+  if (history == histories_.end()) return;
+  history->second.last_output = now;
+  if (source.second != Stream::err) return;
+  std::string& tail = history->second.stderr_tail;
+  tail += bytes.substr(bytes.size() - std::min(bytes.size(), kTailSize));
+  if (tail.size() > kTailSize) tail.erase(0, tail.size() - kTailSize);
+}
+
+void OutputReader::close(Source source) {
+  pipes_.erase(source);
+  lines_.end(source);
+}
+
+void OutputReader::grant(uint64_t credit) {
+  lines_.grant(credit);
+  settle();
+}
+
+void OutputReader::settle() {
+  while (lines_.has_room() && !waiting_.empty()) {
+    const Source source = waiting_.front();
+    waiting_.pop_front();
+    if (const auto found = pipes_.find(source); found != pipes_.end()) found->second.waits_for_room = false;
+    read(source);
+  }
+  line_timer_.at(lines_.deadline(), [this] {
+    lines_.on_time(Clock::now());
+    settle();
+  });
+  if (on_delivered_ && pipes_.empty() && lines_.has_room()) std::exchange(on_delivered_, nullptr)();
+}
+
+std::string OutputReader::on_rank_exit(Rank rank) {
+  // Bounded, since a process that the rank left may write without end.
+  for (const Stream stream : {Stream::err, Stream::out}) {
+    for (int reads = 0; reads < 4 && read({rank, stream}); ++reads) {
+    }
+  }
+  settle();
+  const auto history = histories_.extract(rank);
+  return history ? history.mapped().stderr_tail : "";
+}
+
+Deadline OutputReader::last_output_of(Rank rank) const {
+  const auto history = histories_.find(rank);
+  return history == histories_.end() ? std::nullopt : history->second.last_output;
+}
+
+void OutputReader::finish(Callback on_delivered) {
+  on_delivered_ = std::move(on_delivered);
+  for (auto& [source, pipe] : pipes_) {
+    pipe.left_to_read = bytes_held_by(pipe.descriptor->fd());
+    if (!std::exchange(pipe.waits_for_room, true)) waiting_.push_back(source);
+  }
+  settle();
+}
+
+}  // namespace plaunch

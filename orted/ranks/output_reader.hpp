@@ -1,0 +1,59 @@
+#pragma once
+
+#include "common/sys/event_loop.hpp"
+#include "orted/ranks/line_assembler.hpp"
+
+namespace plaunch {
+
+/// Reads the ranks' stdout and stderr, each in its turn, for as long as there is room for what they say.
+class OutputReader {
+ public:
+  struct RankEnds {
+    Descriptor out;
+    Descriptor err;  // empty when stderr is merged into stdout
+  };
+
+  OutputReader(EventLoop& loop, wire::Outbox& outbox, const wire::StdioOptions& options);
+
+  /// Makes the rank's pipes or terminal, and returns the ends that it writes to. Throws Error.
+  RankEnds open(Rank rank, bool roomy);
+  void pass_straight_through() { lines_.pass_straight_through(); }
+  void grant(uint64_t credit);
+  /// Reads what the rank has left, if there is room, and returns the end of its stderr.
+  std::string on_rank_exit(Rank rank);
+  /// When it last wrote, if it has.
+  Deadline last_output_of(Rank rank) const;
+  /// Delivers what the pipes hold now, without waiting for an end that a stray process could hold back.
+  void finish(Callback on_delivered);
+
+ private:
+  using Source = LineAssembler::Source;
+
+  struct Pipe {
+    std::unique_ptr<Watched> descriptor;
+    std::optional<size_t> left_to_read;  // set once finishing
+    bool waits_for_room = false;
+  };
+  struct History {
+    Deadline last_output;
+    std::string stderr_tail;
+  };
+
+  Descriptor add(Source source, Descriptor ours, Descriptor theirs);
+  /// True if it got anything.
+  bool read(Source source);
+  void remember(Source source, std::string_view bytes, Instant now);
+  void close(Source source);
+  void settle();
+
+  EventLoop& loop_;
+  wire::StdioOptions options_;
+  LineAssembler lines_;
+  std::map<Source, Pipe> pipes_;
+  std::map<Rank, History> histories_;
+  std::deque<Source> waiting_;
+  Timer line_timer_;
+  Callback on_delivered_;
+};
+
+}  // namespace plaunch

@@ -1,0 +1,61 @@
+#include "orted/ranks/rank_environment.hpp"
+
+namespace plaunch {
+
+Environment rank_environment(Environment base, const RankPlace& place) {
+  const wire::HostPlan& host = place.start.hosts.front();
+  const wire::Seat& seat = host.seats[place.seat];
+  Strings defaulted;
+  const auto set = [&](std::initializer_list<const char*> names, uint64_t value) {
+    for (const char* name : names) base[name] = std::to_string(value);
+  };
+  const auto unless_set = [&](const char* name, std::string value) {
+    if (base.try_emplace(name, std::move(value)).second) defaulted.emplace_back(name);
+  };
+
+  set({"PLAUNCH_RANK"}, place.rank);
+  set({"PLAUNCH_SIZE"}, place.start.size);
+  set({"PLAUNCH_LOCAL_RANK"}, place.seat);
+  set({"PLAUNCH_LOCAL_SIZE"}, host.seats.size());
+  set({"PLAUNCH_NODE_RANK"}, host.node_rank);
+  set({"PLAUNCH_NUM_NODES"}, place.start.node_count);
+  set({"PLAUNCH_RESTART"}, place.job.restart);
+  base["PLAUNCH_JOB_ID"] = place.job.job_id;
+  if (!place.stage.empty()) base["PLAUNCH_STAGE"] = place.stage;
+  unless_set("OMP_NUM_THREADS", std::to_string(seat.threads));
+
+  if (place.job.is_queue) {
+    // These would be the same in every task, and libraries take them for a rank.
+    for (const char* name : {"SLURM_PROCID", "SLURM_LOCALID", "SLURM_NODEID", "SLURM_GTIDS"})
+      base.erase(name);
+  } else {
+    set({"OMPI_COMM_WORLD_RANK", "PMI_RANK", "RANK"}, place.rank);
+    set({"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "WORLD_SIZE"}, place.start.size);
+    // To Open MPI, a node rank is a rank's number among all those on its node.
+    set({"OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_NODE_RANK", "MPI_LOCALRANKID", "LOCAL_RANK"},
+        place.seat);
+    set({"OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS", "LOCAL_WORLD_SIZE"}, host.seats.size());
+    set({"GROUP_RANK"}, host.node_rank);
+    unless_set("MASTER_ADDR", place.start.master_address);
+    unless_set("MASTER_PORT", std::to_string(place.start.master_port));
+    // Offered both PMIx and PMI-1, Open MPI 4 would take neither and MPICH 5 the wrong one.
+    unless_set("OMPI_MCA_schizo", "ompi");
+    unless_set("MPIR_CVAR_PMI_VERSION", "1");
+    if (host.oversubscribed) unless_set("OMPI_MCA_mpi_yield_when_idle", "1");
+    if (base.contains("SLURM_JOB_ID")) {
+      set({"SLURM_PROCID"}, place.rank);
+      set({"SLURM_LOCALID"}, place.seat);
+      set({"SLURM_NODEID"}, host.node_rank);
+      set({"SLURM_NTASKS", "SLURM_NPROCS"}, place.start.size);
+      base.erase("SLURM_GTIDS");
+    }
+    overlay(base, place.mpi_variables);
+  }
+
+  for (const std::string& name : seat.unset) base.erase(name);
+  overlay(base, seat.environment);
+  if (!defaulted.empty()) base[std::string(kDefaultedVariable)] = joined(defaulted, ",");
+  return base;
+}
+
+}  // namespace plaunch

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "orted/probe/host_facts.hpp"
+
+namespace plaunch {
+
+struct RankPlace {
+  const wire::Prepare& job;
+  const wire::Start& start;  // with this host's plan alone
+  uint32_t seat = 0;
+  Rank rank = 0;
+  std::string stage;
+  Environment mpi_variables;
+};
+
+/// Adds what tells a process who it is, in the dialects of plaunch, Open MPI, Hydra, PyTorch and Slurm.
+Environment rank_environment(Environment base, const RankPlace& place);
+
+}  // namespace plaunch

@@ -1,0 +1,143 @@
+#include "orted/ranks/rank_processes.hpp"
+
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <csignal>
+#include <set>
+
+namespace plaunch {
+namespace {
+
+constexpr Millis kMemoryInterval = 100ms;
+// What a finished rank leaves may be a tee with a last line to write, so it gets a moment.
+constexpr Millis kLinger = 200ms;
+constexpr Millis kLeftoverGrace = 1s;
+constexpr Millis kUnkillable = 3s;
+
+}  // namespace
+
+RankProcesses::RankProcesses(EventLoop& loop, Reaper& reaper, Millis grace, RankSerial& ranks_started)
+    : reaper_(reaper),
+      grace_(grace),
+      ranks_started_(ranks_started),
+      first_serial_(ranks_started + 1),
+      grace_timer_(loop),
+      memory_timer_(loop),
+      sweep_timer_(loop) {}
+
+void RankProcesses::start(ProcessSpec spec, uint32_t seat, uint64_t memory_ceiling,
+                          std::function<void(const End&)> on_end) {
+  if (!oom_) oom_.emplace();
+  const RankSerial serial = ++ranks_started_;
+  spec.soft_limits.push_back(mark_for(serial));
+  spec.dies_with_parent = true;
+  spec.traceable = true;
+  Running& rank = running_[serial];
+  rank.seat = seat;
+  rank.started = Clock::now();
+  rank.memory_ceiling = memory_ceiling;
+  try {
+    rank.process.emplace(
+        reaper_, spec, SIGKILL, [this, serial, on_end = std::move(on_end)](const ProcessEnd& process) {
+          const auto ended = running_.extract(serial);
+          End end{process, std::chrono::duration_cast<Micros>(Clock::now() - ended.mapped().started),
+                  terminating_, ended.mapped().cause};
+          if (end.cause.empty() && !terminating_ && WIFSIGNALED(process.status) &&
+              WTERMSIG(process.status) == SIGKILL) {
+            end.cause = oom_->explain_kill().value_or("");
+          }
+          on_end(end);
+          if (on_swept_ && running_.empty()) sweep_timer_.soon([this] { check_swept(); });
+        });
+  } catch (const Error&) {
+    running_.erase(serial);
+    throw;
+  }
+  if (stopped_) rank.process->signal_group(SIGSTOP);
+  if (memory_ceiling > 0 && !memory_timer_.is_set())
+    memory_timer_.after(kMemoryInterval, [this] { check_memory(); });
+}
+
+void RankProcesses::pass_signal(int signal) {
+  if (signal == SIGSTOP || signal == SIGCONT) {
+    stopped_ = signal == SIGSTOP;
+    return signal_everything(signal);
+  }
+  for (const auto& entry : running_) entry.second.process->signal_group(signal);
+}
+
+void RankProcesses::signal_everything(int signal) {
+  const std::vector<Descendant> processes = everything();
+  std::set<pid_t> groups;
+  for (const auto& entry : running_) {
+    entry.second.process->signal_group(signal);
+    groups.insert(entry.second.process->pid());
+  }
+  for (const Descendant& process : processes) {
+    if (!groups.contains(process.group)) kill(process.pid, signal);
+  }
+}
+
+void RankProcesses::terminate(int signal) {
+  const bool is_first = !std::exchange(terminating_, true);
+  if (signal == SIGKILL) return kill_everything();
+  if (!is_first) return;
+  signal_everything(signal);
+  signal_everything(SIGCONT);  // a stopped process cannot act on it
+  grace_timer_.after(grace_, [this] { kill_everything(); });
+}
+
+void RankProcesses::kill_everything() {
+  if (!killed_at_) killed_at_ = Clock::now();
+  signal_everything(SIGKILL);
+}
+
+void RankProcesses::check_memory() {
+  std::map<RankSerial, uint64_t> ceilings;
+  for (const auto& [serial, rank] : running_) {
+    if (rank.memory_ceiling > 0 && rank.cause.empty()) ceilings[serial] = rank.memory_ceiling;
+  }
+  if (ceilings.empty()) return;
+  const std::vector<Descendant> processes = everything();
+  for (const auto& over : find_over_ceiling(processes, ceilings)) {
+    Running& rank = running_.at(over.first);
+    rank.cause = formatted("was ended for using {} of memory, above its limit of {}", size_text(over.second),
+                           size_text(rank.memory_ceiling));
+    rank.process->signal_group(SIGKILL);
+    for (const Descendant& process : processes) {
+      if (process.serial == over.first) kill(process.pid, SIGKILL);
+    }
+  }
+  memory_timer_.after(kMemoryInterval, [this] { check_memory(); });
+}
+
+void RankProcesses::sweep(std::function<void(const Strings&)> on_swept) {
+  on_swept_ = std::move(on_swept);
+  sweep_began_ = Clock::now();
+  if (!running_.empty()) terminate(SIGTERM);
+  check_swept();
+}
+
+void RankProcesses::check_swept() {
+  const Instant now = Clock::now();
+  Strings left;
+  if (ranks_started_ >= first_serial_) {
+    for (const Descendant& process : everything())
+      left.push_back(formatted("{} (pid {})", process.name, process.pid));
+  }
+  if ((left.empty() && running_.empty()) || (killed_at_ && now >= *killed_at_ + kUnkillable)) {
+    grace_timer_.cancel();
+    return std::exchange(on_swept_, nullptr)(left);
+  }
+  if (killed_at_) {
+    kill_everything();  // again, for what was being forked the last time
+  } else if (!terminating_ && now >= sweep_began_ + kLinger) {
+    grace_ = std::min(grace_, kLeftoverGrace);
+    terminate(SIGTERM);
+  }
+  sweep_timer_.after(std::clamp<Clock::duration>((now - sweep_began_) / 4, 2ms, 50ms),
+                     [this] { check_swept(); });
+}
+
+}  // namespace plaunch

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <map>
+
+#include "orted/process/descendants.hpp"
+#include "orted/process/reaper.hpp"
+#include "orted/ranks/memory.hpp"
+
+namespace plaunch {
+
+/// One job's ranks on this host, and all that they start: it signals them, holds them to their memory
+/// ceilings, and sees that none is left.
+class RankProcesses {
+ public:
+  struct End {
+    ProcessEnd process;
+    Micros run_time{};
+    bool ended_by_plaunch = false;
+    std::string cause;
+  };
+  struct Running {
+    uint32_t seat = 0;
+    Instant started;
+    uint64_t memory_ceiling = 0;
+    std::string cause;
+    std::optional<ChildProcess> process;
+  };
+
+  /// `ranks_started` is the daemon's count over all its jobs.
+  RankProcesses(EventLoop& loop, Reaper& reaper, Millis grace, RankSerial& ranks_started);
+
+  /// Throws Error.
+  void start(ProcessSpec spec, uint32_t seat, uint64_t memory_ceiling,
+             std::function<void(const End&)> on_end);
+  void pass_signal(int signal);
+  /// Sends the signal to everything, and SIGKILL after the grace time.
+  void terminate(int signal);
+  bool is_terminating() const { return terminating_; }
+  /// Calls back when no process is left, with the names of any that would not die.
+  void sweep(std::function<void(const Strings& survivors)> on_swept);
+  const std::map<RankSerial, Running>& running() const { return running_; }
+  std::vector<Descendant> everything() const { return find_descendants(first_serial_); }
+
+ private:
+  void signal_everything(int signal);
+  void kill_everything();
+  void check_memory();
+  void check_swept();
+
+  Reaper& reaper_;
+  Millis grace_;
+  RankSerial& ranks_started_;
+  RankSerial first_serial_;
+  std::map<RankSerial, Running> running_;
+  std::optional<OomWitness> oom_;
+  bool terminating_ = false;
+  bool stopped_ = false;
+  Deadline killed_at_;
+  Instant sweep_began_;
+  std::function<void(const Strings&)> on_swept_;
+  Timer grace_timer_;
+  Timer memory_timer_;
+  Timer sweep_timer_;
+};
+
+}  // namespace plaunch

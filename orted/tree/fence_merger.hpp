@@ -1,0 +1,33 @@
+#pragma once
+
+#include <map>
+
+#include "common/wire/mpi_messages.hpp"
+
+namespace plaunch {
+
+/// Joins the fence contributions of a subtree, so that one message goes up in place of many.
+class FenceMerger {
+ public:
+  FenceMerger() = default;
+  FenceMerger(uint32_t nodes_below, bool is_head) : nodes_below_(nodes_below), is_head_(is_head) {}
+
+  /// Returns what is ready to go up or, in the head daemon, what is complete.
+  std::optional<wire::Fence> add(wire::Fence fence) {
+    const bool is_partial = fence.nodes_needed != 0;
+    // Only the head knows that it has all of a fence among some of the nodes.
+    if (is_partial && !is_head_) return fence;
+    const auto entry = open_.try_emplace(fence.key, wire::Fence{fence.key, 0, fence.nodes_needed}).first;
+    entry->second.nodes_in += fence.nodes_in;
+    entry->second.data += fence.data;
+    if (entry->second.nodes_in < (is_partial ? fence.nodes_needed : nodes_below_)) return std::nullopt;
+    return std::move(open_.extract(entry).mapped());
+  }
+
+ private:
+  uint32_t nodes_below_ = 0;
+  bool is_head_ = false;
+  std::map<std::string, wire::Fence> open_;
+};
+
+}  // namespace plaunch
