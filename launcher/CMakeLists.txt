@@ -1,0 +1,14 @@
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "/main.cpp$")
+
+add_library(plaunch_launcher STATIC ${sources})
+target_link_libraries(plaunch_launcher PUBLIC plaunch_common)
+target_precompile_headers(plaunch_launcher REUSE_FROM plaunch_common)
+
+add_executable(plaunch main.cpp)
+target_compile_definitions(plaunch PRIVATE PLAUNCH_VERSION="${PROJECT_VERSION}")
+target_link_libraries(plaunch PRIVATE plaunch_launcher)
+plaunch_link_self_contained(plaunch)
+add_dependencies(plaunch plaunch-orted)
+set_target_properties(plaunch PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+install(TARGETS plaunch DESTINATION bin)

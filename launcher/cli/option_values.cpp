@@ -1,0 +1,134 @@
+#include "launcher/cli/option_values.hpp"
+
+#include "launcher/cli/values.hpp"
+
+namespace plaunch {
+namespace {
+
+std::optional<Level> level_named(std::string_view name) {
+  if (name == "package" || name == "socket") return Level::package;
+  if (name == "numa") return Level::numa;
+  if (name == "core") return Level::core;
+  if (name == "hwthread") return Level::hwthread;
+  return std::nullopt;
+}
+
+template <class Amount, class Parse>
+Bounds<Amount> parse_bounds(std::string_view text, const Parse& parse) {
+  const size_t colon = text.find(':');
+  const Bounds<Amount> bounds{parse(text.substr(0, colon)), parse(text.substr(colon + 1))};
+  if (bounds.ceiling < bounds.guaranteed)
+    throw Error(formatted("in {} the maximum is below the minimum", quoted_text(text)));
+  return bounds;
+}
+
+void apply_map_modifier(std::string_view modifier, Options& options) {
+  if (modifier.starts_with("pe=")) {
+    options.cpus_per_mapped_rank = parse_count(modifier.substr(3), 1);
+  } else if (modifier == "oversubscribe" || modifier == "nooversubscribe") {
+    options.placement.oversubscribe = modifier == "oversubscribe";
+  } else if (modifier == "hwtcpus" || modifier == "corecpus") {
+    options.placement.use_hwthreads = modifier == "hwtcpus";
+  } else {
+    throw Error(formatted("{} is not one of PE=n, OVERSUBSCRIBE and HWTCPUS", quoted_text(modifier)));
+  }
+}
+
+}  // namespace
+
+void apply_map_by(std::string_view text, Options& options) {
+  const std::string spelled = replaced(lowered(text), ",", ":");
+  const auto parts = split(spelled, ':');
+  PlacementRequest& request = options.placement;
+  const bool is_ppr = parts[0] == "ppr" && parts.size() >= 3;
+  const std::string_view object = parts[is_ppr ? 2 : 0];
+  const auto level = level_named(object);
+  if (!level && object != "node" && (is_ppr || (object != "slot" && !(object.empty() && parts.size() > 1)))) {
+    throw Error(formatted("{} is not one of slot, node, numa, package, socket, core and ppr:K:OBJECT",
+                          quoted_text(text)));
+  }
+  request.per_part = is_ppr ? std::optional(parse_count(parts[1], 1)) : std::nullopt;
+  request.round_robin = !is_ppr && object == "node";
+  request.spread_over = level.value_or(Level::host);
+  options.cpus_per_mapped_rank.reset();
+  for (size_t i = is_ppr ? 3 : 1; i < parts.size(); ++i) apply_map_modifier(parts[i], options);
+  if (level == Level::hwthread) request.use_hwthreads = true;
+}
+
+void apply_bind_to(std::string_view text, PlacementRequest& request) {
+  const std::string word = lowered(text);
+  const auto level = level_named(word);
+  if (!level && word != "share" && word != "none") {
+    throw Error(formatted("{} is not one of share, none, hwthread, core, numa, package and socket",
+                          quoted_text(text)));
+  }
+  request.bind_to = level ? BindTo::level : word == "none" ? BindTo::none : BindTo::share;
+  request.bind_level = level.value_or(Level::core);
+  request.binding_requested = level.has_value();
+}
+
+void apply_gpu_bind(std::string_view text, PlacementRequest& request) {
+  request.gpu_map.clear();
+  if (text.starts_with("map:")) {
+    request.gpu_bind = GpuBind::map;
+    for (const std::string_view index : split(text.substr(4), ','))
+      request.gpu_map.push_back(parse_count(index, 0, kMostGpus));
+  } else if (text == "closest" || text == "order") {
+    request.gpu_bind = text == "order" ? GpuBind::order : GpuBind::closest;
+  } else {
+    throw Error(formatted("{} is not closest, order or a list such as map:0,2,1,3", quoted_text(text)));
+  }
+}
+
+std::optional<GpuVendor> gpu_resource_vendor(std::string_view name) {
+  if (name == "nvidia.com/gpu") return GpuVendor::nvidia;
+  if (name == "amd.com/gpu") return GpuVendor::amd;
+  if (name == "gpu.intel.com/i915" || name == "gpu.intel.com/xe") return GpuVendor::intel;
+  return std::nullopt;
+}
+
+void apply_resource(std::string_view text, Demand& demand) {
+  const size_t equals = text.find('=');
+  const std::string name = lowered(text.substr(0, equals));
+  if (equals == std::string_view::npos || !contains(name, "/")) {
+    throw Error(
+        formatted("{} is not NAME=N with a / in the name, such as example.com/licence=1", quoted_text(text)));
+  }
+  if (gpu_resource_vendor(name)) {
+    demand.gpus = parse_count(text.substr(equals + 1), 0, kMostGpus);
+  } else {
+    demand.resources[name] = parse_count(text.substr(equals + 1), 0);
+  }
+}
+
+void apply_variable(std::string_view text, const Environment& source, Environment& target,
+                    Strings& warnings) {
+  const size_t equals = text.find('=');
+  const std::string name(text.substr(0, equals));
+  if (name.empty()) throw Error(formatted("{} names no variable", quoted_text(text)));
+  if (equals != std::string_view::npos) {
+    target[name] = text.substr(equals + 1);
+  } else if (source.contains(name)) {
+    target[name] = value_of(source, name);
+  } else {
+    warnings.push_back(formatted("{} is not set here, so it is not passed on", name));
+  }
+}
+
+Bounds<uint32_t> parse_cpu_bounds(std::string_view text) {
+  return parse_bounds<uint32_t>(text, [](std::string_view part) { return parse_count(part, 1, 65536); });
+}
+
+Bounds<uint64_t> parse_memory_bounds(std::string_view text) {
+  return parse_bounds<uint64_t>(text, parse_size);
+}
+
+StdinTarget parse_stdin_target(std::string_view text) {
+  if (text == "all") return {StdinTarget::Kind::all};
+  if (text == "none") return {StdinTarget::Kind::none};
+  const auto rank = to_number<Rank>(text);
+  if (!rank) throw Error(formatted("{} is not a rank, all or none", quoted_text(text)));
+  return {StdinTarget::Kind::rank, *rank};
+}
+
+}  // namespace plaunch

@@ -1,0 +1,168 @@
+#include "launcher/cli/options.hpp"
+
+#define CXXOPTS_NO_REGEX
+#include <algorithm>
+#include <cxxopts.hpp>
+
+#include "launcher/cli/dialect.hpp"
+#include "launcher/cli/mca.hpp"
+#include "launcher/cli/values.hpp"
+
+namespace plaunch {
+namespace {
+
+constexpr std::string_view kDefaultPrefix = "PLAUNCH_OPT_";
+
+cxxopts::Options make_parser() {
+  cxxopts::Options parser("plaunch",
+                          "Starts a parallel job on this machine, on SSH hosts or in a batch allocation.");
+  parser.custom_help("[options] PROGRAM [ARGS...] [: [options] PROGRAM [ARGS...]]...").set_width(120);
+  for (const OptionSpec& option : option_table()) {
+    std::string help(option.help);
+    for (const std::string_view alias : words(option.aliases)) help += formatted("; -{}", alias);
+    std::shared_ptr<cxxopts::Value> value = cxxopts::value<std::string>();
+    if (option.is_flag()) value = cxxopts::value<bool>();
+    parser.add_options(std::string(option.group))(std::string(option.name), help, value,
+                                                  std::string(option.value_name));
+  }
+  return parser;
+}
+
+std::vector<Setting> defaults_from(const Environment& environment, Strings& warnings) {
+  std::vector<Setting> settings = settings_from_launcher_variables(environment, warnings);
+  for (const auto& [variable, value] : environment) {
+    if (!variable.starts_with(kDefaultPrefix) || value.empty()) continue;
+    const std::string name = replaced(lowered(variable.substr(kDefaultPrefix.size())), "_", "-");
+    const OptionSpec* option = name.size() > 1 ? find_option(name) : nullptr;
+    if (option == nullptr) {
+      warnings.push_back(formatted("{} names no option, and has no effect", variable));
+    } else {
+      settings.push_back({std::string(option->name), value, variable});
+    }
+  }
+  return settings;
+}
+
+/// Applies settings in order, so that a later one wins.
+class Builder {
+ public:
+  explicit Builder(const Environment& environment) : environment_(environment) {}
+
+  Options build(const std::vector<Segment>& segments) {
+    Environment own = environment_;
+    drop_outer_rank_variables(own);
+    ProgramOptions defaults;
+    apply(defaults_from(own, options_.warnings), defaults);
+    for (const Segment& segment : segments) {
+      ProgramOptions program = defaults;
+      const auto names_hosts = [](const Setting& setting) {
+        return setting.name == "host" || setting.name == "hostfile";
+      };
+      if (std::ranges::any_of(segment.settings, names_hosts)) program.host_lists.clear();
+      apply(segment.settings, program);
+      program.arguments = segment.command;
+      options_.programs.push_back(std::move(program));
+    }
+    return std::move(options_);
+  }
+
+ private:
+  void apply(const std::vector<Setting>& settings, ProgramOptions& program) {
+    for (const Setting& setting : settings) {
+      if (setting.name == "default-hostfile") {
+        options_.default_hostfile = setting.value;
+      } else if (setting.name == "mca") {
+        const size_t equals = setting.value.find('=');
+        const std::string key = setting.value.substr(0, equals);
+        const std::string spelling = formatted("{} {}", setting.spelling, key);
+        if (equals == std::string::npos) throw Error(formatted("{} needs a value", spelling));
+        apply(translate_mca(key, setting.value.substr(equals + 1), spelling, options_.warnings), program);
+      } else {
+        at_place(setting.spelling, [&] { apply_one(setting, program); });
+      }
+    }
+  }
+
+  void apply_one(const Setting& setting, ProgramOptions& program) {
+    const OptionSpec& option = *find_option(setting.name);
+    const std::string value =
+        option.is_flag() ? (parse_flag(setting.value) ? "true" : "false") : setting.value;
+    const std::string word = formatted("--{}={}", option.name, value);
+    const std::array<const char*, 2> line{"plaunch", word.c_str()};
+    const cxxopts::ParseResult parsed = parser_.parse(line.size(), line.data());
+    option.apply({options_, program, environment_, parsed.arguments().at(0).value()});
+  }
+
+  const Environment& environment_;
+  cxxopts::Options parser_ = make_parser();
+  Options options_;
+};
+
+void refuse_if(bool conflict, std::string_view message) {
+  if (conflict) throw Error(std::string(message));
+}
+
+void check_queue(const Options& options) {
+  const ProgramOptions& first = options.programs.front();
+  refuse_if(options.retries > 0 && !options.queue,
+            "--retries is for queued tasks; use --restarts to start a whole job again");
+  if (!options.queue) return;
+  refuse_if(options.programs.size() > 1, "a queue runs one program; use --commands for different ones");
+  refuse_if(options.commands_file.empty() && !first.demand.count, "--queue needs the number of tasks: -np N");
+  refuse_if(!options.commands_file.empty() && first.demand.count,
+            "--commands runs every line once, so it takes no -np; use -N to limit the tasks a host");
+  refuse_if(!options.commands_file.empty() && options.preload_binary,
+            "--commands has no program to preload; use --preload");
+  refuse_if(options.stdin_target && options.stdin_target->kind != StdinTarget::Kind::none,
+            "queued tasks cannot read plaunch's stdin");
+  refuse_if(!options.rankfile.empty(), "a rankfile cannot place queued tasks");
+  refuse_if(options.end.restarts > 0, "--restarts would run finished tasks again; use --retries");
+}
+
+void check_programs(const Options& options) {
+  const bool has_commands = !options.commands_file.empty();
+  for (const ProgramOptions& program : options.programs) {
+    refuse_if(has_commands && !program.arguments.empty(),
+              "--commands takes the place of a program; give one or the other");
+    refuse_if(program.arguments.empty() && !has_commands && !options.look.check,
+              options.programs.size() > 1
+                  ? "a ':' needs a program on each side; write '\\:' to pass one as an argument"
+                  : "no program to run; see plaunch --help");
+    refuse_if(options.programs.size() > 1 && !program.demand.count && !program.demand.per_host,
+              "with several programs each needs its own -np or -N");
+  }
+  refuse_if(options.look.check && options.look.dry_run,
+            "--check contacts the hosts and --dry-run does not; give one or the other");
+  refuse_if(!options.spawn.remote_shell.empty() && options.transport != Transport::automatic,
+            "--remote-shell takes the place of --ssh; give one or the other");
+}
+
+}  // namespace
+
+Options parse_options(const Strings& arguments, const Environment& environment) {
+  Options options = Builder(environment).build(split_command_line(arguments));
+  if (options.look.help || options.look.version) return options;
+  options.queue = options.queue || !options.commands_file.empty();
+  check_programs(options);
+  check_queue(options);
+  if (options.flat) options.spawn.radix = SpawnOptions::kFlat;
+  options.spawn.report_steps = options.look.verbose;
+  for (ProgramOptions& program : options.programs) {
+    if (!program.arguments.empty()) program.demand.name = program.arguments.front();
+    if (const auto cpus = options.cpus_per_mapped_rank; cpus && !program.demand.cpus)
+      program.demand.cpus = {*cpus, *cpus};
+  }
+  return options;
+}
+
+std::string help_text() {
+  Strings groups;
+  for (const OptionSpec& option : option_table()) {
+    if (groups.empty() || groups.back() != option.group) groups.emplace_back(option.group);
+  }
+  return make_parser().help(groups) +
+         "\nLong options take one dash or two, and PLAUNCH_OPT_NAME sets a default for --name.\n"
+         "T is 30, 500ms, 5m or 2h; a size is 512M or 16G. The manual is plaunch(1).\n";
+}
+
+}  // namespace plaunch

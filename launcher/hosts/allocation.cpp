@@ -1,0 +1,177 @@
+#include "launcher/hosts/allocation.hpp"
+
+#include <algorithm>
+
+#include "launcher/cli/text_file.hpp"
+#include "launcher/cli/values.hpp"
+#include "launcher/hosts/host_names.hpp"
+#include "launcher/hosts/host_table.hpp"
+
+namespace plaunch {
+namespace {
+
+void add_host(HostTable& table, std::string_view name, uint32_t slots) {
+  for (Host& host : parse_host_word(name)) {
+    host.slots = slots;
+    table.add(std::move(host));
+  }
+}
+
+/// "2(x3),1" is 2, 2, 2, 1.
+std::vector<uint32_t> parse_repeated_counts(std::string_view text) {
+  std::vector<uint32_t> counts;
+  for (const std::string_view item : split(text, ',')) {
+    const size_t open = item.ends_with(')') ? item.find("(x") : std::string_view::npos;
+    const uint32_t times = open == std::string_view::npos
+                               ? 1
+                               : parse_count(item.substr(open + 2, item.size() - open - 3), 1, kMostHosts);
+    if (counts.size() + times > kMostHosts) throw Error("it has more than the limit of 1,000,000 hosts");
+    counts.insert(counts.end(), times, parse_count(item.substr(0, open), 0));
+  }
+  return counts;
+}
+
+Allocation from_slurm(const Environment& environment) {
+  Allocation allocation{"Slurm", value_of(environment, "SLURM_JOB_ID")};
+  allocation.hosts = at_place("SLURM_JOB_NODELIST", [&] {
+    HostTable table;
+    const std::string list = value_of(environment, "SLURM_JOB_NODELIST");
+    for (const std::string_view pattern : split_host_list(list)) add_host(table, pattern, 1);
+    return table.take(1);
+  });
+  // Inside a step, such as salloc's interactive shell, the first describes that step and not the job.
+  const bool is_in_step =
+      environment.contains("SLURM_STEP_NODELIST") &&
+      value_of(environment, "SLURM_STEP_NODELIST") != value_of(environment, "SLURM_JOB_NODELIST");
+  const char* variable = environment.contains("SLURM_TASKS_PER_NODE") && !is_in_step
+                             ? "SLURM_TASKS_PER_NODE"
+                             : "SLURM_JOB_CPUS_PER_NODE";
+  if (environment.contains("SLURM_CPUS_PER_TASK")) {
+    allocation.cpus_per_task = at_place(
+        "SLURM_CPUS_PER_TASK", [&] { return parse_count(value_of(environment, "SLURM_CPUS_PER_TASK"), 1); });
+  }
+  if (allocation.hosts.empty()) return allocation;
+  if (!environment.contains(variable))
+    throw Error("SLURM_JOB_NODELIST is set, but SLURM_TASKS_PER_NODE is not");
+  const auto counts =
+      at_place(variable, [&] { return parse_repeated_counts(value_of(environment, variable)); });
+  if (counts.size() != allocation.hosts.size()) {
+    throw Error(formatted("{} describes {}, but SLURM_JOB_NODELIST has {}", variable,
+                          counted(counts.size(), "node"), allocation.hosts.size()));
+  }
+  const uint32_t divisor = contains(variable, "CPUS") ? allocation.cpus_per_task.value_or(1) : 1;
+  for (size_t i = 0; i < counts.size(); ++i) allocation.hosts[i].slots = counts[i] / divisor;
+  return allocation;
+}
+
+/// Calls `use` with the words of each line of the file that a variable names.
+template <class Use>
+void read_lines(const Environment& environment, const char* variable, const Use& use) {
+  const std::string path = value_of(environment, variable);
+  const std::string text = read_text_file(path, variable);
+  size_t number = 0;
+  for (const std::string_view line : split(text, '\n')) {
+    ++number;
+    if (const auto fields = words(line); !fields.empty())
+      at_place(formatted("{} {}:{}", variable, path, number), [&] { use(fields); });
+  }
+}
+
+Hosts one_line_a_slot(const Environment& environment, const char* variable) {
+  HostTable table;
+  read_lines(environment, variable, [&](const auto& fields) { add_host(table, fields[0], 1); });
+  return table.take(1);
+}
+
+Allocation from_pbs(const Environment& environment) {
+  Allocation allocation{"PBS", value_of(environment, "PBS_JOBID"),
+                        one_line_a_slot(environment, "PBS_NODEFILE")};
+  if (value_of(environment, "PBS_GPUFILE").empty()) return allocation;
+  read_lines(environment, "PBS_GPUFILE", [&](const auto& fields) {
+    const std::string_view word = fields[0];
+    const size_t mark = word.rfind("-gpu");
+    const auto host = std::ranges::find_if(allocation.hosts, [&](const Host& known) {
+      return is_same_or_short_name(known.name, word.substr(0, mark));
+    });
+    if (mark == std::string_view::npos || host == allocation.hosts.end()) {
+      throw Error(formatted("{} is not HOST-gpuN for a host of the job", quoted_text(word)));
+    }
+    host->granted_gpus = formatted("{}{}", host->granted_gpus ? *host->granted_gpus + "," : "",
+                                   parse_count(word.substr(mark + 4), 0));
+  });
+  if (std::ranges::any_of(allocation.hosts, [](const Host& host) { return host.granted_gpus.has_value(); })) {
+    for (Host& host : allocation.hosts) host.granted_gpus = host.granted_gpus.value_or("");
+  }
+  return allocation;
+}
+
+Allocation from_lsf(const Environment& environment) {
+  Allocation allocation{"LSF", value_of(environment, "LSB_JOBID")};
+  const std::string pairs = value_of(environment, "LSB_MCPU_HOSTS");
+  if (pairs.empty()) {
+    allocation.hosts = one_line_a_slot(environment, "LSB_DJOB_HOSTFILE");
+    return allocation;
+  }
+  at_place("LSB_MCPU_HOSTS", [&] {
+    const auto fields = words(pairs);
+    if (fields.size() % 2 != 0)
+      throw Error(formatted("{} is not pairs of a host and its slots", quoted_text(pairs)));
+    HostTable table;
+    for (size_t i = 0; i < fields.size(); i += 2) add_host(table, fields[i], parse_count(fields[i + 1], 0));
+    allocation.hosts = table.take(1);
+  });
+  return allocation;
+}
+
+Allocation from_grid_engine(const Environment& environment) {
+  HostTable table;
+  read_lines(environment, "PE_HOSTFILE", [&](const auto& fields) {
+    add_host(table, fields[0], parse_count(fields.size() > 1 ? fields[1] : "", 0));
+  });
+  return {"Grid Engine", value_of(environment, "JOB_ID"), table.take(1)};
+}
+
+std::optional<Allocation> detect(const Environment& environment) {
+  const auto has = [&](const char* name) { return !value_of(environment, name).empty(); };
+  if (environment.contains("SLURM_JOB_NODELIST")) return from_slurm(environment);
+  if (has("PBS_NODEFILE")) return from_pbs(environment);
+  if (has("LSB_MCPU_HOSTS") || has("LSB_DJOB_HOSTFILE")) return from_lsf(environment);
+  if (has("PE_HOSTFILE")) return from_grid_engine(environment);
+  if (has("OAR_NODEFILE")) {
+    return Allocation{"OAR",
+                      value_of(environment, "OAR_JOB_ID"),
+                      one_line_a_slot(environment, "OAR_NODEFILE"),
+                      {},
+                      {"oarsh"}};
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<Allocation> find_allocation(const Environment& environment) {
+  auto allocation = at_place("cannot read the batch allocation", [&] { return detect(environment); });
+  if (allocation && allocation->hosts.empty())
+    throw Error(formatted("the {} allocation names no host", allocation->system));
+  return allocation;
+}
+
+std::vector<wire::SlurmStep> plan_slurm_steps(const Allocation& allocation, const Hosts& used,
+                                              const Environment& environment) {
+  // Under --gpus-per-task a step's one task would get one task's GPUs, so it must ask for its node's.
+  const std::string request = value_of(environment, "SLURM_GPUS_PER_TASK");
+  const uint32_t gpus_per_task =
+      to_number<uint32_t>(std::string_view(request).substr(request.rfind(':') + 1)).value_or(0);
+  std::map<std::string_view, uint32_t> tasks_on;
+  for (const Host& host : allocation.hosts) tasks_on[host.name] = host.slots.value_or(0);
+  std::map<uint32_t, wire::SlurmStep> by_gpus;
+  for (const Host& host : used) by_gpus[gpus_per_task * tasks_on[host.name]].nodes.push_back(host.name);
+  std::vector<wire::SlurmStep> steps;
+  for (auto& [gpus, step] : by_gpus) {
+    if (gpus > 0) step.options.push_back(formatted("--gres=gpu:{}", gpus));
+    steps.push_back(std::move(step));
+  }
+  return steps;
+}
+
+}  // namespace plaunch

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "common/values/environment.hpp"
+#include "common/wire/tree_messages.hpp"
+#include "launcher/hosts/host.hpp"
+
+namespace plaunch {
+
+/// The hosts that a batch system has granted to the job that we run in.
+struct Allocation {
+  std::string system;
+  std::string job_id;
+  Hosts hosts;
+  std::optional<uint32_t> cpus_per_task;
+  Strings remote_shell;  // where the system has its own
+
+  bool is_slurm() const { return system == "Slurm"; }
+};
+
+/// Empty outside an allocation. One that cannot be read is an Error, never a silent local run.
+std::optional<Allocation> find_allocation(const Environment& environment);
+
+/// The sruns that start a daemon, with all of its node's GPUs, on each of `used`.
+std::vector<wire::SlurmStep> plan_slurm_steps(const Allocation& allocation, const Hosts& used,
+                                              const Environment& environment);
+
+}  // namespace plaunch

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <map>
+
+#include "common/values/inventory.hpp"
+#include "common/values/route.hpp"
+
+namespace plaunch {
+
+/// A host as the user or the batch system declared it. It is identified by user, name and port.
+struct Host {
+  std::string name;
+  std::string user;
+  uint16_t port = 0;
+  std::optional<uint32_t> slots;  // empty: one a core
+  bool has_count = false;         // a number was written, as opposed to a bare mention
+  std::optional<uint32_t> max_slots;
+  std::optional<uint32_t> cores;
+  std::optional<uint64_t> memory;
+  std::optional<uint32_t> gpus;
+  std::optional<GpuVendor> gpu_vendor;
+  std::map<std::string, uint32_t> resources;
+  std::optional<std::string> granted_gpus;  // a mask, from a batch system that sets none on the host
+  bool is_local = false;
+  std::string label;  // the name, with user@ or :port where two hosts would otherwise share one
+};
+
+using Hosts = std::vector<Host>;
+
+}  // namespace plaunch

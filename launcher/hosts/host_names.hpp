@@ -1,0 +1,19 @@
+#pragma once
+
+#include "common/values/text.hpp"
+
+namespace plaunch {
+
+/// Splits "a,n[1,3]" at the commas outside brackets.
+std::vector<std::string_view> split_host_list(std::string_view list);
+
+/// Expands "r[0-1]n[01-03,7]". Throws Error, before doing the work if there would be too many.
+Strings expand_host_pattern(std::string_view pattern);
+
+/// "n[1-3,7],gpu01" for those names, shortened if it is still long.
+std::string fold_host_names(const Strings& names);
+
+/// "n1" is "n1.cluster.example", but two different full names are never the same.
+bool is_same_or_short_name(std::string_view a, std::string_view b);
+
+}  // namespace plaunch

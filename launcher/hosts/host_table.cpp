@@ -1,0 +1,121 @@
+#include "launcher/hosts/host_table.hpp"
+
+#include <algorithm>
+
+#include "launcher/cli/values.hpp"
+#include "launcher/hosts/host_names.hpp"
+
+namespace plaunch {
+namespace {
+
+bool is_made_of(std::string_view text, std::string_view punctuation) {
+  return !text.empty() && text[0] != '-' && std::ranges::all_of(text, [&](char c) {
+    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') ||
+           punctuation.find(c) != std::string_view::npos;
+  });
+}
+
+bool is_ipv6_address(std::string_view text) {
+  const std::string_view address = text.substr(0, text.find('%'));
+  return (contains(address, "::") || std::ranges::count(address, ':') == 7) &&
+         address.find_first_not_of("0123456789abcdefABCDEF:.") == std::string_view::npos &&
+         is_made_of(text, ":.%_-");
+}
+
+template <class Value>
+void merge_fact(std::string_view key, std::optional<Value>& known, const std::optional<Value>& stated,
+                size_t& known_line, size_t line, const std::string& host) {
+  if (!stated) return;
+  if (known && *known != *stated) {
+    throw Error(formatted("{} has another {} here than on line {}; give it once", host, key, known_line));
+  }
+  known = stated;
+  known_line = line;
+}
+
+}  // namespace
+
+std::string identity_of(const Host& host) {
+  return host.user.empty() && host.port == 0 ? host.name
+                                             : formatted("{} {} {}", host.user, host.name, host.port);
+}
+
+void HostTable::add(Host host, size_t line) {
+  const auto [entry, is_new] = seen_.try_emplace(identity_of(host), Seen{hosts_.size(), line, line, line});
+  Seen& seen = entry->second;
+  total_slots_ += std::max(host.slots.value_or(1), 1U);
+  if (total_slots_ > kMostRanks) throw Error("the slots add up to more than the limit of 16,000,000 ranks");
+  if (seen_.size() > kMostHosts) throw Error("there are more hosts than the limit of 1,000,000");
+  if (is_new) return hosts_.push_back(std::move(host));
+
+  Host& known = hosts_[seen.position];
+  const uint32_t slots_before = known.slots.value_or(1);
+  if (known.max_slots || host.max_slots) {
+    known.max_slots = std::min(
+        kMostRanks, known.max_slots.value_or(slots_before) + host.max_slots.value_or(host.slots.value_or(1)));
+  }
+  known.slots = slots_before + host.slots.value_or(1);
+  known.has_count = true;
+  merge_fact("cores", known.cores, host.cores, seen.cores_line, line, host.name);
+  merge_fact("mem", known.memory, host.memory, seen.memory_line, line, host.name);
+  merge_fact("gpus", known.gpus, host.gpus, seen.gpus_line, line, host.name);
+  if (host.gpu_vendor) known.gpu_vendor = host.gpu_vendor;
+  for (const auto& [name, count] : host.resources)
+    known.resources[name] = std::min(kMostRanks, known.resources[name] + count);
+}
+
+Hosts HostTable::take(std::optional<uint32_t> lone_slots) {
+  for (Host& host : hosts_) {
+    if (!host.slots) host.slots = lone_slots;
+  }
+  return std::move(hosts_);
+}
+
+Hosts parse_host_word(std::string_view word) {
+  Host common;
+  std::string_view pattern = word;
+  if (const size_t at = pattern.rfind('@'); at != std::string_view::npos) {
+    common.user = pattern.substr(0, at);
+    pattern.remove_prefix(at + 1);
+    if (!is_made_of(common.user, "._-@\\+"))
+      throw Error(formatted("{} is not a user name; write USER@HOST", quoted_text(common.user)));
+  }
+  const size_t colon = pattern.rfind(':');
+  if (!is_ipv6_address(pattern) && colon != std::string_view::npos && !contains(pattern.substr(colon), "]")) {
+    common.slots = at_place(formatted("the slots after the colon in {}", quoted_text(word)),
+                            [&] { return parse_count(pattern.substr(colon + 1), 0); });
+    common.has_count = true;
+    pattern = pattern.substr(0, colon);
+  }
+  if (pattern.starts_with('[') && pattern.ends_with(']') &&
+      is_ipv6_address(pattern.substr(1, pattern.size() - 2))) {
+    pattern = pattern.substr(1, pattern.size() - 2);
+  }
+  const bool is_address = is_ipv6_address(pattern);
+  Hosts hosts;
+  for (std::string& name : is_address ? Strings{std::string(pattern)} : expand_host_pattern(pattern)) {
+    if (!is_address && !is_made_of(name, "._-+/")) {
+      throw Error(
+          formatted("{} is not a host name; write NAME, NAME:SLOTS, USER@NAME or n[1-8]", quoted_text(word)));
+    }
+    hosts.push_back(common);
+    hosts.back().name = std::move(name);
+  }
+  return hosts;
+}
+
+HostListing parse_host_lists(const Strings& lists) {
+  return at_place("-H", [&] {
+    HostTable table;
+    for (const std::string& list : lists) {
+      for (const std::string_view word : split_host_list(list)) {
+        for (Host& host : parse_host_word(word)) table.add(std::move(host));
+      }
+    }
+    HostListing listing{table.take(1)};
+    if (listing.hosts.empty()) throw Error("it names no host");
+    return listing;
+  });
+}
+
+}  // namespace plaunch

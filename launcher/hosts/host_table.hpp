@@ -1,0 +1,46 @@
+#pragma once
+
+#include <set>
+#include <unordered_map>
+
+#include "launcher/hosts/host.hpp"
+
+namespace plaunch {
+
+/// What a hostfile or a host list says.
+struct HostListing {
+  Hosts hosts;
+  std::set<std::string> left_out;  // names after ^, already removed from `hosts`
+};
+
+/// Gathers mentions of hosts in order, adding up those of one host.
+class HostTable {
+ public:
+  /// `line` is for errors. Throws Error.
+  void add(Host host, size_t line = 0);
+  /// A host with a single bare mention has `lone_slots`; empty means one a core.
+  Hosts take(std::optional<uint32_t> lone_slots);
+
+ private:
+  struct Seen {
+    size_t position = 0;
+
+    size_t cores_line = 0;
+    size_t memory_line = 0;
+    size_t gpus_line = 0;
+  };
+
+  Hosts hosts_;
+  std::unordered_map<std::string, Seen> seen_;
+  uint64_t total_slots_ = 0;
+};
+
+std::string identity_of(const Host& host);
+
+/// The hosts in "bob@n[1-4]:8", "[2001:db8::1]" and their like. Throws Error.
+Hosts parse_host_word(std::string_view word);
+
+/// The value of -H. Throws Error.
+HostListing parse_host_lists(const Strings& lists);
+
+}  // namespace plaunch

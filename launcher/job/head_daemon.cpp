@@ -1,0 +1,63 @@
+#include "launcher/job/head_daemon.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "common/sys/account.hpp"
+#include "common/sys/crypto.hpp"
+#include "common/sys/folders.hpp"
+#include "common/sys/process.hpp"
+#include "common/sys/sockets.hpp"
+
+namespace plaunch {
+
+std::string installed_daemon_path() {
+  std::string path = folder_of(folder_of(own_executable_path())) + "/libexec/plaunch/plaunch-orted";
+  if (!is_executable_file(path))
+    throw Error(formatted("the daemon {} is missing; install plaunch whole, with cmake --install", path));
+  return path;
+}
+
+HeadDaemon::HeadDaemon(EventLoop& loop, Descriptor socket, pid_t pid, Descriptor errors)
+    : link_(std::make_shared<DescriptorLink>(loop, std::move(socket))),
+      pid_(pid),
+      errors_(std::move(errors)) {}
+
+std::unique_ptr<HeadDaemon> HeadDaemon::start(EventLoop& loop) {
+  auto [ours, theirs] = make_socket_pair();
+  const int room = 1 << 20;
+  setsockopt(theirs.get(), SOL_SOCKET, SO_SNDBUF, &room, sizeof room);
+  // It gets none of our own streams: a kept tree would hold the caller's pipes open.
+  Pipe errors = make_pipe();
+  fcntl(errors.read.get(), F_SETFL, O_NONBLOCK);
+  const std::string path = installed_daemon_path();
+  const pid_t pid = start_process(
+      {path, {path, "--head"}, own_environment(), {theirs.get(), theirs.get(), errors.write.get()}});
+  return std::make_unique<HeadDaemon>(loop, std::move(ours), pid, std::move(errors.read));
+}
+
+std::unique_ptr<HeadDaemon> HeadDaemon::join(EventLoop& loop, const std::string& socket) {
+  Descriptor connection = connect_to_path(socket);
+  if (!connection || !local_peer_is_this_user(connection.get())) return nullptr;
+  return std::make_unique<HeadDaemon>(loop, std::move(connection), 0, Descriptor());
+}
+
+std::string HeadDaemon::last_words() const {
+  std::string text(4096, '\0');
+  const ssize_t size = errors_ ? read(errors_.get(), text.data(), text.size()) : 0;
+  return size > 0 ? std::string(last_line({text.data(), static_cast<size_t>(size)})) : "";
+}
+
+std::string keep_socket_for(std::string_view identity) {
+  const std::string runtime = value_of(own_environment(), "XDG_RUNTIME_DIR");
+  for (const std::string& parent : {runtime, std::string("/tmp"), std::string("/var/tmp")}) {
+    const std::string folder = formatted("{}/plaunch-{}", parent, getuid());
+    // A socket's path has room for 107 characters.
+    if (parent.starts_with('/') && folder.size() < 70 && make_private_folder(folder)) {
+      return formatted("{}/tree-{}", folder, to_hex(sha256(identity).substr(0, 12)));
+    }
+  }
+  throw Error(formatted("--keep needs a private folder, and /tmp/plaunch-{} is not one", getuid()));
+}
+
+}  // namespace plaunch

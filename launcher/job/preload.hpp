@@ -1,0 +1,22 @@
+#pragma once
+
+#include "common/sys/descriptor.hpp"
+#include "common/wire/job_messages.hpp"
+
+namespace plaunch {
+
+/// The files to preload, a piece at a time.
+class PreloadSource {
+ public:
+  /// Throws Error if one cannot be read, or two have the same name.
+  explicit PreloadSource(Strings paths);
+  std::optional<wire::FilePiece> next();
+
+ private:
+  Strings paths_;
+  size_t current_ = 0;
+  Descriptor file_;
+  uint32_t mode_ = 0;
+};
+
+}  // namespace plaunch

@@ -1,0 +1,51 @@
+#pragma once
+
+#include "launcher/job/job_runner.hpp"
+#include "launcher/output/report.hpp"
+
+namespace plaunch {
+
+/// One invocation of plaunch, from parsed options to an exit status.
+class Launch {
+ public:
+  Launch(Options options, Environment environment, Instant began);
+  int run();
+
+ private:
+  void select();
+  void find_routes(const std::vector<HostId>& wanted);
+  void dry_run();
+  void real_run();
+  JobSpec make_spec(const std::vector<HostId>& wanted, uint32_t restart);
+  std::string tree_identity(wire::Setup setup) const;
+  void run_once(JobSpec spec);
+  void on_signal(int signal);
+  void write_report();
+
+  Options options_;
+  Environment environment_;
+  Instant began_;
+  EventLoop loop_;
+  std::optional<SignalWatch> signals_;
+  Console console_;
+  StepLog log_;
+  StdinReader input_;
+  Timer give_up_;
+  Descriptor report_file_;
+
+  std::string user_;
+  std::string job_id_;
+  Selection selection_;
+  std::optional<QueueSpec> queue_;
+  std::optional<Inventory> topology_;
+  SpawnOptions spawn_;
+  std::optional<Routes> routes_;
+  std::unique_ptr<HeadDaemon> early_head_;
+  std::optional<JobRunner> runner_;
+  bool job_is_live_ = false;
+  std::optional<Roster> dry_roster_;
+  Plan dry_plan_;
+  ReportFacts facts_;
+};
+
+}  // namespace plaunch

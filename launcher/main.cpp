@@ -1,0 +1,49 @@
+#include <malloc.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "launcher/launch.hpp"
+#include "launcher/output/displays.hpp"
+
+namespace plaunch {
+namespace {
+
+int print(std::string_view text) {
+  errno = write_all(STDOUT_FILENO, text);
+  if (errno == EPIPE) return exit_status::for_signal(SIGPIPE);
+  if (errno != 0) throw_errno("cannot write to stdout");
+  return 0;
+}
+
+int run(const Strings& arguments) {
+  const Instant began = Clock::now();
+  fill_standard_descriptors();
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  std::signal(SIGCHLD, SIG_DFL);
+  // Output passes through in large blocks, which the heap must not hand back to the kernel each time.
+  mallopt(M_MMAP_THRESHOLD, 4 << 20);
+  mallopt(M_TRIM_THRESHOLD, 8 << 20);
+  Environment environment = own_environment();
+  Options options = parse_options(arguments, environment);
+  if (options.look.help) return print(help_text());
+  if (options.look.version) return print("plaunch " PLAUNCH_VERSION "\n");
+  if (options.look.request) return print(describe_request(options));
+  Launch launch(std::move(options), std::move(environment), began);
+  // Threads may be blocked on stdin or stdout, so nothing is torn down.
+  _exit(launch.run());
+}
+
+}  // namespace
+}  // namespace plaunch
+
+int main(int argc, char** argv) {
+  using namespace plaunch;
+  try {
+    return run(Strings(argv + 1, argv + argc));
+  } catch (const std::exception& error) {
+    write_all(STDERR_FILENO, std::string("plaunch: ") + error.what() + "\n");
+    _exit(exit_status::kOwnFailure);
+  }
+}

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "launcher/placement/machine.hpp"
+
+namespace plaunch {
+
+/// What one rank gets on its host.
+struct Binding {
+  std::vector<uint32_t> cpus;  // OS indexes; empty: unbound
+  std::vector<uint32_t> numa_nodes;
+  uint32_t threads = 1;
+  uint64_t memory_ceiling = 0;  // zero: none
+  std::vector<Gpu> gpus;
+  std::string nic;
+  Environment environment;
+  Strings unset;
+};
+
+/// The ranks of one host, in local-rank order.
+struct Tenants {
+  std::vector<uint32_t> programs;
+  Strings pinned_cores;  // empty without a rankfile
+
+  auto operator<=>(const Tenants&) const = default;
+};
+
+/// Throws Error, whose message completes "on HOST, ...", if a binding that was asked for cannot be had.
+std::vector<Binding> bind_ranks(const Inventory& usable, const Tenants& tenants,
+                                const PlacementRequest& request);
+
+}  // namespace plaunch

@@ -1,0 +1,177 @@
+#include "launcher/placement/core_sharing.hpp"
+
+#include <algorithm>
+#include <numeric>
+#include <span>
+
+namespace plaunch {
+namespace {
+
+/// `items` in `count` consecutive pieces that differ in size by at most one.
+template <class Item>
+std::vector<std::vector<Item>> cut_evenly(const std::vector<Item>& items, size_t count) {
+  std::vector<std::vector<Item>> pieces;
+  auto first = items.begin();
+  for (size_t i = 0; i < count; ++i) {
+    const auto end =
+        first + static_cast<ptrdiff_t>(items.size() / count + (i < items.size() % count ? 1 : 0));
+    pieces.emplace_back(std::exchange(first, end), end);
+  }
+  return pieces;
+}
+
+class Sharer {
+ public:
+  Sharer(const Inventory& inventory, const std::vector<CoreWish>& wishes)
+      : inventory_(inventory),
+        wishes_(wishes),
+        everywhere_(inventory.cores.size()),
+        owned_(inventory.cores.size()),
+        shares_(wishes.size()) {
+    std::iota(everywhere_.begin(), everywhere_.end(), 0);
+  }
+
+  std::vector<CoreSet> run() {
+    std::vector<size_t> counted;
+    std::map<std::pair<size_t, CoreSet>, std::vector<size_t>> by_home;  // the narrowest homes first
+    for (size_t rank = 0; rank < wishes_.size(); ++rank) {
+      wishes_[rank].count ? counted.push_back(rank)
+                          : by_home[{home_of(rank).size(), home_of(rank)}].push_back(rank);
+    }
+    std::ranges::stable_sort(counted, {}, [&](size_t rank) { return wishes_[rank].home.empty(); });
+    for (const size_t rank : counted) guarantee(rank);
+    size_t waiting = wishes_.size() - counted.size();
+    const bool is_crowded = waiting > vacant_in(everywhere_).size();
+    for (const auto& [home, ranks] : by_home) {
+      const bool others_roam =
+          by_home.rbegin()->first.first == everywhere_.size() && home.first < everywhere_.size();
+      share_out(home.second, ranks, others_roam ? waiting : 0, is_crowded);
+      waiting -= ranks.size();
+    }
+    std::vector<uint32_t> borrowers(owned_.size());
+    for (const size_t rank : counted) borrow_vacant(rank, borrowers);
+    for (CoreSet& share : shares_) std::ranges::sort(share);
+    return std::move(shares_);
+  }
+
+ private:
+  const CoreSet& home_of(size_t rank) const {
+    return wishes_[rank].home.empty() ? everywhere_ : wishes_[rank].home;
+  }
+
+  CoreSet vacant_in(const CoreSet& cores) const {
+    CoreSet vacant;
+    std::ranges::copy_if(cores, std::back_inserter(vacant), [&](uint32_t core) { return !owned_[core]; });
+    return vacant;
+  }
+
+  std::vector<CoreSet> by_numa(const CoreSet& cores) const {
+    std::map<uint32_t, size_t> positions;
+    std::vector<CoreSet> groups;
+    for (const uint32_t core : cores) {
+      const auto [position, is_new] = positions.try_emplace(inventory_.cores[core].numa, groups.size());
+      if (is_new) groups.emplace_back();
+      groups[position->second].push_back(core);
+    }
+    return groups;
+  }
+
+  int distance(uint32_t from, uint32_t to) const {
+    const Core& a = inventory_.cores[from];
+    const Core& b = inventory_.cores[to];
+    return a.numa == b.numa ? 0 : a.package == b.package ? 1 : 2;
+  }
+
+  void give(size_t rank, CoreSet cores) {
+    for (const uint32_t core : cores) owned_[core] = true;
+    shares_[rank] = std::move(cores);
+  }
+
+  void guarantee(size_t rank) {
+    const size_t wanted = wishes_[rank].count->guaranteed;
+    CoreSet choice = vacant_in(home_of(rank));
+    for (CoreSet& node : by_numa(choice)) {
+      if (node.size() < wanted) continue;
+      choice = std::move(node);
+      break;
+    }
+    if (choice.size() < wanted) {
+      const CoreSet& home = home_of(rank);
+      choice = vacant_in(everywhere_);
+      std::ranges::stable_sort(choice, {}, [&](uint32_t core) {
+        return std::ranges::binary_search(home, core) ? -1 : distance(home.front(), core);
+      });
+    }
+    if (choice.size() < wanted) return;
+    choice.resize(wanted);
+    give(rank, std::move(choice));
+  }
+
+  /// `rivals` is how many ranks, these included, still want a share if some of them may go anywhere.
+  void share_out(const CoreSet& home, const std::vector<size_t>& ranks, size_t rivals, bool is_crowded) {
+    CoreSet vacant = vacant_in(home);
+    if (is_crowded || vacant.size() < ranks.size()) {
+      for (const size_t rank : ranks) {
+        if (wishes_[rank].must_be_home || !is_crowded) shares_[rank] = vacant.empty() ? home : vacant;
+      }
+      return;
+    }
+    if (rivals > 0)
+      vacant.resize(
+          std::clamp(vacant_in(everywhere_).size() / rivals * ranks.size(), ranks.size(), vacant.size()));
+    std::vector<CoreSet> pieces = divide(vacant, ranks.size());
+    for (size_t i = 0; i < ranks.size(); ++i) give(ranks[i], std::move(pieces[i]));
+  }
+
+  /// No piece has part of one NUMA node and part of another.
+  std::vector<CoreSet> divide(const CoreSet& cores, size_t count) const {
+    const std::vector<CoreSet> nodes = by_numa(cores);
+    std::vector<CoreSet> pieces;
+    if (count < nodes.size()) {
+      for (const auto& group : cut_evenly(nodes, count)) {
+        pieces.emplace_back();
+        for (const CoreSet& node : group) std::ranges::copy(node, std::back_inserter(pieces.back()));
+      }
+      return pieces;
+    }
+    std::vector<size_t> tenants(nodes.size(), 1);
+    for (size_t placed = nodes.size(); placed < count; ++placed) {
+      size_t roomiest = 0;
+      for (size_t node = 1; node < nodes.size(); ++node) {
+        if (nodes[node].size() * (tenants[roomiest] + 1) > nodes[roomiest].size() * (tenants[node] + 1))
+          roomiest = node;
+      }
+      ++tenants[roomiest];
+    }
+    for (size_t node = 0; node < nodes.size(); ++node)
+      std::ranges::move(cut_evenly(nodes[node], tenants[node]), std::back_inserter(pieces));
+    return pieces;
+  }
+
+  void borrow_vacant(size_t rank, std::vector<uint32_t>& borrowers) {
+    CoreSet& share = shares_[rank];
+    if (share.empty() || share.size() == wishes_[rank].count->ceiling) return;
+    CoreSet vacant = vacant_in(everywhere_);
+    std::ranges::stable_sort(
+        vacant, {}, [&](uint32_t core) { return std::pair(distance(share.front(), core), borrowers[core]); });
+    vacant.resize(std::min<size_t>(vacant.size(), wishes_[rank].count->ceiling - share.size()));
+    for (const uint32_t core : vacant) {
+      share.push_back(core);
+      ++borrowers[core];
+    }
+  }
+
+  const Inventory& inventory_;
+  const std::vector<CoreWish>& wishes_;
+  CoreSet everywhere_;
+  std::vector<bool> owned_;
+  std::vector<CoreSet> shares_;
+};
+
+}  // namespace
+
+std::vector<CoreSet> share_cores(const Inventory& inventory, const std::vector<CoreWish>& wishes) {
+  return Sharer(inventory, wishes).run();
+}
+
+}  // namespace plaunch

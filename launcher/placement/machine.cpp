@@ -1,0 +1,159 @@
+#include "launcher/placement/machine.hpp"
+
+#include <algorithm>
+
+#include "launcher/cli/values.hpp"
+
+namespace plaunch {
+namespace {
+
+/// In the order in which the vendor's runtime applies them, each counting within the one before.
+std::vector<std::string_view> mask_variables_of(GpuVendor vendor, const Environment& masks) {
+  if (vendor == GpuVendor::nvidia) return {"CUDA_VISIBLE_DEVICES"};
+  if (vendor == GpuVendor::intel) return {"ZE_AFFINITY_MASK"};
+  const std::string_view second =
+      masks.contains("HIP_VISIBLE_DEVICES") ? "HIP_VISIBLE_DEVICES" : "CUDA_VISIBLE_DEVICES";
+  // Slurm gives every vendor's variable the same list, which means those devices and not a list within a
+  // list.
+  if (masks.contains("ROCR_VISIBLE_DEVICES") &&
+      value_of(masks, second) == value_of(masks, "ROCR_VISIBLE_DEVICES"))
+    return {"ROCR_VISIBLE_DEVICES"};
+  return {"ROCR_VISIBLE_DEVICES", second};
+}
+
+GpuVendor vendor_of(const Host& host, const Survey& survey) {
+  if (host.gpu_vendor) return *host.gpu_vendor;
+  const auto& detected = survey.inventory->gpus;
+  if (!detected.empty()) return std::ranges::min(detected, {}, &Gpu::vendor).vendor;
+  if (survey.gpu_masks.contains("CUDA_VISIBLE_DEVICES")) return GpuVendor::nvidia;
+  if (survey.gpu_masks.contains("ROCR_VISIBLE_DEVICES") || survey.gpu_masks.contains("HIP_VISIBLE_DEVICES"))
+    return GpuVendor::amd;
+  return survey.gpu_masks.contains("ZE_AFFINITY_MASK") ? GpuVendor::intel : GpuVendor::nvidia;
+}
+
+std::optional<Gpu> gpu_for_token(std::string_view token, const std::vector<Gpu>& visible, GpuVendor vendor,
+                                 bool believe_any) {
+  const Gpu unknown{.vendor = vendor, .id = std::string(token)};
+  // Intel writes "1.0" for a tile of device 1.
+  if (const auto index = to_number<size_t>(token.substr(0, token.find('.')))) {
+    if (*index >= visible.size()) return believe_any ? std::optional(unknown) : std::nullopt;
+    Gpu gpu = visible[*index];
+    if (contains(token, ".")) gpu.id = token;
+    return gpu;
+  }
+  if (!token.starts_with("GPU-") && !token.starts_with("MIG-")) return std::nullopt;
+  const auto named =
+      std::ranges::find_if(visible, [&](const Gpu& gpu) { return gpu.uuid.starts_with(token); });
+  if (named == visible.end()) {
+    const bool is_elsewhere = token.starts_with("GPU-") &&
+                              std::ranges::any_of(visible, [](const Gpu& gpu) { return !gpu.uuid.empty(); });
+    return is_elsewhere || (visible.empty() && !believe_any) ? std::nullopt : std::optional(unknown);
+  }
+  Gpu gpu = *named;
+  gpu.id = token;
+  return gpu;
+}
+
+std::vector<Gpu> apply_mask(std::string_view mask, const std::vector<Gpu>& visible, GpuVendor vendor,
+                            bool believe_any) {
+  std::vector<Gpu> pool;
+  for (const std::string_view token : split(mask, ',')) {
+    auto gpu = gpu_for_token(trimmed(token), visible, vendor, believe_any);
+    if (!gpu) break;  // as CUDA does at an invalid entry
+    if (std::ranges::count(pool, gpu->id, &Gpu::id) == 0) pool.push_back(std::move(*gpu));
+  }
+  return pool;
+}
+
+std::vector<Gpu> gpu_pool(const Host& host, const Survey& survey, bool believe_masks) {
+  const GpuVendor vendor = vendor_of(host, survey);
+  std::vector<Gpu> pool = survey.inventory->gpus;
+  std::erase_if(pool, [&](const Gpu& gpu) { return gpu.vendor != vendor; });
+  while (pool.size() < host.gpus.value_or(0))
+    pool.push_back({.vendor = vendor, .id = std::to_string(pool.size())});
+  bool believe_any = pool.empty() && (believe_masks || host.granted_gpus);
+  if (host.granted_gpus) {
+    pool = apply_mask(*host.granted_gpus, pool, vendor, believe_any);
+  } else {
+    for (const std::string_view variable : mask_variables_of(vendor, survey.gpu_masks)) {
+      const auto mask = survey.gpu_masks.find(variable);
+      if (mask == survey.gpu_masks.end() || (vendor == GpuVendor::intel && mask->second.empty())) continue;
+      pool = apply_mask(mask->second, pool, vendor, std::exchange(believe_any, false));
+    }
+  }
+  if (host.gpus && pool.size() > *host.gpus) pool.resize(*host.gpus);
+  return pool;
+}
+
+void keep_first_cores(Inventory& inventory, uint32_t count) {
+  inventory.cores.resize(count);
+  const auto is_gone = [&](uint32_t core) { return core >= count; };
+  for (Gpu& gpu : inventory.gpus) std::erase_if(gpu.near_cores, is_gone);
+  for (Nic& nic : inventory.nics) std::erase_if(nic.near_cores, is_gone);
+}
+
+}  // namespace
+
+Machine make_machine(const Host& host, const Survey& survey, const PlacementRequest& request,
+                     bool believe_masks) {
+  Machine machine{*survey.inventory};
+  Inventory& usable = machine.usable;
+  usable.gpus = gpu_pool(host, survey, believe_masks);
+  usable.memory = 0;  // so that hosts that differ by a few pages share one binding
+  if (host.cores && *host.cores < usable.cores.size()) keep_first_cores(usable, *host.cores);
+  if (host.cores && *host.cores > usable.cores.size() && survey.is_assumed) {
+    usable.cores.clear();
+    for (uint32_t cpu = 0; cpu < *host.cores; ++cpu) usable.cores.push_back({{cpu}});
+  }
+  const size_t whole_cores = usable.cores.size();
+  if (request.use_hwthreads) usable = split_into_threads(usable);
+
+  Capacity& capacity = machine.capacity;
+  capacity.host = &host;
+  capacity.cores = static_cast<uint32_t>(usable.cores.size());
+  if (host.cores > whole_cores)
+    capacity.cores = static_cast<uint32_t>(*host.cores * usable.cores.size() / whole_cores);
+  capacity.memory = host.memory.value_or(survey.inventory->memory);
+  capacity.gpus = static_cast<uint32_t>(usable.gpus.size());
+  capacity.slots = host.slots.value_or(request.default_slots.value_or(capacity.cores));
+  capacity.most_ranks =
+      request.oversubscribe && capacity.slots > 0 ? host.max_slots.value_or(kMostRanks) : capacity.slots;
+  return machine;
+}
+
+Inventory split_into_threads(const Inventory& inventory) {
+  Inventory result = inventory;
+  result.cores.clear();
+  std::vector<uint32_t> first_thread;
+  for (const Core& core : inventory.cores) {
+    first_thread.push_back(static_cast<uint32_t>(result.cores.size()));
+    for (const uint32_t cpu : core.cpus) result.cores.push_back({{cpu}, core.numa, core.package});
+  }
+  const auto renumber = [&](std::vector<uint32_t>& cores) {
+    for (const uint32_t core : std::exchange(cores, {})) {
+      for (uint32_t thread = 0; thread < inventory.cores[core].cpus.size(); ++thread)
+        cores.push_back(first_thread[core] + thread);
+    }
+  };
+  for (Gpu& gpu : result.gpus) renumber(gpu.near_cores);
+  for (Nic& nic : result.nics) renumber(nic.near_cores);
+  return result;
+}
+
+std::vector<std::vector<uint32_t>> parts_of(const Inventory& inventory, Level level) {
+  std::vector<std::vector<uint32_t>> parts;
+  std::map<uint32_t, size_t> positions;
+  for (uint32_t i = 0; i < inventory.cores.size(); ++i) {
+    const Core& core = inventory.cores[i];
+    const uint32_t key = level == Level::host      ? 0
+                         : level == Level::package ? core.package
+                         : level == Level::numa    ? core.numa
+                                                   : i;
+    const auto [position, is_new] = positions.try_emplace(key, parts.size());
+    if (is_new) parts.emplace_back();
+    parts[position->second].push_back(i);
+  }
+  return parts;
+}
+
+}  // namespace plaunch

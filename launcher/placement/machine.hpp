@@ -1,0 +1,41 @@
+#pragma once
+
+#include "common/values/environment.hpp"
+#include "launcher/hosts/host.hpp"
+#include "launcher/placement/request.hpp"
+
+namespace plaunch {
+
+/// What a host's daemon found or, in a dry run, what is assumed.
+struct Survey {
+  const Inventory* inventory = nullptr;  // null for a host that the job may not use
+  Environment gpu_masks;
+  bool is_assumed = false;
+};
+
+/// What the fit counts on one host: the declared amounts where there are any, else the detected ones.
+struct Capacity {
+  uint32_t slots = 0;
+  uint32_t most_ranks = 0;  // with --oversubscribe, max_slots; else the slots
+  uint32_t cores = 0;
+  uint64_t memory = 0;
+  uint32_t gpus = 0;
+  const Host* host = nullptr;
+};
+
+struct Machine {
+  Inventory usable;  // the cores that ranks may be bound to, and the pool of GPUs
+  Capacity capacity;
+};
+
+/// With `believe_masks`, a GPU mask is taken to list real GPUs even where none was detected.
+Machine make_machine(const Host& host, const Survey& survey, const PlacementRequest& request,
+                     bool believe_masks);
+
+/// The same host with each hardware thread as a core.
+Inventory split_into_threads(const Inventory& inventory);
+
+/// The positions of the cores in each package, NUMA node or core, in order.
+std::vector<std::vector<uint32_t>> parts_of(const Inventory& inventory, Level level);
+
+}  // namespace plaunch

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <memory>
+
+#include "common/wire/job_messages.hpp"
+#include "launcher/placement/binding.hpp"
+
+namespace plaunch {
+
+/// A host with ranks. Its position in Plan::nodes is its node rank.
+struct NodePlan {
+  HostId host = 0;
+  std::vector<Rank> ranks;
+  std::shared_ptr<const std::vector<Binding>> bindings;  // by local rank; like hosts share them
+  bool oversubscribed = false;
+};
+
+struct RankPlan {
+  uint32_t node = 0;
+  uint32_t local_rank = 0;
+  uint32_t program = 0;
+};
+
+struct Plan {
+  std::vector<NodePlan> nodes;
+  std::vector<RankPlan> ranks;
+
+  HostId host_of(Rank rank) const { return nodes[ranks[rank].node].host; }
+  const Binding& binding_of(Rank rank) const {
+    return (*nodes[ranks[rank].node].bindings)[ranks[rank].local_rank];
+  }
+};
+
+/// What each host offers this request; all zero for one that the job may not use.
+std::vector<Capacity> capacities_of(const PlacementRequest& request, const Hosts& hosts,
+                                    const std::vector<Survey>& surveys);
+
+/// A pure function. Throws an Error that says why if there is no plan; `source` is where the hosts came from.
+Plan make_plan(const PlacementRequest& request, const Hosts& hosts, const std::vector<Survey>& surveys,
+               const std::string& source);
+
+/// The hosts that the plan might use, whatever they turn out to have. The others need not be contacted.
+std::vector<HostId> hosts_that_may_be_needed(const PlacementRequest& request, const Hosts& hosts);
+
+}  // namespace plaunch

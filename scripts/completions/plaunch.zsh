@@ -1,0 +1,16 @@
+#compdef plaunch
+# The options come from --help, so they are never out of date.
+
+local line
+local -a specs match mbegin mend
+local -A values=(
+  map-by '(slot node numa package socket core)' bind-to '(share none hwthread core numa package socket)'
+  gpu-bind '(closest order)' gpu-visible '(own job)' ssh '(auto libssh2 system)' stdin '(0 all none)' pty '(yes no)'
+  host _hosts
+)
+for line in ${(f)"$($words[1] --help)"}; do
+  [[ $line =~ '^ +--([a-z-]+)( [^ ]+( V)?)?  +(.*)$' ]] || continue
+  local name=$match[1] value=${match[2]:+:value:${values[$match[1]]:-_files}} about=${match[4]//[\[\]:]/ }
+  specs+=("*--${name}[$about]$value" "!*-$name$value")
+done
+_arguments -S $specs '(-):program:_command_names -e' '*::arguments:_normal'
