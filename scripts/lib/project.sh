@@ -1,0 +1,12 @@
+# shellcheck shell=bash
+# What the project's scripts share.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+# Outside the checkout, since the testbed's user must be able to read it.
+export PLAUNCH_TEST_TOOLS=${PLAUNCH_TEST_TOOLS:-/opt/plaunch-test-tools}
+
+# build_in FOLDER [CMAKE_OPTION]...
+build_in() {
+  cmake -S "$root" -B "$root/$1" -G Ninja --log-level=WARNING "${@:2}" >/dev/null
+  cmake --build "$root/$1" --parallel "$(nproc)" -- --quiet >&2
+}
