@@ -164,12 +164,14 @@ std::vector<wire::SlurmStep> plan_slurm_steps(const Allocation& allocation, cons
       to_number<uint32_t>(std::string_view(request).substr(request.rfind(':') + 1)).value_or(0);
   std::map<std::string_view, uint32_t> tasks_on;
   for (const Host& host : allocation.hosts) tasks_on[host.name] = host.slots.value_or(0);
-  std::map<uint32_t, wire::SlurmStep> by_gpus;
-  for (const Host& host : used) by_gpus[gpus_per_task * tasks_on[host.name]].nodes.push_back(host.name);
-  std::vector<wire::SlurmStep> steps;
-  for (auto& [gpus, step] : by_gpus) {
-    if (gpus > 0) step.options.push_back(formatted("--gres=gpu:{}", gpus));
-    steps.push_back(std::move(step));
+  const uint32_t gpus_on_first = gpus_per_task * allocation.hosts.front().slots.value_or(0);
+  const bool is_even = std::ranges::all_of(
+      tasks_on, [&](const auto& entry) { return gpus_per_task * entry.second == gpus_on_first; });
+  std::vector<wire::SlurmStep> steps(is_even ? 1 : 0);
+  if (is_even && gpus_on_first > 0) steps[0].options = {formatted("--gres=gpu:{}", gpus_on_first)};
+  for (const Host& host : used) {
+    is_even ? steps[0].nodes.push_back(host.name)
+            : steps.push_back({{host.name}, {formatted("--gpus={}", gpus_per_task * tasks_on[host.name])}});
   }
   return steps;
 }

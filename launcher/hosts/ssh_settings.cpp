@@ -140,7 +140,7 @@ SshSettings parse_ssh_settings(std::string_view dump_text, const Account& accoun
 }
 
 SshSettings ask_ssh(const Host& host, const SpawnOptions& options, const Account& account) {
-  if (!find_program("ssh", value_of(own_environment(), "PATH"))) {
+  if (!is_executable_file(find_program("ssh", value_of(own_environment(), "PATH")).value_or(""))) {
     if (!options.ssh_arguments.empty()) throw Error("--ssh-args needs ssh, which is not installed");
     const std::string port = host.port != 0 ? formatted("port {}\n", host.port) : "";
     return parse_ssh_settings(formatted("hostname {}\nuser {}\n{}{}", lowered(host.name),

@@ -40,6 +40,7 @@ class Sharer {
     }
     std::ranges::stable_sort(counted, {}, [&](size_t rank) { return wishes_[rank].home.empty(); });
     for (const size_t rank : counted) guarantee(rank);
+    guaranteed_ = owned_;
     size_t waiting = wishes_.size() - counted.size();
     const bool is_crowded = waiting > vacant_in(everywhere_).size();
     for (const auto& [home, ranks] : by_home) {
@@ -111,8 +112,14 @@ class Sharer {
   void share_out(const CoreSet& home, const std::vector<size_t>& ranks, size_t rivals, bool is_crowded) {
     CoreSet vacant = vacant_in(home);
     if (is_crowded || vacant.size() < ranks.size()) {
+      // They share, but never a core that was guaranteed to another.
+      const auto is_guaranteed = [&](uint32_t core) { return guaranteed_[core]; };
+      for (const CoreSet& wider : {home, everywhere_}) {
+        if (vacant.empty()) std::ranges::remove_copy_if(wider, std::back_inserter(vacant), is_guaranteed);
+      }
+      const bool must_keep_off = std::ranges::any_of(everywhere_, is_guaranteed);
       for (const size_t rank : ranks) {
-        if (wishes_[rank].must_be_home || !is_crowded) shares_[rank] = vacant.empty() ? home : vacant;
+        if (wishes_[rank].must_be_home || must_keep_off || !is_crowded) shares_[rank] = vacant;
       }
       return;
     }
@@ -165,6 +172,7 @@ class Sharer {
   const std::vector<CoreWish>& wishes_;
   CoreSet everywhere_;
   std::vector<bool> owned_;
+  std::vector<bool> guaranteed_;
   std::vector<CoreSet> shares_;
 };
 

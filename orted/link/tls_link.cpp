@@ -34,11 +34,11 @@ SSL_CTX* new_context() {
   SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION);
   SSL_CTX_set_ciphersuites(context, "TLS_AES_128_GCM_SHA256");
   SSL_CTX_set_num_tickets(context, 0);
+
   SSL_CTX_set_mode(context, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
   SSL_CTX_set_psk_server_callback(context, give_key);
   SSL_CTX_set_psk_client_callback(context, give_identity_and_key);
-  // No certificate is trusted, so a peer that offers one in place of the key is refused.
-  SSL_CTX_set_verify(context, SSL_VERIFY_PEER, nullptr);
+
   return context;
 }
 
@@ -62,6 +62,8 @@ TlsLink::TlsLink(EventLoop& loop, std::unique_ptr<Watched> socket, Role role, st
       pump_soon_(loop) {
   SSL_set_app_data(tls_.get(), &key_);
   SSL_set_fd(tls_.get(), socket_->fd());
+  // No certificate is trusted, so a listener that offers one in place of the key is refused.
+  if (role == Role::dialer) SSL_set_verify(tls_.get(), SSL_VERIFY_PEER, nullptr);
   role == Role::dialer ? SSL_set_connect_state(tls_.get()) : SSL_set_accept_state(tls_.get());
   pump_soon_.soon([this] { pump(); });
 }

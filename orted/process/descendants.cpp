@@ -40,7 +40,8 @@ std::optional<Descendant> describe(pid_t pid, RankSerial serial) {
       .name = stat.substr(name_start + 1, name_end - name_start - 1),
       .threads = static_cast<uint32_t>(field(20)),
       .cpu_time = Millis(static_cast<int64_t>(field(14) + field(15)) * 1000 / sysconf(_SC_CLK_TCK)),
-      .rss = field(24) * static_cast<uint64_t>(getpagesize())};
+      .rss = field(24) * static_cast<uint64_t>(getpagesize()),
+      .ignored_signals = field(33)};
 }
 
 }  // namespace

@@ -27,6 +27,7 @@ struct Descendant {
   uint32_t threads = 1;
   Millis cpu_time{};
   uint64_t rss = 0;
+  uint64_t ignored_signals = 0;  // bit 0 is signal 1
 };
 
 std::pair<int, rlim_t> mark_for(RankSerial serial);

@@ -83,6 +83,7 @@ void RankProcesses::terminate(int signal) {
   const bool is_first = !std::exchange(terminating_, true);
   if (signal == SIGKILL) return kill_everything();
   if (!is_first) return;
+  ending_signal_ = signal;
   signal_everything(signal);
   signal_everything(SIGCONT);  // a stopped process cannot act on it
   grace_timer_.after(grace_, [this] { kill_everything(); });
@@ -91,6 +92,15 @@ void RankProcesses::terminate(int signal) {
 void RankProcesses::kill_everything() {
   if (!killed_at_) killed_at_ = Clock::now();
   signal_everything(SIGKILL);
+}
+
+// A shell's background jobs ignore SIGINT, and nohup's SIGHUP. With the ranks gone, waiting out the grace
+// time for them would buy nothing.
+void RankProcesses::end_those_that_ignored_the_signal(const std::vector<Descendant>& processes) {
+  const int signal = std::exchange(ending_signal_, 0);
+  for (const Descendant& process : processes) {
+    if (signal != 0 && (process.ignored_signals >> (signal - 1) & 1) != 0) kill(process.pid, SIGTERM);
+  }
 }
 
 void RankProcesses::check_memory() {
@@ -121,11 +131,11 @@ void RankProcesses::sweep(std::function<void(const Strings&)> on_swept) {
 
 void RankProcesses::check_swept() {
   const Instant now = Clock::now();
+  const auto processes = ranks_started_ >= first_serial_ ? everything() : std::vector<Descendant>();
+  if (running_.empty()) end_those_that_ignored_the_signal(processes);
   Strings left;
-  if (ranks_started_ >= first_serial_) {
-    for (const Descendant& process : everything())
-      left.push_back(formatted("{} (pid {})", process.name, process.pid));
-  }
+  for (const Descendant& process : processes)
+    left.push_back(formatted("{} (pid {})", process.name, process.pid));
   if ((left.empty() && running_.empty()) || (killed_at_ && now >= *killed_at_ + kUnkillable)) {
     grace_timer_.cancel();
     return std::exchange(on_swept_, nullptr)(left);

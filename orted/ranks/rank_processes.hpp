@@ -44,6 +44,7 @@ class RankProcesses {
  private:
   void signal_everything(int signal);
   void kill_everything();
+  void end_those_that_ignored_the_signal(const std::vector<Descendant>& processes);
   void check_memory();
   void check_swept();
 
@@ -54,6 +55,7 @@ class RankProcesses {
   std::map<RankSerial, Running> running_;
   std::optional<OomWitness> oom_;
   bool terminating_ = false;
+  int ending_signal_ = 0;  // until those that ignore it have had SIGTERM
   bool stopped_ = false;
   Deadline killed_at_;
   Instant sweep_began_;

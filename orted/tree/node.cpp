@@ -204,9 +204,9 @@ void Node::lose(HostId child, const std::string& cause, Instant now) {
   if (is_ending()) return;
   if (phase_ == Phase::idle) return abandon(now);
   finish_.keep_for = {};
+  output_.close_source(child);
   if (was_done) return;
   --children_working_;
-  output_.close_source(child);
   HostLost lost{child, setup_.is_head ? kHead : setup_.self, cause};
   std::erase_if(child_toward_, [&](const auto& entry) {
     if (entry.second == child && entry.first != child) lost.below.push_back(entry.first);

@@ -92,6 +92,7 @@ void Spawner::on_hello(HostId host, const Arrival& arrival, Instant now) {
 
 void Spawner::on_failure(HostId host, const AttemptFailure& failure, Instant now) {
   Candidate& candidate = candidates_.at(host);
+  set_state(candidate, State::resting);
   const AttemptFailure earlier = std::exchange(candidate.last_failure, failure);
   if (failure.advice.empty()) candidate.last_failure.advice = earlier.advice;
   if (!try_again(candidate, failure, now)) {
@@ -135,7 +136,7 @@ bool Spawner::try_again(Candidate& candidate, const AttemptFailure& failure, Ins
     return false;
   }
   candidate.retry_at = now + delay;
-  set_state(candidate, State::resting);
+  schedule(candidate);
   return true;
 }
 
