@@ -1,0 +1,139 @@
+#include "tests/sim/sim_daemon.hpp"
+
+namespace plaunch::sim {
+
+using Kind = AttemptFailure::Kind;
+
+SimDaemon::SimDaemon(Stage& stage, Registry& registry, HostId host, LinkEnd& parent_end)
+    : stage_(stage),
+      registry_(registry),
+      process_{.is_head = host == kHead},
+      parent_(parent_end.connect_to(process_)),
+      alarm_(stage.clock,
+             [this] { handle([this] { node_ ? node_->on_time(stage_.clock.now()) : die(); }); }) {
+  ++stage.daemons_alive;
+  alarm_.set(stage.clock.now() + 5min);
+  parent_->attach(
+      {[this] {
+         if (node_) node_->heard_parent();
+       },
+       [this](wire::Message message) { handle([&] { from_parent(std::move(message)); }); },
+       [this] { handle([this] { node_ ? node_->on_parent_closed(stage_.clock.now()) : die(); }); }});
+}
+
+void SimDaemon::handle(const std::function<void()>& event) {
+  if (is_dead_) return;
+  const auto& on_head_active = stage_.scenario.on_head_active;
+  if (process_.is_head && on_head_active) on_head_active(true);
+  event();
+  for (; !is_dead_ && !from_ranks_.empty(); from_ranks_.pop_front())
+    node_->from_ranks(std::move(from_ranks_.front()), stage_.clock.now());
+  if (process_.is_head && on_head_active) on_head_active(false);
+  if (is_dead_ || !node_) return;
+  alarm_.set(node_->deadline());
+  stage_.require(node_->waiting_output() <= uint64_t{children_ + 1} * wire::kLocalWindow,
+                 "a daemon holds at most a window from each source");
+}
+
+void SimDaemon::from_parent(wire::Message message) {
+  if (node_) return node_->from_parent(std::move(message), stage_.clock.now());
+  auto setup = std::get<wire::Setup>(std::move(message));
+  identity_ = {.self = setup.self, .lineage = setup.lineage};
+  node_.emplace(static_cast<Node::World&>(*this), std::move(setup), stage_.clock.now());
+}
+
+void SimDaemon::to_ranks(const wire::Message& message) {
+  if (!ranks_) ranks_.emplace(stage_, static_cast<wire::Outbox&>(*this), identity_.self, identity_.lineage);
+  ranks_->receive(message);
+}
+
+void SimDaemon::send(wire::Message message) {
+  from_ranks_.push_back(std::move(message));
+  stage_.clock.after(0us, [this] { handle([] {}); });
+}
+
+std::optional<AttemptFailure> SimDaemon::refusal(HostId host, const Attempt& attempt) const {
+  const auto found = stage_.scenario.answers.find(host);
+  const Answer answer = found == stage_.scenario.answers.end() ? Answer::normally : found->second;
+  if (answer == Answer::refuses || (answer == Answer::comes_up_late && stage_.clock.now() < Instant(2s)))
+    return {{Kind::unreachable, "refused"}};
+  if (answer == Answer::denies_login || (answer == Answer::only_from_head && !process_.is_head))
+    return {{Kind::login, "denied"}};
+  if (answer == Answer::needs_system_ssh && attempt.transport == Transport::libssh2)
+    return {{Kind::unsupported, "unsupported"}};
+  if (answer == Answer::stale_daemon && !attempt.fresh_upload) return {{Kind::bad_daemon, "stale"}};
+  if (answer == Answer::hangs || (answer == Answer::hidden_from_inner_hosts && !process_.is_head))
+    return {{Kind::fatal, ""}};
+  return std::nullopt;
+}
+
+void SimDaemon::connect(const Route& route, const Attempt& attempt) {
+  const HostId host = route.host;
+  const Costs& costs = stage_.scenario.costs;
+  Scheduler& clock = stage_.clock;
+  stage_.require(connections_.try_emplace(host, Connection{++attempts_}).second,
+                 "a host has one attempt at a time");
+  stage_.require(++in_flight_ <= stage_.scenario.spawn.max_concurrent, "handshakes stay within the window");
+  const auto if_current = [this, host, serial = attempts_](std::function<void()> event) {
+    return [this, host, serial, event = std::move(event)] {
+      const auto connection = connections_.find(host);
+      if (connection != connections_.end() && connection->second.attempt == serial && !process_.is_cut_off)
+        handle(event);
+    };
+  };
+  const auto failure = refusal(host, attempt);
+  const bool is_silent = failure && failure->cause.empty();
+  if (!failure || failure->kind != Kind::unreachable) {
+    const bool is_hidden = is_silent && stage_.scenario.answers.at(host) == Answer::hidden_from_inner_hosts;
+    const Step step = is_hidden ? Step::connect : is_silent ? static_cast<Step>(clock.below(8)) : Step::hello;
+    clock.after(0us, if_current([this, host, step] { node_->spawner().on_step(host, step); }));
+  }
+  if (is_silent) return;
+  const Instant sent =
+      process_.spend(clock.now(), costs.login_in_parent + (attempts_ == 1 ? costs.first_login : 0us));
+  clock.at(
+      sent + 2 * costs.login_round_trips * costs.latency + costs.login_in_child + clock.up_to(costs.jitter),
+      if_current([this, host, failure] {
+        --in_flight_;
+        if (!failure) return adopt(host);
+        connections_.erase(host);
+        node_->spawner().on_failure(host, *failure, stage_.clock.now());
+      }));
+}
+
+void SimDaemon::adopt(HostId host) {
+  Summary& summary = stage_.summary;
+  ++summary.daemons_started.at(host);
+  summary.parents.at(host) = process_.is_head ? kHead : identity_.self;
+  summary.most_children = std::max(summary.most_children, ++children_);
+  if (process_.is_head) summary.head_children = children_;
+
+  const auto& on_head_active = stage_.scenario.on_head_active;
+  if (on_head_active) on_head_active(false);
+  auto& link = connections_.at(host).link = std::make_shared<LinkEnd>(stage_, process_);
+  registry_.emplace(host, std::make_unique<SimDaemon>(stage_, registry_, host, *link));
+  link->attach(
+      {[this, host] { node_->heard_child(host); },
+       [this, host](wire::Message message) {
+         handle([&] { node_->from_child(host, std::move(message), stage_.clock.now()); });
+       },
+       [this, host] { handle([&] { node_->on_child_closed(host, "closed", stage_.clock.now()); }); }});
+  if (on_head_active) on_head_active(process_.is_head);
+  node_->spawner().on_hello(host, {}, stage_.clock.now());
+}
+
+void SimDaemon::disconnect(HostId child) {
+  const auto connection = connections_.extract(child);
+  stage_.require(!connection.empty(), "only an open connection is closed");
+  if (connection) connection.mapped().link ? connection.mapped().link->close() : void(--in_flight_);
+}
+
+void SimDaemon::die() {
+  if (std::exchange(is_dead_, true)) return;
+  --stage_.daemons_alive;
+  if (ranks_) ranks_->kill_all();
+  parent_->close();
+  while (!connections_.empty()) disconnect(connections_.begin()->first);
+}
+
+}  // namespace plaunch::sim
