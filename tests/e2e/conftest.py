@@ -1,0 +1,30 @@
+import os
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("cluster", "mpi_programs")
+
+from cluster import Cluster  # noqa: E402
+from mpi_programs import library  # noqa: E402, F401
+
+
+def pytest_runtest_setup(item):
+    if "PLAUNCH_TESTBED" not in os.environ:
+        pytest.exit("these tests run inside the testbed; use scripts/test", 2)
+    if "PLAUNCH_TESTBED_LOOPBACK" in os.environ and not item.get_closest_marker("loopback"):
+        pytest.skip("needs network namespaces, and so root")
+
+
+@pytest.fixture
+def cluster():
+    """The testbed. After the test it is put back as it was, and nothing of any job may be left on it."""
+    bed = Cluster(Path(os.environ["PLAUNCH_TESTBED"]))
+    with bed.undo:
+        yield bed
+        bed.assert_nothing_left()
+
+
+@pytest.fixture(params=[["--radix", "2"], ["--no-tree-spawn"]], ids=["tree", "flat"])
+def shape(request):
+    return request.param

@@ -1,0 +1,77 @@
+"""The manual, the completions and the package match the program."""
+
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from cluster import names
+from mpi_programs import MPI_ENV, mpi_program
+from terminal import Terminal
+
+ROOT = Path(__file__).parents[2]
+
+
+def options_in(text):
+    return set(re.findall(r"(?<![\w-])--?([a-zA-Z][a-z-]*)", text))
+
+
+def examples():
+    """The commands in the manual's sh blocks."""
+    blocks = [block for page in [ROOT / "README.md", *sorted(ROOT.glob("man/*.md"))]
+              for block in re.findall(r"```sh\n(.*?)```", page.read_text(), re.S)]
+    return [line for block in blocks for line in block.replace("\\\n", "").splitlines() if re.search(r"\bplaunch(-batch)? ", line)]
+
+
+@pytest.mark.loopback
+@pytest.mark.parametrize("program", ["plaunch", "plaunch-batch"])
+def test_every_option_is_in_the_manual(cluster, program):
+    in_help = options_in(cluster.run(program, "--help").clean().out) - {"name"}
+    assert len(in_help) > 8
+    assert in_help - options_in((ROOT / f"man/{program}.1.md").read_text()) == set()
+
+
+@pytest.mark.parametrize("line", examples())
+def test_every_example_runs(cluster, line):
+    if re.search("sbatch|salloc|plaunch-batch", line) and not (cluster.state / "slurm").exists():
+        pytest.skip("needs a testbed with --slurm")
+    hosts = re.search(r"```hostfile\n(.*?)```", (ROOT / "README.md").read_text(), re.S)[1]
+    cluster.write("hosts.txt", hosts)
+    cluster.write("tasks.txt", "true\ntrue\n")
+    cluster.write("train.py", "import os; os.environ['MASTER_ADDR']")
+    cluster.write("node.xml", (ROOT / "tests/unit/launcher/two-package-4gpu.xml").read_text())
+    for name in ("app", "server", "worker"):
+        shutil.copy(mpi_program("openmpi4"), cluster.work / name)
+    cluster.sh(line, env=MPI_ENV).ok()
+    if "--keep " in line:
+        cluster.sh(re.sub(r"--keep \S+", "--keep 0", line), env=MPI_ENV).ok()
+
+
+def test_the_hostfile_pages_example_is_read(cluster):
+    text = re.search(r"```hostfile\n(.*?)```", (ROOT / "man/plaunch-hostfile.5.md").read_text(), re.S)[1]
+    assert "on 20 hosts" in cluster.plaunch("--dry-run", "-f", cluster.write("hosts", text), "true").ok().out
+
+
+@pytest.mark.parametrize("shell, setup", [
+    (["bash", "--norc", "-i"], ". {}/bash-completion/completions/plaunch"),
+    (["zsh", "-f", "-i"], "fpath=({}/zsh/vendor-completions $fpath); autoload compinit; compinit -u -D")])
+def test_options_and_values_complete(cluster, shell, setup):
+    terminal = Terminal(cluster, *shell)
+    terminal.type(setup.format(cluster.state / "plaunch/share") + "; echo ready$((1 + 1))\n")
+    terminal.expect("ready2")
+    terminal.type("plaunch --tag-o\t--map-\tno\t-np 1 hostname\n")
+    terminal.expect("[0@login] login")
+    terminal.process.kill()
+
+
+@pytest.mark.extended
+def test_the_package_runs_the_main_job(cluster):
+    subprocess.run(["cpack", "-B", cluster.work], cwd=ROOT / "build", check=True)
+    package, = cluster.work.glob("*.deb")
+    subprocess.run(["dpkg-deb", "-x", package, cluster.work / "root"], check=True)
+    usr = cluster.work / "root/usr"
+    assert cluster.run(usr / "bin/plaunch", "-hostfile", cluster.hostfile(8), "-pernode", "hostname").clean().lines == names(8)
+    assert "--gpus-per-rank" in cluster.run("man", "-M", usr / "share/man", "plaunch").ok().out
+    assert (usr / "share/zsh/vendor-completions/_plaunch").exists() and (usr / "bin/plaunch-batch").exists()
