@@ -1,0 +1,90 @@
+"""Times commands against each other: interleaved, checked, and reported as medians."""
+
+import contextlib
+import os
+import signal
+import statistics
+import subprocess
+import threading
+import time
+from dataclasses import dataclass, field
+from typing import Callable
+
+# Open MPI 5 sometimes hangs with no fault.
+TIME_LIMIT = 60
+
+
+@dataclass
+class Runner:
+    name: str
+    argv: list
+    check: Callable  # given the output, says what is wrong with it, if anything
+    env: dict = field(default_factory=dict)
+    around: Callable = contextlib.nullcontext
+    most_runs: int = 1000
+    times: list = field(default_factory=list)
+    faults: list = field(default_factory=list)
+
+
+def has_lines(expected):
+    return lambda output: None if sorted(output.decode().splitlines()) == sorted(expected) else "wrong output"
+
+
+def time_once(cluster, runner):
+    """Enters the login host first, so that only the command itself is timed."""
+    output = cluster.work / "output"
+    command = cluster.command(["sh", "-c", 'echo >&2; read go; exec "$@" </dev/null 2>errors', "sh", *runner.argv], env=runner.env)
+    with runner.around(), output.open("wb") as out, subprocess.Popen(
+            **command, stdin=subprocess.PIPE, stdout=out, stderr=subprocess.PIPE, start_new_session=True) as process:
+        process.stderr.readline()
+        watchdog = threading.Timer(TIME_LIMIT, os.killpg, (process.pid, signal.SIGKILL))
+        watchdog.start()
+        began = time.perf_counter()
+        process.stdin.close()
+        process.wait()
+        took = time.perf_counter() - began
+        watchdog.cancel()
+    if process.returncode == 0:
+        fault = runner.check(output.read_bytes())
+    else:
+        fault = f"did not end in {TIME_LIMIT} s" if took >= TIME_LIMIT else f"exit status {process.returncode}"
+        cluster.kill_leftovers()
+    runner.faults.append(fault) if fault else runner.times.append(took)
+    wait_for_quiet()
+
+
+def wait_for_quiet():
+    """What one launcher leaves to finish must not be charged to the next."""
+    for _ in range(200):
+        with open("/proc/loadavg") as load:
+            if load.read().split()[3].startswith("1/"):
+                return
+        time.sleep(0.01)
+
+
+def race(cluster, title, runners, rounds):
+    print(f"\n{title}", flush=True)
+    for round_ in range(rounds):
+        for runner in runners:
+            # One that hangs is not given a second minute.
+            if round_ < runner.most_runs and not any("did not end" in fault for fault in runner.faults):
+                time_once(cluster, runner)
+    medians = {runner.name: statistics.median(runner.times) for runner in runners if runner.times}
+    for runner in runners:
+        line = f"  {runner.name:<28}"
+        if runner.times:
+            line += f"{medians[runner.name]:9.4f} s  ({len(runner.times)} runs, {min(runner.times):.4f} to {max(runner.times):.4f})"
+        print(line + "".join(f"  [{fault}]" for fault in sorted(set(runner.faults))), flush=True)
+    return medians
+
+
+def judge(what, value, at_most=None, at_least=None):
+    if value is None:
+        return print(f"  target  {what}: not measured")
+    met = value <= at_most if at_least is None else value >= at_least
+    bound = f"at most {at_most:g}" if at_least is None else f"at least {at_least:g}"
+    print(f"  target  {what}: {value:.3g}, {bound}: {'met' if met else 'MISSED'}", flush=True)
+
+
+def ratio(medians, first, second):
+    return medians[first] / medians[second] if first in medians and second in medians else None
