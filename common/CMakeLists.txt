@@ -11,6 +11,6 @@ add_custom_command(
 add_library(plaunch_no_udev STATIC hardware/no_udev.cpp)
 add_library(plaunch_common STATIC ${sources} ${source_id})
 target_include_directories(plaunch_common PUBLIC ${PROJECT_SOURCE_DIR})
-target_link_libraries(plaunch_common PUBLIC ${ARCHIVE_hwloc} plaunch_no_udev ${CRYPTO_ARCHIVES} Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(plaunch_common PUBLIC ${ARCHIVE_hwloc} plaunch_no_udev ${ARCHIVE_lz4} ${CRYPTO_ARCHIVES} Threads::Threads ${CMAKE_DL_LIBS})
 target_precompile_headers(plaunch_common PRIVATE <algorithm> <array> <charconv> <chrono> <deque> <functional> <list> <map>
                           <memory> <optional> <set> <stdexcept> <string> <unordered_map> <utility> <variant> <vector>)

@@ -1,7 +1,7 @@
 #include "launcher/launch.hpp"
 
 #include <fcntl.h>
-#include <sched.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -74,8 +74,12 @@ void Launch::select() {
       !options_.hostfile.empty() || !options_.default_hostfile.empty() || !options_.rankfile.empty() ||
       std::ranges::any_of(options_.programs,
                           [](const ProgramOptions& program) { return !program.host_lists.empty(); });
-  selection_ = select_hosts(options_, environment_,
-                            {own_host_name(), user_, names_hosts ? own_addresses() : Strings()});
+  selection_ = select_hosts(
+      options_, environment_,
+      {own_host_name(), user_, names_hosts ? own_addresses() : Strings(), resolves_to_this_machine});
+  if (selection_.uses_srun && !options_.spawn.ssh_arguments.empty()) {
+    console_.say("--ssh-args has no effect, since srun starts the daemons; --ssh system would use SSH");
+  }
   queue_ = make_queue(options_);
   if (queue_) selection_.request.queued_tasks = queue_->tasks;
   if (!options_.topology.empty()) topology_ = read_topology_file(options_.topology);
@@ -149,6 +153,7 @@ void Launch::real_run() {
     if (wanted.empty()) break;
     console_.say(formatted("starting the job again ({} of {})", restart + 1,
                            counted(options_.end.restarts, "restart")));
+    if (!input_.rewind()) console_.say("stdin is not a file, so what the last run read of it is gone");
   }
   if (options_.look.check)
     console_.write(options_.look.report == "-" ? Stream::err : Stream::out,
@@ -198,9 +203,14 @@ std::string Launch::tree_identity(wire::Setup setup) const {
   }
   struct stat daemon {};
   stat(spawn_.installed_daemon.c_str(), &daemon);
-  // The head daemon keeps the CPUs of the plaunch that started it.
+  // The head daemon keeps the CPUs, niceness and hard limits of the plaunch that started it.
+  std::string inherited = std::to_string(getpriority(PRIO_PROCESS, 0));
+  for (int resource = 0; resource < RLIMIT_NLIMITS; ++resource) {
+    rlimit limit{};
+    if (getrlimit(resource, &limit) == 0) inherited += formatted(" {}", limit.rlim_max);
+  }
   const std::string status = read_file("/proc/self/status").value_or("");
-  return formatted("{} {} {} {} {} {}", wire::source_id(), daemon.st_mtime, own_host_name(),
+  return formatted("{} {} {} {} {} {} {}", wire::source_id(), inherited, daemon.st_mtime, own_host_name(),
                    selection_.allocation ? selection_.allocation->job_id : "",
                    value_after(status, "Cpus_allowed:").value_or(""), wire::to_frame(std::move(setup)));
 }

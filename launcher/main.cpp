@@ -1,3 +1,4 @@
+#include <fcntl.h>
 #include <malloc.h>
 #include <unistd.h>
 
@@ -16,6 +17,19 @@ int print(std::string_view text) {
   return 0;
 }
 
+/// So that an older report is not taken for this run's.
+Options parse_or_report(const Strings& arguments, const Environment& environment) {
+  try {
+    return parse_options(arguments, environment);
+  } catch (const Error& error) {
+    const std::string path = report_named_in(arguments);
+    const Descriptor file = path == "-" ? duplicate(STDOUT_FILENO)
+                                        : Descriptor(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC, 0666));
+    if (file) write_all(file.get(), report_text({error.status(), error.what()}));
+    throw;
+  }
+}
+
 int run(const Strings& arguments) {
   const Instant began = Clock::now();
   fill_standard_descriptors();
@@ -26,7 +40,7 @@ int run(const Strings& arguments) {
   mallopt(M_MMAP_THRESHOLD, 4 << 20);
   mallopt(M_TRIM_THRESHOLD, 8 << 20);
   Environment environment = own_environment();
-  Options options = parse_options(arguments, environment);
+  Options options = parse_or_report(arguments, environment);
   if (options.look.help) return print(help_text());
   if (options.look.version) return print("plaunch " PLAUNCH_VERSION "\n");
   if (options.look.request) return print(describe_request(options));

@@ -2,6 +2,8 @@
 
 #include <csignal>
 
+#include "common/wire/packing.hpp"
+
 namespace plaunch {
 
 Daemon::Daemon(EventLoop& loop, std::shared_ptr<Link> parent, HostFacts facts, std::string dial_secret)
@@ -31,10 +33,12 @@ void Daemon::attach_parent(std::shared_ptr<Link> link) {
                             [this] {
                               if (exiting_) stop_when_flushed();
                             }});
+  parent_is_served_ = false;
   parent_->link().write(wire::hello_line());
 }
 
 void Daemon::from_parent(wire::Message message) {
+  if (const auto* prepare = std::get_if<wire::Prepare>(&message)) grace_ = prepare->grace;
   if (node_) {
     node_->from_parent(std::move(message), Clock::now());
   } else {
@@ -66,6 +70,8 @@ void Daemon::on_parent_closed() {
 }
 
 void Daemon::to_parent(wire::Message message) {
+  const auto* output = facts_.origin == Origin::login ? std::get_if<wire::Output>(&message) : nullptr;
+  if (auto packed = output != nullptr ? wire::pack(*output) : std::nullopt) message = std::move(*packed);
   if (parent_) parent_->send(message);
 }
 
@@ -121,27 +127,30 @@ void Daemon::on_closed(HostId host, const std::string& cause) {
   settle();
 }
 
-void Daemon::keep_at(const std::string& socket) {
-  if (keep_socket_) return;
+bool Daemon::keep_at(const std::string& socket) {
+  parent_is_served_ = true;
+  if (give_up_timer_.is_set()) return false;
+  if (keep_socket_) return true;
   keep_socket_ = KeepSocket::open(loop_, socket, [this](Descriptor caller) {
     // A busy tree hangs up, and that launcher starts its own.
-    if (!parent_ && node_->is_idle())
+    const bool is_free = !parent_ || (parent_is_served_ && parent_->link().backlog() == 0);
+    if (is_free && node_->is_idle())
       attach_parent(std::make_shared<DescriptorLink>(loop_, std::move(caller)));
   });
-  if (!keep_socket_) give_up_timer_.soon([this] { give_up(); });
+  return keep_socket_ != nullptr;
 }
 
 void Daemon::on_signal(int signal) {
-  if (!job_ || !parent_) return give_up();
   if (give_up_timer_.is_set()) return;
+  if (!node_ || !parent_ || node_->is_idle()) return give_up();
   // A batch system ends a job this way. We stay for the grace time, so that the ranks' last words arrive.
   const int status =
-      facts_.origin == Origin::srun ? exit_status::for_signal(signal) : exit_status::kOwnFailure;
+      facts_.origin == Origin::srun || slurm_ ? exit_status::for_signal(signal) : exit_status::kOwnFailure;
   send(wire::JobFailure{.host = facts_.self,
                         .status = status,
                         .cause = formatted("had its daemon ended by {}", signal_name(signal))});
-  job_->receive(wire::Signal{SIGTERM, true});
-  give_up_timer_.after(job_->grace() + 1s, [this] { give_up(); });
+  to_ranks(wire::Signal{SIGTERM, true});
+  give_up_timer_.after(grace_ + 1s, [this] { give_up(); });
 }
 
 void Daemon::give_up() {

@@ -22,7 +22,7 @@ class Daemon final : Node::World, ChildLinks::Events, wire::Outbox {
   void to_ranks(const wire::Message& message) override;
   void connect(const Route& route, const Attempt& attempt) override { children_->connect(route, attempt); }
   void disconnect(HostId child) override { children_->disconnect(child); }
-  void keep_at(const std::string& socket) override;
+  bool keep_at(const std::string& socket) override;
   void exit() override;
 
   void on_step(HostId host, Step step) override;
@@ -55,12 +55,14 @@ class Daemon final : Node::World, ChildLinks::Events, wire::Outbox {
   std::optional<Node> node_;
   std::optional<SlurmStarter> slurm_;
   std::unique_ptr<KeepSocket> keep_socket_;
-  RankSerial ranks_started_ = 0;
+  RankSerial ranks_started_ = kHelperSerial;
   std::shared_ptr<HostJob> job_;
   std::deque<wire::Message> from_ranks_;
   Timer node_timer_;
   Timer settle_soon_;
   Timer give_up_timer_;
+  Millis grace_{};
+  bool parent_is_served_ = false;  // its job is done, though it may not have hung up yet
   bool exiting_ = false;
 };
 

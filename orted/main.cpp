@@ -47,11 +47,14 @@ std::shared_ptr<Link> take_standard_streams(EventLoop& loop) {
   _exit(0);
 }
 
-int run(std::string_view mode) {
+int run(const Strings& arguments) {
+  const std::string mode = arguments.empty() ? "" : arguments[0];
   if (mode == "--head") serve(Origin::launcher);
   if (mode == "--link") serve(Origin::login);
-  if (mode == "--listen-and-unlink") unlink(own_executable_path().c_str());
-  if (mode == "--listen" || mode == "--listen-and-unlink") serve(Origin::srun);
+  if (mode == "--listen" && arguments.size() == 2) {
+    unlink(arguments[1].c_str());
+    serve(Origin::srun);
+  }
   if (mode == "--pmix") return run_pmix_helper();
   throw Error("plaunch-orted is plaunch's daemon, and only plaunch starts it");
 }
@@ -62,7 +65,7 @@ int run(std::string_view mode) {
 int main(int argc, char** argv) {
   try {
     plaunch::fill_standard_descriptors();
-    return plaunch::run(argc == 2 ? argv[1] : "");
+    return plaunch::run({argv + 1, argv + argc});
   } catch (const std::exception& error) {
     plaunch::write_all(STDERR_FILENO, std::string(error.what()) + "\n");
     _exit(plaunch::exit_status::kOwnFailure);

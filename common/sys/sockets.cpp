@@ -83,8 +83,18 @@ Strings own_addresses() {
     if (std::string text = address.host(); !text.starts_with("fe80:")) addresses.push_back(std::move(text));
   }
   freeifaddrs(list);
-  std::ranges::stable_partition(addresses, [](const std::string& text) { return !contains(text, ":"); });
+  std::stable_partition(addresses.begin(), addresses.end(),
+                        [](const std::string& text) { return !contains(text, ":"); });
   return addresses;
+}
+
+bool resolves_to_this_machine(const std::string& name) {
+  addrinfo* list = nullptr;
+  if (getaddrinfo(name.c_str(), nullptr, nullptr, &list) != 0) return false;
+  SocketAddress address{.size = list->ai_addrlen};
+  std::memcpy(&address.storage, list->ai_addr, address.size);
+  freeaddrinfo(list);
+  return is_loopback(address.host()) || std::ranges::count(own_addresses(), address.host()) > 0;
 }
 
 Descriptor bind_free_port(Reach reach) {

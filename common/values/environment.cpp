@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 
 namespace plaunch {
 
@@ -56,9 +57,14 @@ bool describes_a_rank(std::string_view name) {
 }  // namespace
 
 void drop_outer_rank_variables(Environment& environment) {
-  std::string defaulted = value_of(environment, kDefaultedVariable);
-  if (environment.contains("TORCHELASTIC_RUN_ID")) defaulted += ",MASTER_ADDR,MASTER_PORT";
-  for (const std::string_view name : split(defaulted, ',')) environment.erase(std::string(name));
+  const std::string defaulted = value_of(environment, kDefaultedVariable);
+  for (const std::string_view entry : split(defaulted, ',')) {
+    const std::string name(entry.substr(0, entry.find('=')));
+    if (entry == formatted("{}={}", name, value_of(environment, name))) environment.erase(name);
+  }
+  if (environment.contains("TORCHELASTIC_RUN_ID")) {
+    for (const char* name : {"MASTER_ADDR", "MASTER_PORT"}) environment.erase(name);
+  }
   std::erase_if(environment, [](const auto& entry) { return describes_a_rank(entry.first); });
 }
 

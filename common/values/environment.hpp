@@ -20,7 +20,7 @@ std::string value_of(const Environment& environment, std::string_view name);
 void overlay(Environment& base, const Environment& winner);
 bool is_gpu_mask(std::string_view name);
 
-/// Names the variables for which plaunch chose a value only because the user had not.
+/// Lists, as NAME=VALUE, what plaunch set only because the user had not.
 constexpr std::string_view kDefaultedVariable = "PLAUNCH_DEFAULTED";
 /// Removes what an outer launcher set for the rank that we run in.
 void drop_outer_rank_variables(Environment& environment);

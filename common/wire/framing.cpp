@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "common/wire/codec.hpp"
+#include "common/wire/packing.hpp"
 
 namespace plaunch::wire {
 namespace {
@@ -30,6 +31,7 @@ Message decode(std::string_view body) {
   if (type >= kDecoders.size()) throw Error(formatted("a message has the unknown type {}", type));
   Message message = kDecoders[type](decoder);
   if (!decoder.at_end()) throw Error("a message is longer than its fields");
+  if (const auto* packed = std::get_if<PackedOutput>(&message)) return unpack(*packed);
   return message;
 }
 

@@ -128,6 +128,12 @@ struct Output {
   std::string data;
 };
 
+/// Output with its data compressed, for one link. FrameReader turns it back into Output.
+struct PackedOutput {
+  Output output;
+  uint32_t size = 0;
+};
+
 /// Up: a rank wrote part of a line, which the stall time-out must count.
 struct Activity {};
 

@@ -13,7 +13,7 @@ using Message =
     std::variant<Heartbeat, Setup, HostStep, HandBack, HostFailed, HostLost, KeyLearned, Credit, Finish, Done,
                  Prepare, Ready, Start, RunTask, Output, Activity, Input, FilePiece, Consumed, Signal,
                  RankExit, JobFailure, Warning, Inspect, Inspection, LayoutWanted, Layout, MpiWaiting, Fence,
-                 FenceDone, PeerData, PmixSetup, PmixListening, PmixClient>;
+                 FenceDone, PeerData, PmixSetup, PmixListening, PmixClient, PackedOutput>;
 
 /// Where a component puts the messages that it produces.
 class Outbox {

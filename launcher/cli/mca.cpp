@@ -57,8 +57,9 @@ std::vector<Setting> translate_agent(const std::string& value, const std::string
   const std::string_view agent = trimmed(std::string_view(value).substr(0, value.find(" :")));
   const std::string_view program = agent.substr(0, agent.find(' '));
   if (program != "ssh" && program != "/usr/bin/ssh") return {{"remote-shell", std::string(agent), spelling}};
-  if (agent == program) return {};
-  return {{"ssh-args", std::string(agent.substr(program.size())), spelling}};
+  std::vector<Setting> settings{{"remote-shell", "", spelling}};
+  if (agent != program) settings.push_back({"ssh-args", std::string(agent.substr(program.size())), spelling});
+  return settings;
 }
 
 std::vector<Setting> translate_routed(const std::string& value, const std::string& spelling,

@@ -2,6 +2,7 @@
 
 #define CXXOPTS_NO_REGEX
 #include <algorithm>
+#include <array>
 #include <cxxopts.hpp>
 
 #include "launcher/cli/dialect.hpp"
@@ -53,7 +54,9 @@ class Builder {
     drop_outer_rank_variables(own);
     ProgramOptions defaults;
     apply(defaults_from(own, options_.warnings), defaults);
+    given_.clear();
     for (const Segment& segment : segments) {
+      given_for_earlier_programs_ = given_;
       ProgramOptions program = defaults;
       const auto names_hosts = [](const Setting& setting) {
         return setting.name == "host" || setting.name == "hostfile";
@@ -63,10 +66,29 @@ class Builder {
       program.arguments = segment.command;
       options_.programs.push_back(std::move(program));
     }
+    settle_conflicts();
     return std::move(options_);
   }
 
  private:
+  /// A default from the environment gives way to its opposite on the command line.
+  void settle_conflicts() {
+    if (given_.contains("radix") && !given_.contains("no-tree-spawn")) options_.flat = false;
+    if (given_.contains("ssh") && !given_.contains("remote-shell")) options_.spawn.remote_shell.clear();
+    if (given_.contains("remote-shell") && !given_.contains("ssh") && !options_.spawn.remote_shell.empty())
+      options_.transport = Transport::automatic;
+    if (given_.contains("ssh-args") && !options_.spawn.remote_shell.empty()) {
+      throw Error("--ssh-args does not apply to --remote-shell; put the arguments in that command");
+    }
+    const bool has_gpus = std::ranges::any_of(
+        options_.programs, [](const ProgramOptions& program) { return program.demand.gpus > 0U; });
+    for (const char* name : {"gpu-bind", "gpu-visible"}) {
+      if (given_.contains(name) && !has_gpus)
+        options_.warnings.push_back(formatted("--{} has no effect without --gpus-per-rank", name));
+    }
+    if (std::ranges::count(options_.spawn.ssh_arguments, "-A") > 0)
+      options_.warnings.emplace_back("-A has no effect: plaunch never forwards an agent");
+  }
   void apply(const std::vector<Setting>& settings, ProgramOptions& program) {
     for (const Setting& setting : settings) {
       if (setting.name == "default-hostfile") {
@@ -87,6 +109,13 @@ class Builder {
     const OptionSpec& option = *find_option(setting.name);
     const std::string value =
         option.is_flag() ? (parse_flag(setting.value) ? "true" : "false") : setting.value;
+    const auto earlier = given_for_earlier_programs_.find(setting.name);
+    const bool is_one_for_all =
+        option.scope == OptionSpec::Scope::job && setting.name != "genv" && setting.name != "preload";
+    if (is_one_for_all && earlier != given_for_earlier_programs_.end() && earlier->second != value) {
+      throw Error("it applies to the whole job, and an earlier program has another value for it");
+    }
+    given_[setting.name] = value;
     const std::string word = formatted("--{}={}", option.name, value);
     const std::array<const char*, 2> line{"plaunch", word.c_str()};
     const cxxopts::ParseResult parsed = parser_.parse(line.size(), line.data());
@@ -96,6 +125,8 @@ class Builder {
   const Environment& environment_;
   cxxopts::Options parser_ = make_parser();
   Options options_;
+  std::map<std::string, std::string> given_;  // on the command line
+  std::map<std::string, std::string> given_for_earlier_programs_;
 };
 
 void refuse_if(bool conflict, std::string_view message) {
@@ -117,6 +148,18 @@ void check_queue(const Options& options) {
             "queued tasks cannot read plaunch's stdin");
   refuse_if(!options.rankfile.empty(), "a rankfile cannot place queued tasks");
   refuse_if(options.end.restarts > 0, "--restarts would run finished tasks again; use --retries");
+}
+
+void check_gpu_masks(const Options& options) {
+  if (std::ranges::none_of(options.programs,
+                           [](const ProgramOptions& program) { return program.demand.gpus > 0U; }))
+    return;
+  for (const std::string_view mask : kGpuMaskVariables) {
+    for (const ProgramOptions& program : options.programs) {
+      refuse_if(value_of(program.environment, mask) != value_of(options.programs.front().environment, mask),
+                formatted("all programs draw their GPUs from one pool, so set {} with -genv", mask));
+    }
+  }
 }
 
 void check_programs(const Options& options) {
@@ -144,6 +187,7 @@ Options parse_options(const Strings& arguments, const Environment& environment) 
   if (options.look.help || options.look.version) return options;
   options.queue = options.queue || !options.commands_file.empty();
   check_programs(options);
+  check_gpu_masks(options);
   check_queue(options);
   if (options.flat) options.spawn.radix = SpawnOptions::kFlat;
   options.spawn.report_steps = options.look.verbose;
@@ -153,6 +197,16 @@ Options parse_options(const Strings& arguments, const Environment& environment) 
       program.demand.cpus = {*cpus, *cpus};
   }
   return options;
+}
+
+std::string report_named_in(const Strings& arguments) {
+  std::string report;
+  for (const Segment& segment : split_command_line(arguments)) {
+    for (const Setting& setting : segment.settings) {
+      if (setting.name == "report") report = setting.value;
+    }
+  }
+  return report;
 }
 
 std::string help_text() {

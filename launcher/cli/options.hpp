@@ -85,6 +85,8 @@ struct Options {
 
 /// Throws Error.
 Options parse_options(const Strings& arguments, const Environment& environment);
+/// The value of --report, even if other values are wrong. Throws Error if the options cannot be told apart.
+std::string report_named_in(const Strings& arguments);
 std::string help_text();
 
 }  // namespace plaunch

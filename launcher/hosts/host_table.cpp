@@ -23,14 +23,12 @@ bool is_ipv6_address(std::string_view text) {
 }
 
 template <class Value>
-void merge_fact(std::string_view key, std::optional<Value>& known, const std::optional<Value>& stated,
+void check_fact(std::string_view key, const std::optional<Value>& known, const std::optional<Value>& stated,
                 size_t& known_line, size_t line, const std::string& host) {
-  if (!stated) return;
-  if (known && *known != *stated) {
+  if (known && stated && *known != *stated) {
     throw Error(formatted("{} has another {} here than on line {}; give it once", host, key, known_line));
   }
-  known = stated;
-  known_line = line;
+  if (stated) known_line = line;
 }
 
 }  // namespace
@@ -49,18 +47,25 @@ void HostTable::add(Host host, size_t line) {
   if (is_new) return hosts_.push_back(std::move(host));
 
   Host& known = hosts_[seen.position];
+  check_fact("cores", known.cores, host.cores, seen.cores_line, line, host.name);
+  check_fact("mem", known.memory, host.memory, seen.memory_line, line, host.name);
+  check_fact("gpus", known.gpus, host.gpus, seen.gpus_line, line, host.name);
+  add_mention(known, host);
+}
+
+void add_mention(Host& known, const Host& more) {
   const uint32_t slots_before = known.slots.value_or(1);
-  if (known.max_slots || host.max_slots) {
+  if (known.max_slots || more.max_slots) {
     known.max_slots = std::min(
-        kMostRanks, known.max_slots.value_or(slots_before) + host.max_slots.value_or(host.slots.value_or(1)));
+        kMostRanks, known.max_slots.value_or(slots_before) + more.max_slots.value_or(more.slots.value_or(1)));
   }
-  known.slots = slots_before + host.slots.value_or(1);
+  known.slots = slots_before + more.slots.value_or(1);
   known.has_count = true;
-  merge_fact("cores", known.cores, host.cores, seen.cores_line, line, host.name);
-  merge_fact("mem", known.memory, host.memory, seen.memory_line, line, host.name);
-  merge_fact("gpus", known.gpus, host.gpus, seen.gpus_line, line, host.name);
-  if (host.gpu_vendor) known.gpu_vendor = host.gpu_vendor;
-  for (const auto& [name, count] : host.resources)
+  if (!known.cores) known.cores = more.cores;
+  if (!known.memory) known.memory = more.memory;
+  if (!known.gpus) known.gpus = more.gpus;
+  if (!known.gpu_vendor) known.gpu_vendor = more.gpu_vendor;
+  for (const auto& [name, count] : more.resources)
     known.resources[name] = std::min(kMostRanks, known.resources[name] + count);
 }
 

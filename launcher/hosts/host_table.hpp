@@ -36,6 +36,8 @@ class HostTable {
 };
 
 std::string identity_of(const Host& host);
+/// Adds up the counts of two mentions of one host, and takes from `more` what `known` does not declare.
+void add_mention(Host& known, const Host& more);
 
 /// The hosts in "bob@n[1-4]:8", "[2001:db8::1]" and their like. Throws Error.
 Hosts parse_host_word(std::string_view word);

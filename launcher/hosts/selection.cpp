@@ -144,6 +144,9 @@ class Selector {
 
   bool is_this_machine(const Host& host) const {
     if (result_.uses_srun || host.port != 0 || (!host.user.empty() && host.user != local_.user)) return false;
+    if (host.name.size() > local_.host_name.size() && is_same_or_short_name(host.name, local_.host_name)) {
+      return local_.resolves_here != nullptr && local_.resolves_here(host.name);
+    }
     return host.name == "localhost" || host.name == "127.0.0.1" || host.name == "::1" ||
            is_same_or_short_name(host.name, local_.host_name) ||
            std::ranges::count(local_.addresses, host.name) > 0;
@@ -155,6 +158,10 @@ class Selector {
 
   /// Slots add up, except that the first `settled` hosts keep what they were declared with.
   HostId add(Host host, size_t settled) {
+    if (result_.uses_srun && (host.port != 0 || (!host.user.empty() && host.user != local_.user))) {
+      throw Error(
+          formatted("{} has another user or a port, which srun cannot honour; add --ssh system", host.name));
+    }
     host.is_local = is_this_machine(host);
     // All names of this machine are one host, or two daemons would hand out the same cores.
     const auto [entry, is_new] =
@@ -163,8 +170,7 @@ class Selector {
       result_.hosts.push_back(std::move(host));
     } else if (entry->second >= settled) {
       Host& known = result_.hosts[entry->second];
-      if (!result_.allocation || host.has_count)
-        known.slots = known.slots.value_or(1) + host.slots.value_or(1);
+      if (!result_.allocation || host.has_count) add_mention(known, host);
     }
     return entry->second;
   }

@@ -10,6 +10,7 @@ struct LocalIdentity {
   std::string host_name;
   std::string user;
   Strings addresses;
+  bool (*resolves_here)(const std::string& name) = nullptr;  // asked only of our own name with a domain added
 };
 
 /// The hosts of a job, and its request in terms of them.

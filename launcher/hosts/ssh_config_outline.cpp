@@ -3,6 +3,7 @@
 #include <glob.h>
 
 #include <algorithm>
+#include <array>
 
 #include "common/sys/account.hpp"
 #include "common/sys/descriptor.hpp"

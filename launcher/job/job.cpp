@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <utility>
 
 #include "common/values/error.hpp"
 #include "launcher/job/start_messages.hpp"
@@ -147,6 +148,7 @@ void Job::start(Instant now) {
 void Job::finish() {
   if (phase_ >= Phase::finishing) return;
   phase_ = Phase::finishing;
+  spec_.ends_at.reset();  // it limits the ranks, and not whoever reads their output
   reuse_deadline_.reset();
   ending_deadline_.reset();
   inspection_deadline_.reset();

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <utility>
 
 #include "common/values/error.hpp"
 #include "launcher/job/diagnosis.hpp"
@@ -20,7 +21,11 @@ constexpr Millis kWindDown = 4s;
 }  // namespace
 
 bool Job::set_failure(int status, const std::string& message) {
-  if (std::exchange(has_failed_, true)) return false;
+  if (std::exchange(has_failed_, true)) {
+    // The job went on after that failure, so the user must also hear what ends it.
+    if (phase_ == Phase::running && outcome_.error.empty()) outcome_.error = message;
+    return false;
+  }
   outcome_.status = status;
   outcome_.error = message;
   outcome_.may_restart = started_at_.has_value();
@@ -98,7 +103,7 @@ void Job::on_lost(const HostLost& lost, Instant now) {
   ledger_.lose(gone);
   if (!had_ranks) return world_.say(text + "; it had no ranks");
   // Even after its ranks have ended, some of their output may have gone with it.
-  if (!set_failure(exit_status::kOwnFailure, text) && phase_ == Phase::running) world_.say(text);
+  set_failure(exit_status::kOwnFailure, text);
   end_ranks(now, false);
 }
 
@@ -232,6 +237,7 @@ void Job::on_time(Instant now) {
     if (ledger_.running() > 0)
       world_.say(
           formatted("{} did not confirm the end of the ranks", roster_.names_of(ledger_.busy_hosts())));
+    if (ledger_.running() == 0 && unwritten_ > 0) world_.say("dropping the output that nothing has read");
     return conclude();
   }
   advance(now);
@@ -261,6 +267,8 @@ std::string Job::failure_text() const {
     lines.back() +=
         others == 1 ? "; ending the other rank" : formatted("; ending the other {} ranks", others);
   }
+  if (!lines.empty() && ledger_.waiting() > 0)
+    lines.push_back(formatted("{} did not get to run", counted(ledger_.waiting(), noun)));
   return joined(lines, "\n");
 }
 

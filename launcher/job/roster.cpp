@@ -1,6 +1,7 @@
 #include "launcher/job/roster.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "launcher/hosts/host_names.hpp"
 

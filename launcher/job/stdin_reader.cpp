@@ -1,9 +1,11 @@
 #include "launcher/job/stdin_reader.hpp"
 
 #include <poll.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <condition_variable>
+#include <utility>
 
 #include <mutex>
 #include <thread>
@@ -43,6 +45,7 @@ struct StdinReader::Shared {
       lock.lock();
       data = std::move(block);
       wanted = false;
+      changed.notify_one();
     }
   }
 
@@ -53,7 +56,19 @@ struct StdinReader::Shared {
 };
 
 StdinReader::StdinReader(EventLoop& loop)
-    : shared_(std::make_shared<Shared>()), bell_(loop, [this] { deliver(); }) {}
+    : shared_(std::make_shared<Shared>()),
+      bell_(loop, [this] { deliver(); }),
+      first_offset_(lseek(STDIN_FILENO, 0, SEEK_CUR)) {}
+
+bool StdinReader::rewind() {
+  struct stat input {};
+  if (fstat(STDIN_FILENO, &input) != 0 || !S_ISREG(input.st_mode))
+    return !std::exchange(has_delivered_, false);
+  std::unique_lock lock(shared_->mutex);
+  shared_->changed.wait(lock, [&] { return !shared_->wanted; });
+  shared_->data.reset();
+  return lseek(STDIN_FILENO, first_offset_, SEEK_SET) >= 0;
+}
 
 void StdinReader::read(std::function<void(std::string)> on_data) {
   on_data_ = std::move(on_data);
@@ -70,6 +85,7 @@ void StdinReader::deliver() {
   if (!on_data_ || !shared_->data) return;
   std::string data = *std::exchange(shared_->data, std::nullopt);
   lock.unlock();
+  has_delivered_ = has_delivered_ || !data.empty();
   std::exchange(on_data_, nullptr)(std::move(data));
 }
 

@@ -15,6 +15,9 @@ class StdinReader {
   /// What has been read meanwhile waits for the next `read`.
   void forget_callback() { on_data_ = nullptr; }
 
+  /// Starts over, for a restart. False if some input has been read and stdin is not a plain file.
+  bool rewind();
+
  private:
   struct Shared;
   void deliver();
@@ -22,6 +25,8 @@ class StdinReader {
   std::shared_ptr<Shared> shared_;
   std::function<void(std::string)> on_data_;
   Doorbell bell_;
+  off_t first_offset_;
+  bool has_delivered_ = false;
   bool has_thread_ = false;
 };
 

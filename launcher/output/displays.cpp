@@ -1,5 +1,8 @@
 #include "launcher/output/displays.hpp"
 
+#include <array>
+#include <unordered_map>
+
 #include "launcher/output/table.hpp"
 #include "launcher/placement/fit.hpp"
 
@@ -80,12 +83,16 @@ std::string describe_allocation(const Selection& selection, const std::vector<Su
 std::string describe_map(const Plan& plan, const Selection& selection, const std::vector<Survey>& surveys) {
   const bool is_queue = selection.request.queued_tasks.has_value();
   Table table({is_queue ? "slot" : "rank", "host", "local", "cpus", "numa", "gpus", "nic", "program"});
+  std::unordered_map<const Binding*, std::array<std::string, 4>> cells_of;  // like hosts share their bindings
   for (Rank rank = 0; rank < plan.ranks.size(); ++rank) {
     const Binding& binding = plan.binding_of(rank);
+    auto& cells = cells_of[&binding];
+    if (cells[0].empty()) {
+      cells = {binding.cpus.empty() ? "unbound" : ranges_text(binding.cpus),
+               or_dash(ranges_text(binding.numa_nodes)), or_dash(gpus_text(binding)), or_dash(binding.nic)};
+    }
     table.add({std::to_string(rank), selection.hosts[plan.host_of(rank)].label,
-               std::to_string(plan.ranks[rank].local_rank),
-               binding.cpus.empty() ? "unbound" : ranges_text(binding.cpus),
-               or_dash(ranges_text(binding.numa_nodes)), or_dash(gpus_text(binding)), or_dash(binding.nic),
+               std::to_string(plan.ranks[rank].local_rank), cells[0], cells[1], cells[2], cells[3],
                or_dash(selection.request.programs[plan.ranks[rank].program].name)});
   }
   const std::string tasks = is_queue ? counted(*selection.request.queued_tasks, "task") + " through " : "";

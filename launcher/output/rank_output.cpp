@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include <array>
 #include <ctime>
 
 #include "common/sys/folders.hpp"

@@ -1,38 +1,49 @@
 #pragma once
 
 #include <algorithm>
+#include <initializer_list>
 
 #include "common/values/text.hpp"
 
 namespace plaunch {
 
-/// Left-aligned columns of text.
+/// Left-aligned columns of text, stored compactly enough for a million rows.
 class Table {
  public:
-  explicit Table(Strings headings) : widths_(headings.size()) { add(std::move(headings)); }
+  explicit Table(std::initializer_list<std::string_view> headings) : widths_(headings.size()) {
+    add(headings);
+  }
 
-  /// The last cell of a row may run on across the columns after it.
-  void add(Strings cells) {
-    for (size_t column = 0; column + 1 < cells.size(); ++column)
-      widths_.at(column) = std::max(widths_.at(column), cells[column].size());
-    rows_.push_back(std::move(cells));
+  /// A cell for each heading.
+  void add(std::initializer_list<std::string_view> cells) {
+    auto width = widths_.begin();
+    for (const std::string_view cell : cells) {
+      *width = std::max(*width, cell.size());
+      ++width;
+      cells_ += cell;
+      sizes_.push_back(static_cast<uint32_t>(cell.size()));
+    }
   }
 
   /// With no final newline.
   std::string text(std::string_view indent) const {
     std::string text;
-    for (const Strings& row : rows_) {
-      text.append(text.empty() ? "" : "\n").append(indent);
-      for (size_t column = 0; column + 1 < row.size(); ++column)
-        text.append(row[column]).append(widths_[column] + 2 - row[column].size(), ' ');
-      text += row.back();
+    std::string_view rest = cells_;
+    for (size_t cell = 0; cell < sizes_.size();) {
+      text.append(cell == 0 ? "" : "\n").append(indent);
+      for (size_t column = 0; column < widths_.size(); ++column, ++cell) {
+        text += rest.substr(0, sizes_[cell]);
+        rest.remove_prefix(sizes_[cell]);
+        if (column + 1 < widths_.size()) text.append(widths_[column] + 2 - sizes_[cell], ' ');
+      }
     }
     return text;
   }
 
  private:
   std::vector<size_t> widths_;
-  std::vector<Strings> rows_;
+  std::string cells_;
+  std::vector<uint32_t> sizes_;
 };
 
 }  // namespace plaunch

@@ -1,6 +1,7 @@
 #include "launcher/placement/machine.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "launcher/cli/values.hpp"
 

@@ -55,7 +55,7 @@ receive_into() {
     } 2>/dev/null
     if trusted . "$new"; then
       # A link, not a rename: on a shared file system other hosts may be running an earlier copy.
-      [ "$mode" = usual ] && trusted . "$build" || rm -f "$build"
+      { [ "$mode" = usual ] && trusted . "$build"; } || rm -f "$build"
       ln "$new" "$build" 2>/dev/null || [ -e "$build" ] || mv "$new" "$build"
       rm -f "$new"
       # The two builds before this one stay, for jobs that are still running them.

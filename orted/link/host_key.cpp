@@ -70,7 +70,7 @@ HostKeyVerdict judge_host_key(std::string_view blob, const Route& route, const S
 Strings host_key_preference(const Route& route, const SshProfile& profile) {
   Strings algorithms = profile.host_key_algorithms;
   std::erase_if(algorithms, [](const std::string& name) { return contains(name, "-cert-"); });
-  std::ranges::stable_partition(algorithms, [&](const std::string& name) {
+  std::stable_partition(algorithms.begin(), algorithms.end(), [&](const std::string& name) {
     return knows_type(route, name.starts_with("rsa-sha2-") ? "ssh-rsa" : name);
   });
   return algorithms;

@@ -97,7 +97,7 @@ Identities find_identities(const SshProfile& profile) {
   const auto is_configured = [&](const std::string& key) {
     return std::ranges::count(files, key, &KeyFile::public_key) > 0;
   };
-  std::ranges::stable_partition(in_agent, is_configured);
+  std::stable_partition(in_agent.begin(), in_agent.end(), is_configured);
   for (const std::string& key : in_agent) {
     if (!profile.identities_only || is_configured(key)) offer(ssh_key_type(key), {key, {}});
   }

@@ -32,8 +32,13 @@ Descriptor spell_route_out(Strings& arguments, const Route& route, const SshProf
        {"UpdateHostKeys", "VerifyHostKeyDNS", "CheckHostIP", "NoHostAuthenticationForLocalhost"}) {
     add_option(arguments, wider_trust, "no");
   }
+  // Older releases of ssh lack these three.
+  add_option(arguments, "IgnoreUnknown", "KnownHostsCommand,RequiredRSASize,GSSAPIKeyExchange,UseKeychain");
+  add_option(arguments, "KnownHostsCommand", "none");
+  add_option(arguments, "RequiredRSASize", std::to_string(profile.least_rsa_bits));
+  add_option(arguments, "GSSAPIKeyExchange", "no");
   add_option(arguments, "ControlPath", "none");
-  add_option(arguments, "HostKeyAlias", route.key_alias);
+  add_option(arguments, "HostKeyAlias", route.key_alias.empty() ? route.address : route.key_alias);
   add_option(arguments, "HostName", replaced(route.address, "%", "%%"));
   add_option(arguments, "ConnectTimeout", "3");
   add_option(arguments, "KexAlgorithms", joined(profile.key_exchanges, ","));

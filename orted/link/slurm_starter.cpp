@@ -3,7 +3,9 @@
 #include <sys/vfs.h>
 
 #include <algorithm>
+#include <array>
 #include <csignal>
+#include <utility>
 
 #include "common/sys/crypto.hpp"
 
@@ -47,6 +49,7 @@ SlurmStarter::SlurmStarter(EventLoop& loop, Reaper& reaper, const wire::Setup& s
                            std::function<void(Result)> on_done)
     : loop_(loop),
       reaper_(reaper),
+      broadcast_path_("/tmp/plaunch-orted-" + to_hex(random_bytes(12))),
       secret_(to_hex(random_bytes(32))),
       on_done_(std::move(on_done)),
       deadline_(loop),
@@ -91,8 +94,9 @@ void SlurmStarter::start(const wire::SlurmStep& step, bool broadcast, bool is_la
                     "--no-kill",
                     "--job-name=plaunch"};
   arguments.insert(arguments.end(), step.options.begin(), step.options.end());
-  if (broadcast) arguments.push_back("--bcast=/tmp/plaunch-orted-" + to_hex(random_bytes(12)));
-  arguments.insert(arguments.end(), {daemon_path_, broadcast ? "--listen-and-unlink" : "--listen"});
+  if (broadcast) arguments.push_back("--bcast=" + broadcast_path_);
+  // The daemon removes the broadcast copy, even one that an earlier try could not run.
+  arguments.insert(arguments.end(), {daemon_path_, "--listen", broadcast_path_});
   try {
     ProcessSpec spec = helper_program(arguments);
     std::erase_if(spec.environment,

@@ -38,6 +38,7 @@ class SlurmStarter {
   EventLoop& loop_;
   Reaper& reaper_;
   std::string daemon_path_;
+  std::string broadcast_path_;
   std::string secret_;
   std::function<void(Result)> on_done_;
   Callback on_closed_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "common/sys/crypto.hpp"
 #include "orted/pmi/pmix_helper.hpp"

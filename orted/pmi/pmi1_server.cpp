@@ -1,6 +1,7 @@
 #include "orted/pmi/pmi1_server.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace plaunch {
 namespace {

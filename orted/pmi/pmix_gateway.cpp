@@ -1,6 +1,7 @@
 #include "orted/pmi/pmix_gateway.hpp"
 
 #include <csignal>
+#include <utility>
 
 #include "common/sys/sockets.hpp"
 #include "orted/process/descendants.hpp"
@@ -17,14 +18,6 @@ std::optional<std::string> library_of_a_rank() {
     }
   }
   return std::nullopt;
-}
-
-Strings libraries_to_try(const Environment& environment) {
-  if (std::string chosen = value_of(environment, "PLAUNCH_PMIX_LIBRARY"); !chosen.empty())
-    return {std::move(chosen)};
-  Strings libraries{"libpmix.so.2"};
-  if (auto loaded = library_of_a_rank()) libraries.push_back(std::move(*loaded));
-  return libraries;
 }
 
 }  // namespace
@@ -52,7 +45,9 @@ PmixGateway::PmixGateway(EventLoop& loop, Reaper& reaper, const Environment& env
                              {"PMIX_MCA_gds", "hash"},
                              {"HWLOC_PLUGINS_PATH", ""},
                              {"TMPDIR", setup.folder}});
-  setup.libraries = libraries_to_try(environment);
+  const std::string chosen = value_of(environment, "PLAUNCH_PMIX_LIBRARY");
+  setup.libraries = {chosen.empty() ? "libpmix.so.2" : chosen};
+  if (chosen.empty()) second_try_ = setup;
   helper_.emplace(reaper, spec, SIGKILL, [this](const ProcessEnd& end) { on_helper_end(end.status); });
   errors_.emplace(loop, std::move(errors.read), 2048);
   link_ = std::make_shared<DescriptorLink>(loop, std::move(ours));
@@ -67,7 +62,12 @@ PmixGateway::~PmixGateway() = default;
 void PmixGateway::on_message(wire::Message&& message) {
   const auto* listening = std::get_if<wire::PmixListening>(&message);
   if (listening == nullptr) return handlers_.message(std::move(message));
+  auto second_try = std::exchange(second_try_, std::nullopt);
   if (!listening->error.empty()) {
+    if (const auto loaded = second_try ? library_of_a_rank() : std::nullopt) {
+      second_try->libraries.insert(second_try->libraries.begin(), *loaded);
+      return send(*second_try);
+    }
     return handlers_.failed(
         formatted("has no usable libpmix, which this MPI program needs ({}); install libpmix there, "
                   "or name one in PLAUNCH_PMIX_LIBRARY",

@@ -41,6 +41,7 @@ class PmixGateway {
   std::optional<TextCollector> errors_;
   std::shared_ptr<DescriptorLink> link_;
   std::optional<Channel> channel_;
+  std::optional<wire::PmixSetup> second_try_;  // should the system's libpmix fail
   uint16_t port_ = 0;
   std::vector<Descriptor> unrelayed_;
   std::list<std::shared_ptr<Relay>> relays_;

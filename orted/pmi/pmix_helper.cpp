@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <csignal>
+#include <memory>
 #include <mutex>
 #include <set>
 #include <span>

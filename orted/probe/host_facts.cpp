@@ -1,5 +1,7 @@
 #include "orted/probe/host_facts.hpp"
 
+#include <utility>
+
 #include "common/hardware/topology.hpp"
 #include "common/sys/folders.hpp"
 #include "common/sys/sockets.hpp"
@@ -35,9 +37,10 @@ rlim_t raise_descriptor_limit() {
   return before;
 }
 
-wire::Ready describe_host(const HostFacts& facts, bool with_devices) {
-  wire::Ready ready{
-      .host = facts.self, .lineage = facts.lineage, .inventory = probe_this_machine(with_devices)};
+wire::Ready describe_host(HostFacts& facts, bool with_devices) {
+  if (!with_devices && !facts.cores_and_memory) facts.cores_and_memory = probe_this_machine(false);
+  wire::Ready ready{facts.self, facts.lineage,
+                    with_devices ? probe_this_machine(true) : *facts.cores_and_memory};
   add_addresses(facts, ready);
   rlimit limit{};
   getrlimit(RLIMIT_NOFILE, &limit);

@@ -18,12 +18,13 @@ struct HostFacts {
   rlim_t login_descriptor_limit = 0;  // the ranks get this, not the raised one
   std::string own_address;            // of a dialled link
   std::string parent_address;
+  std::optional<Inventory> cores_and_memory;  // kept from the first job; devices are probed each time
 };
 
 /// Raises the soft limit on descriptors to the hard one, and returns what it was.
 rlim_t raise_descriptor_limit();
 
 /// Everything in Ready but the programs, the GPU masks and the port.
-wire::Ready describe_host(const HostFacts& facts, bool with_devices);
+wire::Ready describe_host(HostFacts& facts, bool with_devices);
 
 }  // namespace plaunch

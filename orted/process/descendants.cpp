@@ -35,6 +35,7 @@ std::optional<Descendant> describe(pid_t pid, RankSerial serial) {
       .pid = pid,
       .parent = static_cast<pid_t>(field(4)),
       .group = static_cast<pid_t>(field(5)),
+      .session = static_cast<pid_t>(field(6)),
       .serial = serial,
       .state = fields.at(0).front(),
       .name = stat.substr(name_start + 1, name_end - name_start - 1),
@@ -51,7 +52,8 @@ std::pair<int, rlim_t> mark_for(RankSerial serial) {
   return {RLIMIT_LOCKS, own - std::min<rlim_t>(own, serial)};
 }
 
-std::vector<Descendant> find_descendants(RankSerial first_serial) {
+std::vector<Descendant> find_descendants(RankSerial first_serial,
+                                         const std::map<pid_t, RankSerial>& sessions) {
   std::vector<Descendant> found;
   if (!has_children()) return found;
   const rlim_t own = lock_limit_of(0).value_or(0);
@@ -59,12 +61,18 @@ std::vector<Descendant> find_descendants(RankSerial first_serial) {
   const std::unique_ptr<DIR, int (*)(DIR*)> processes(opendir("/proc"), closedir);
   for (const dirent* entry = nullptr; processes && (entry = readdir(processes.get())) != nullptr;) {
     const auto pid = to_number<pid_t>(entry->d_name);
+    // This fails for other users' processes, which we could not signal either.
     const auto limit = pid ? lock_limit_of(*pid) : std::nullopt;
-    if (!limit || *limit >= own) continue;
-    if (auto process = describe(*pid, own - *limit)) by_parent.emplace(process->parent, std::move(*process));
+    if (!limit) continue;
+    if (auto process = describe(*pid, own - std::min(own, *limit)))
+      by_parent.emplace(process->parent, std::move(*process));
   }
   for (auto [child, end] = by_parent.equal_range(getpid()); child != end; ++child) {
-    if (child->second.serial >= first_serial) found.push_back(child->second);
+    Descendant& process = child->second;
+    if (const auto rank = sessions.find(process.session); rank != sessions.end())
+      process.serial = rank->second;
+    // With a limit of zero nothing can be marked, and a helper would look like a rank's orphan.
+    if (process.serial >= first_serial || (process.serial == 0 && own > 0)) found.push_back(process);
   }
   for (size_t i = 0; i < found.size(); ++i) {
     // A launcher inside a rank marks its own ranks afresh; they still count as the outer rank's.

@@ -1,12 +1,13 @@
 #pragma once
 
-// Ranks carry a mark that every process they start inherits, through setsid, env -i and double forks: a
-// soft RLIMIT_LOCKS just below the daemon's own. Linux has not enforced that limit since 2.4.25. It tells
-// a rank's orphans from, say, the ControlPersist master that one of our ssh commands left.
+// The processes that we start carry a mark that all of theirs inherit, through setsid, env -i and double
+// forks: a soft RLIMIT_LOCKS just below the daemon's own. Linux has not enforced that limit since 2.4.25.
+// It tells whose an orphan is, and spares a helper's, such as the ControlPersist master that ssh left.
 
 #include <sys/resource.h>
 #include <sys/types.h>
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -14,13 +15,15 @@
 
 namespace plaunch {
 
-/// Counts the ranks that a daemon has started, from 1.
+/// Counts the ranks that a daemon has started, from just after kHelperSerial. Zero is an unknown rank.
 using RankSerial = uint64_t;
+constexpr RankSerial kHelperSerial = 1;
 
 struct Descendant {
   pid_t pid = 0;
   pid_t parent = 0;
   pid_t group = 0;
+  pid_t session = 0;
   RankSerial serial = 0;  // of the rank that it is charged to
   char state = '?';
   std::string name;
@@ -32,7 +35,9 @@ struct Descendant {
 
 std::pair<int, rlim_t> mark_for(RankSerial serial);
 
-/// The marked processes below this one, parents first, of ranks from `first_serial` on.
-std::vector<Descendant> find_descendants(RankSerial first_serial = 1);
+/// The processes below this one, parents first, except those of helpers and of ranks before `first_serial`.
+/// One that has changed its mark is still charged to the rank whose session it is in.
+std::vector<Descendant> find_descendants(RankSerial first_serial = kHelperSerial + 1,
+                                         const std::map<pid_t, RankSerial>& sessions = {});
 
 }  // namespace plaunch

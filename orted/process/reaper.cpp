@@ -17,9 +17,11 @@ void Reaper::reap() {
   }
 }
 
-ChildProcess::ChildProcess(Reaper& reaper, const ProcessSpec& spec, int parting_signal,
-                           std::function<void(const ProcessEnd&)> on_end)
-    : reaper_(reaper), pid_(start_process(spec)), parting_signal_(parting_signal) {
+ChildProcess::ChildProcess(Reaper& reaper, ProcessSpec spec, int parting_signal,
+                           std::function<void(const ProcessEnd&)> on_end, RankSerial serial)
+    : reaper_(reaper), parting_signal_(parting_signal) {
+  spec.soft_limits.push_back(mark_for(serial));
+  pid_ = start_process(spec);
   reaper_.watchers_[pid_] = [this, on_end = std::move(on_end)](const ProcessEnd& end) {
     running_ = false;
     on_end(end);

@@ -4,6 +4,7 @@
 
 #include "common/sys/event_loop.hpp"
 #include "common/sys/process.hpp"
+#include "orted/process/descendants.hpp"
 
 namespace plaunch {
 
@@ -28,8 +29,8 @@ class Reaper {
 /// A process that we started. If it outlives this object, its group gets the parting signal.
 class ChildProcess {
  public:
-  ChildProcess(Reaper& reaper, const ProcessSpec& spec, int parting_signal,
-               std::function<void(const ProcessEnd&)> on_end);
+  ChildProcess(Reaper& reaper, ProcessSpec spec, int parting_signal,
+               std::function<void(const ProcessEnd&)> on_end, RankSerial serial = kHelperSerial);
   ChildProcess(const ChildProcess&) = delete;
   ~ChildProcess();
 
@@ -39,7 +40,7 @@ class ChildProcess {
 
  private:
   Reaper& reaper_;
-  pid_t pid_;
+  pid_t pid_ = 0;
   int parting_signal_;
   bool running_ = true;
 };

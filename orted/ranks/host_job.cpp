@@ -3,6 +3,7 @@
 #include <sys/wait.h>
 
 #include <csignal>
+#include <utility>
 
 #include "common/sys/folders.hpp"
 #include "common/sys/sockets.hpp"
@@ -20,7 +21,7 @@ constexpr size_t kMostRoomyPipes = 32;
 
 }  // namespace
 
-HostJob::HostJob(EventLoop& loop, Reaper& reaper, Outbox& outbox, const HostFacts& facts, Prepare job,
+HostJob::HostJob(EventLoop& loop, Reaper& reaper, Outbox& outbox, HostFacts& facts, Prepare job,
                  RankSerial& ranks_started)
     : loop_(loop),
       reaper_(reaper),

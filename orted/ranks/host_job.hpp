@@ -13,11 +13,10 @@ namespace plaunch {
 /// One job's share on this host, from Prepare to Done. To the Node it is one more branch of the tree.
 class HostJob {
  public:
-  HostJob(EventLoop& loop, Reaper& reaper, wire::Outbox& outbox, const HostFacts& facts, wire::Prepare job,
+  HostJob(EventLoop& loop, Reaper& reaper, wire::Outbox& outbox, HostFacts& facts, wire::Prepare job,
           RankSerial& ranks_started);
 
   void receive(const wire::Message& message);
-  Millis grace() const { return job_.grace; }
 
  private:
   const wire::HostPlan& plan() const { return start_.hosts.front(); }
@@ -35,7 +34,7 @@ class HostJob {
   EventLoop& loop_;
   Reaper& reaper_;
   wire::Outbox& outbox_;
-  const HostFacts& facts_;
+  HostFacts& facts_;
   wire::Prepare job_;
   std::vector<ProgramSetup> programs_;
   JobFolder folder_;

@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <utility>
+
 namespace plaunch {
 
 Descriptor InputFeed::open(Rank rank) {

@@ -17,7 +17,7 @@ namespace {
 Strings temporary_folders() {
   Strings folders{value_of(own_environment(), "TMPDIR"), "/tmp", "/var/tmp", "/dev/shm"};
   std::erase_if(folders, [](const std::string& folder) { return !folder.starts_with('/'); });
-  std::ranges::stable_partition(folders, [](const std::string& folder) {
+  std::stable_partition(folders.begin(), folders.end(), [](const std::string& folder) {
     struct statvfs info {};
     return statvfs(folder.c_str(), &info) == 0 && (info.f_flag & ST_NOEXEC) == 0;
   });

@@ -9,8 +9,8 @@ Environment rank_environment(Environment base, const RankPlace& place) {
   const auto set = [&](std::initializer_list<const char*> names, uint64_t value) {
     for (const char* name : names) base[name] = std::to_string(value);
   };
-  const auto unless_set = [&](const char* name, std::string value) {
-    if (base.try_emplace(name, std::move(value)).second) defaulted.emplace_back(name);
+  const auto unless_set = [&](const char* name, const std::string& value) {
+    if (base.try_emplace(name, value).second) defaulted.push_back(formatted("{}={}", name, value));
   };
 
   set({"PLAUNCH_RANK"}, place.rank);
@@ -54,6 +54,10 @@ Environment rank_environment(Environment base, const RankPlace& place) {
 
   for (const std::string& name : seat.unset) base.erase(name);
   overlay(base, seat.environment);
+  // What -x names wins over all, except for a GPU mask, which was the pool that the seat's came from.
+  for (const auto& [name, value] : place.job.programs.at(seat.program).environment) {
+    if (!is_gpu_mask(name)) base[name] = value;
+  }
   if (!defaulted.empty()) base[std::string(kDefaultedVariable)] = joined(defaulted, ",");
   return base;
 }

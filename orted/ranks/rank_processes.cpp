@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <csignal>
 #include <set>
+#include <utility>
 
 namespace plaunch {
 namespace {
@@ -30,7 +31,7 @@ void RankProcesses::start(ProcessSpec spec, uint32_t seat, uint64_t memory_ceili
                           std::function<void(const End&)> on_end) {
   if (!oom_) oom_.emplace();
   const RankSerial serial = ++ranks_started_;
-  spec.soft_limits.push_back(mark_for(serial));
+
   spec.dies_with_parent = true;
   spec.traceable = true;
   Running& rank = running_[serial];
@@ -39,7 +40,8 @@ void RankProcesses::start(ProcessSpec spec, uint32_t seat, uint64_t memory_ceili
   rank.memory_ceiling = memory_ceiling;
   try {
     rank.process.emplace(
-        reaper_, spec, SIGKILL, [this, serial, on_end = std::move(on_end)](const ProcessEnd& process) {
+        reaper_, std::move(spec), SIGKILL,
+        [this, serial, on_end = std::move(on_end)](const ProcessEnd& process) {
           const auto ended = running_.extract(serial);
           End end{process, std::chrono::duration_cast<Micros>(Clock::now() - ended.mapped().started),
                   terminating_, ended.mapped().cause};
@@ -49,7 +51,8 @@ void RankProcesses::start(ProcessSpec spec, uint32_t seat, uint64_t memory_ceili
           }
           on_end(end);
           if (on_swept_ && running_.empty()) sweep_timer_.soon([this] { check_swept(); });
-        });
+        },
+        serial);
   } catch (const Error&) {
     running_.erase(serial);
     throw;
@@ -57,6 +60,12 @@ void RankProcesses::start(ProcessSpec spec, uint32_t seat, uint64_t memory_ceili
   if (stopped_) rank.process->signal_group(SIGSTOP);
   if (memory_ceiling > 0 && !memory_timer_.is_set())
     memory_timer_.after(kMemoryInterval, [this] { check_memory(); });
+}
+
+std::vector<Descendant> RankProcesses::everything() const {
+  std::map<pid_t, RankSerial> sessions;
+  for (const auto& [serial, rank] : running_) sessions[rank.process->pid()] = serial;
+  return find_descendants(first_serial_, sessions);
 }
 
 void RankProcesses::pass_signal(int signal) {
@@ -85,7 +94,7 @@ void RankProcesses::terminate(int signal) {
   if (!is_first) return;
   ending_signal_ = signal;
   signal_everything(signal);
-  signal_everything(SIGCONT);  // a stopped process cannot act on it
+  if (stopped_) signal_everything(SIGCONT);  // or they could not act on it
   grace_timer_.after(grace_, [this] { kill_everything(); });
 }
 

@@ -39,7 +39,7 @@ class RankProcesses {
   /// Calls back when no process is left, with the names of any that would not die.
   void sweep(std::function<void(const Strings& survivors)> on_swept);
   const std::map<RankSerial, Running>& running() const { return running_; }
-  std::vector<Descendant> everything() const { return find_descendants(first_serial_); }
+  std::vector<Descendant> everything() const;
 
  private:
   void signal_everything(int signal);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <utility>
 
 namespace plaunch {
 namespace {
@@ -75,7 +76,7 @@ void Node::from_parent(Message message, Instant now) {
   if (const auto* credit = std::get_if<Credit>(&message)) {
     output_.grant(credit->amount);
   } else if (std::holds_alternative<Prepare>(message)) {
-    prepare(std::move(message));
+    prepare(message);
   } else if (phase_ == Phase::idle) {
     return;
   } else if (auto* plan = std::get_if<Start>(&message)) {
@@ -94,7 +95,7 @@ void Node::from_parent(Message message, Instant now) {
   advance(now);
 }
 
-void Node::prepare(Message message) {
+void Node::prepare(const Message& message) {
   if (phase_ == Phase::idle && setup_.is_head) output_.open(setup_.output_window);
   phase_ = Phase::working;
   phase_deadline_.reset();
@@ -239,13 +240,11 @@ void Node::abandon(Instant now) {
 
 void Node::advance(Instant now) {
   if (phase_ == Phase::finishing && children_working_ == 0 && !ranks_working_ && output_.empty()) {
-    const bool kept = finish_.keep_for > 0ms;
+    const bool children_stay = finish_.keep_for > 0ms;
+    const bool kept = children_stay && (!setup_.is_head || world_.keep_at(finish_.keep_socket));
     phase_ = kept ? Phase::idle : Phase::leaving;
-    if (!kept) phase_deadline_ = now + kHangUpPatience;
-    if (kept && setup_.is_head) {
-      phase_deadline_ = now + finish_.keep_for;
-      world_.keep_at(finish_.keep_socket);
-    }
+    if (!kept) phase_deadline_ = now + (children_stay ? 0ms : kHangUpPatience);
+    if (kept && setup_.is_head) phase_deadline_ = now + finish_.keep_for;
     world_.to_parent(Done{});
   }
   if ((phase_ == Phase::leaving && children_.empty()) || (phase_ == Phase::abandoning && !ranks_working_)) {

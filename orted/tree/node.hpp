@@ -32,8 +32,8 @@ class Node : private Spawner::Actions {
     virtual void to_ranks(const wire::Message& message) = 0;
     virtual void connect(const Route& route, const Attempt& attempt) = 0;
     virtual void disconnect(HostId child) = 0;
-    /// Head only: wait at this socket for the next launcher.
-    virtual void keep_at(const std::string& socket) = 0;
+    /// Head only: wait at this socket for the next launcher. False if another tree already does.
+    virtual bool keep_at(const std::string& socket) = 0;
     virtual void exit() = 0;
   };
 
@@ -82,7 +82,7 @@ class Node : private Spawner::Actions {
   void to_host(HostId host, const wire::Message& message);
   void broadcast(const wire::Message& message);
   void from_branch(HostId branch, wire::Message message, Instant now);
-  void prepare(wire::Message message);
+  void prepare(const wire::Message& message);
   void start(wire::Start start);
   void finish(const wire::Finish& finish);
   void merge(wire::Fence fence);

@@ -1,5 +1,7 @@
 #include "orted/tree/output_mux.hpp"
 
+#include <utility>
+
 namespace plaunch {
 
 void OutputMux::push(HostId source, wire::Output output) {

@@ -1,6 +1,7 @@
 #include "orted/tree/spawner.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace plaunch {
 namespace {

@@ -43,6 +43,7 @@ def cheap_key_exchange(cluster):
         config.write_text("KexAlgorithms ecdh-sha2-nistp256\n")
         yield
         config.unlink()
+
     return around
 
 
@@ -52,14 +53,22 @@ def cold(cluster, rounds, count):
         Runner("plaunch", plaunch(cluster, count) + ["hostname"], check),
         Runner("plaunch, flat", plaunch(cluster, count, "--no-tree-spawn") + ["hostname"], check),
         Runner("floor", floor(cluster, count), check),
-        Runner("Hydra, cheap key exchange", hydra(cluster, count) + ["hostname"], check, around=cheap_key_exchange(cluster)),
+        Runner(
+            "Hydra, cheap key exchange", hydra(cluster, count) + ["hostname"], check, around=cheap_key_exchange(cluster)
+        ),
         Runner("Hydra", hydra(cluster, count) + ["hostname"], check, most_runs=slow_runs),
-        *[Runner(name, open_mpi(cluster, count, name) + ["hostname"], check, most_runs=slow_runs)
-          for name, path in OPEN_MPI.items() if path.exists()]]
+        *[
+            Runner(name, open_mpi(cluster, count, name) + ["hostname"], check, most_runs=slow_runs)
+            for name, path in OPEN_MPI.items()
+            if path.exists()
+        ],
+    ]
     if count == 64:
         system_ssh = plaunch(cluster, count, "--ssh", "system") + ["hostname"]
-        runners += [Runner("plaunch --ssh system", system_ssh, check, most_runs=1),
-                    Runner("the same, cheap key exchange", system_ssh, check, around=cheap_key_exchange(cluster), most_runs=1)]
+        runners += [
+            Runner("plaunch --ssh system", system_ssh, check, most_runs=1),
+            Runner("the same, cheap key exchange", system_ssh, check, around=cheap_key_exchange(cluster), most_runs=1),
+        ]
     medians = race(cluster, f"Cold launch of hostname on {count} hosts", runners, rounds)
     judge("times faster than Hydra", ratio(medians, "Hydra", "plaunch"), at_least=4)
     if count > 1:
@@ -69,9 +78,16 @@ def cold(cluster, rounds, count):
 
 def local(cluster, rounds):
     check = has_lines(["login"] * 2)
-    runners = [Runner(name, [path, "-n", 2, "hostname"], check)
-               for name, path in {"plaunch": "plaunch", "Hydra": HYDRA, **OPEN_MPI}.items() if name not in OPEN_MPI or path.exists()]
-    judge("times faster than Hydra", ratio(race(cluster, "Two local ranks", runners, rounds * 6), "Hydra", "plaunch"), at_least=2)
+    runners = [
+        Runner(name, [path, "-n", 2, "hostname"], check)
+        for name, path in {"plaunch": "plaunch", "Hydra": HYDRA, **OPEN_MPI}.items()
+        if name not in OPEN_MPI or path.exists()
+    ]
+    judge(
+        "times faster than Hydra",
+        ratio(race(cluster, "Two local ranks", runners, rounds * 6), "Hydra", "plaunch"),
+        at_least=2,
+    )
 
 
 def upload(cluster, rounds):
@@ -87,8 +103,10 @@ def upload(cluster, rounds):
             shutil.rmtree(cluster.path_on(host, cluster.home / ".cache/plaunch"))
 
     check = has_lines(names(64))
-    runners = [Runner("plaunch", ["/tmp/own/bin/plaunch", *plaunch(cluster, 64)[1:], "hostname"], check, around=empty_caches),
-               Runner("Hydra", hydra(cluster, 64) + ["hostname"], check)]
+    runners = [
+        Runner("plaunch", ["/tmp/own/bin/plaunch", *plaunch(cluster, 64)[1:], "hostname"], check, around=empty_caches),
+        Runner("Hydra", hydra(cluster, 64) + ["hostname"], check),
+    ]
     medians = race(cluster, "First launch on 64 hosts, with the upload", runners, min(rounds, 3))
     judge("times Hydra's time", ratio(medians, "plaunch", "Hydra"), at_most=1)
 
@@ -97,8 +115,15 @@ def keep(cluster, rounds):
     kept = plaunch(cluster, 64, "--keep", "10m") + ["hostname"]
     cluster.run(*kept).clean()
     forks = ["bash", "-c", "for n in {1..64}; do hostname & done; wait"]
-    runners = [Runner("plaunch --keep", kept, has_lines(names(64))), Runner("64 local forks", forks, has_lines(["login"] * 64))]
-    judge("times the forks", ratio(race(cluster, "A kept tree of 64 hosts", runners, rounds * 3), "plaunch --keep", "64 local forks"), at_most=2)
+    runners = [
+        Runner("plaunch --keep", kept, has_lines(names(64))),
+        Runner("64 local forks", forks, has_lines(["login"] * 64)),
+    ]
+    judge(
+        "times the forks",
+        ratio(race(cluster, "A kept tree of 64 hosts", runners, rounds * 3), "plaunch --keep", "64 local forks"),
+        at_most=2,
+    )
     cluster.run(*plaunch(cluster, 64, "--keep", 0), "true").clean()
 
 
@@ -106,12 +131,26 @@ def log_lines(size):
     dice, lines = random.Random(1), []
     while size > 0:
         step = len(lines)
-        lines.append(dice.choice([
-            "2026-03-01 12:{0:02}:{1:02}.{2:03} INFO step={3} loss={4:.6f} lr={5:.3e} tokens/s={6}\n",
-            "[{3:>8}] residual {5:.12e} after {1} iterations, dt={4:.9f}\n",
-            "WARN 12:{0:02}:{1:02} shard-{2:04}/{7:032x} was slow: {6} us\n",
-        ]).format(step // 6000 % 60, step // 100 % 60, dice.randrange(1000), step, dice.random() * 9, dice.random() / 999,
-                  dice.randrange(10 ** 6), dice.getrandbits(128)).encode())
+        lines.append(
+            dice.choice(
+                [
+                    "2026-03-01 12:{0:02}:{1:02}.{2:03} INFO step={3} loss={4:.6f} lr={5:.3e} tokens/s={6}\n",
+                    "[{3:>8}] residual {5:.12e} after {1} iterations, dt={4:.9f}\n",
+                    "WARN 12:{0:02}:{1:02} shard-{2:04}/{7:032x} was slow: {6} us\n",
+                ]
+            )
+            .format(
+                step // 6000 % 60,
+                step // 100 % 60,
+                dice.randrange(1000),
+                step,
+                dice.random() * 9,
+                dice.random() / 999,
+                dice.randrange(10**6),
+                dice.getrandbits(128),
+            )
+            .encode()
+        )
         size -= len(lines[-1])
     return lines
 
@@ -124,10 +163,18 @@ def output(cluster, rounds):
         def check(text):
             broken[name] = sum(line not in whole for line in text.splitlines(keepends=True))
             return None if len(text) == 4 * sum(map(len, lines)) else "bytes are missing"
+
         return check
 
-    commands = {"plaunch": plaunch(cluster, 4), "Hydra": hydra(cluster, 4), "Open MPI 4": open_mpi(cluster, 4, "Open MPI 4")}
-    runners = [Runner(name, argv + cat, check_for(name), most_runs=1 if "Open" in name else rounds) for name, argv in commands.items()]
+    commands = {
+        "plaunch": plaunch(cluster, 4),
+        "Hydra": hydra(cluster, 4),
+        "Open MPI 4": open_mpi(cluster, 4, "Open MPI 4"),
+    }
+    runners = [
+        Runner(name, argv + cat, check_for(name), most_runs=1 if "Open" in name else rounds)
+        for name, argv in commands.items()
+    ]
     medians = race(cluster, "256 MiB of varied log lines from 4 hosts, from start to exit", runners, rounds)
     print(f"  broken lines in the last run: {broken}")
     judge("times faster than Hydra", ratio(medians, "Hydra", "plaunch"), at_least=1)
@@ -146,7 +193,10 @@ def end(cluster, job):
 def memory(cluster, rounds):
     print("\nMemory and idle cost")
     sizes = {}
-    for name, argv in {"plaunch-orted": plaunch(cluster, 2, "--radix", 1), "hydra_pmi_proxy": hydra(cluster, 2)}.items():
+    for name, argv in {
+        "plaunch-orted": plaunch(cluster, 2, "--radix", 1),
+        "hydra_pmi_proxy": hydra(cluster, 2),
+    }.items():
         job = cluster.start(*argv, "sh", "-c", "echo up; exec sleep 1000")
         job.read_lines(2)
         sizes[name] = megabytes(cluster.processes("n2", name)[0], "VmRSS")
@@ -156,23 +206,36 @@ def memory(cluster, rounds):
             daemons = cluster.processes(name=name)
             before = [scale.cpu_seconds(daemon) for daemon in daemons]
             time.sleep(20)
-            judge("per cent of a core, the busiest idle daemon",
-                  max(scale.cpu_seconds(daemon) - spent for daemon, spent in zip(daemons, before)) / 20 * 100, at_most=0.1)
+            judge(
+                "per cent of a core, the busiest idle daemon",
+                max(scale.cpu_seconds(daemon) - spent for daemon, spent in zip(daemons, before)) / 20 * 100,
+                at_most=0.1,
+            )
         end(cluster, job)
     judge("a leaf's RSS over Hydra's", sizes["plaunch-orted"] / sizes["hydra_pmi_proxy"], at_most=1)
     job = cluster.start("plaunch", "--no-tree-spawn", "-hostfile", cluster.hostfile(125), "-ppn", 8, "yes")
     wait_until(lambda: [each.state for each in cluster.processes(name="yes")] == ["S"] * 1000, "the ranks to block")
     time.sleep(2)
-    judge("MB, the largest process with a stalled reader and 1,000 ranks",
-          max(megabytes(each, "VmHWM") for each in cluster.processes() if each.name.startswith("plaunch")), at_most=64)
+    judge(
+        "MB, the largest process with a stalled reader and 1,000 ranks",
+        max(megabytes(each, "VmHWM") for each in cluster.processes() if each.name.startswith("plaunch")),
+        at_most=64,
+    )
     end(cluster, job)
 
 
 def growth(cluster, rounds):
-    runners = [Runner(f"{name}, {count}", argv, has_lines(names(count))) for count in (26, 260)
-               for name, argv in (("plaunch", plaunch(cluster, count) + ["hostname"]), ("floor", floor(cluster, count)))]
+    runners = [
+        Runner(f"{name}, {count}", argv, has_lines(names(count)))
+        for count in (26, 260)
+        for name, argv in (("plaunch", plaunch(cluster, count) + ["hostname"]), ("floor", floor(cluster, count)))
+    ]
     medians = race(cluster, "Growth from 26 to 260 hosts", runners, rounds)
-    judge("plaunch's growth", ratio(medians, "plaunch, 260", "plaunch, 26"), at_most=ratio(medians, "floor, 260", "floor, 26"))
+    judge(
+        "plaunch's growth",
+        ratio(medians, "plaunch, 260", "plaunch, 26"),
+        at_most=ratio(medians, "floor, 260", "floor, 26"),
+    )
 
 
 def mpi(cluster, rounds):
@@ -182,8 +245,11 @@ def mpi(cluster, rounds):
             print(f"\n{library} is not installed")
             continue
         hello = [mpi_program(library), "hello"]
-        runners = [Runner("plaunch", plaunch(cluster, 64) + hello, check, MPI_ENV), Runner("its own launcher", vendor + hello, check, MPI_ENV),
-                   Runner("plaunch, hostname", plaunch(cluster, 64) + ["hostname"], has_lines(names(64)))]
+        runners = [
+            Runner("plaunch", plaunch(cluster, 64) + hello, check, MPI_ENV),
+            Runner("its own launcher", vendor + hello, check, MPI_ENV),
+            Runner("plaunch, hostname", plaunch(cluster, 64) + ["hostname"], has_lines(names(64))),
+        ]
         medians = race(cluster, f"MPI hello on 64 hosts, {library}", runners, min(rounds, 3))
         judge("times faster", ratio(medians, "its own launcher", "plaunch"), at_least=2)
 
@@ -191,25 +257,48 @@ def mpi(cluster, rounds):
 def queue(cluster, rounds):
     tasks = cluster.write("tasks", "".join(f"sleep {0.05 if n % 8 else 0.4}; echo {n}\n" for n in range(300)))
     check = has_lines([str(n) for n in range(300)])
-    runners = [Runner("plaunch", ["plaunch", "-H", "n[1-4]:2", "--commands", tasks], check),
-               Runner("xargs -P8", ["xargs", "-P8", "-a", tasks, "-d", "\n", "-n1", "sh", "-c"], check)]
-    judge("times xargs", ratio(race(cluster, "300 tasks on 8 slots", runners, min(rounds, 3)), "plaunch", "xargs -P8"), at_most=1.15)
+    runners = [
+        Runner("plaunch", ["plaunch", "-H", "n[1-4]:2", "--commands", tasks], check),
+        Runner("xargs -P8", ["xargs", "-P8", "-a", tasks, "-d", "\n", "-n1", "sh", "-c"], check),
+    ]
+    judge(
+        "times xargs",
+        ratio(race(cluster, "300 tasks on 8 slots", runners, min(rounds, 3)), "plaunch", "xargs -P8"),
+        at_most=1.15,
+    )
 
 
 def planning(cluster, rounds):
     hosts = cluster.write("many", "node[00001-10000] slots=100 cores=100 mem=512G\n")
     argv = ["plaunch", "--dry-run", "-hostfile", hosts, "-np", 1000000, "--mem-per-rank", "1G", "app"]
-    runner = Runner("plaunch --dry-run", argv, lambda text: None if text.count(b" app\n") == 1000000 else "wrong output")
-    judge("seconds", race(cluster, "Planning and printing 1,000,000 ranks on 10,000 hosts", [runner], rounds).get(runner.name), at_most=1)
+    runner = Runner(
+        "plaunch --dry-run", argv, lambda text: None if text.count(b" app\n") == 1000000 else "wrong output"
+    )
+    judge(
+        "seconds",
+        race(cluster, "Planning and printing 1,000,000 ranks on 10,000 hosts", [runner], rounds).get(runner.name),
+        at_most=1,
+    )
     job = cluster.start(*argv, stdout=cluster.undo.enter_context(open(os.devnull, "wb")))
     judge("MB", os.wait4(job.pid, 0)[2].ru_maxrss * 1024 / 1e6, at_most=500)
 
 
 def main():
-    parts = {"local": local, "one": lambda *given: cold(*given, 1), "cold64": lambda *given: cold(*given, 64),
-             "cold266": lambda *given: cold(*given, 266), "upload": upload, "keep": keep, "output": output, "memory": memory,
-             "growth": growth, "mpi": mpi, "queue": queue, "planning": planning,
-             "scale": lambda cluster, _: scale.run(cluster, options.helpers / "model", options.plot)}
+    parts = {
+        "local": local,
+        "one": lambda *given: cold(*given, 1),
+        "cold64": lambda *given: cold(*given, 64),
+        "cold266": lambda *given: cold(*given, 266),
+        "upload": upload,
+        "keep": keep,
+        "output": output,
+        "memory": memory,
+        "growth": growth,
+        "mpi": mpi,
+        "queue": queue,
+        "planning": planning,
+        "scale": lambda cluster, _: scale.run(cluster, options.helpers / "model", options.plot),
+    }
     parser = argparse.ArgumentParser("scripts/bench")
     parser.add_argument("--helpers", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--rounds", type=int, default=5)

@@ -33,9 +33,12 @@ def has_lines(expected):
 def time_once(cluster, runner):
     """Enters the login host first, so that only the command itself is timed."""
     output = cluster.work / "output"
-    command = cluster.command(["sh", "-c", 'echo >&2; read go; exec "$@" </dev/null 2>errors', "sh", *runner.argv], env=runner.env)
+    command = cluster.command(
+        ["sh", "-c", 'echo >&2; read go; exec "$@" </dev/null 2>errors', "sh", *runner.argv], env=runner.env
+    )
     with runner.around(), output.open("wb") as out, subprocess.Popen(
-            **command, stdin=subprocess.PIPE, stdout=out, stderr=subprocess.PIPE, start_new_session=True) as process:
+        **command, stdin=subprocess.PIPE, stdout=out, stderr=subprocess.PIPE, start_new_session=True
+    ) as process:
         process.stderr.readline()
         watchdog = threading.Timer(TIME_LIMIT, os.killpg, (process.pid, signal.SIGKILL))
         watchdog.start()

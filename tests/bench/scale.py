@@ -21,7 +21,7 @@ def kept_costs(cluster, hosts):
     """The head daemon's CPU for a flat launch, and for one more job on the same tree."""
     launch = ["plaunch", "--no-tree-spawn", "-H", hosts]
     cluster.run(*launch, "--keep", 60, "hostname").clean()
-    head, = cluster.processes("login", "plaunch-orted")
+    (head,) = cluster.processes("login", "plaunch-orted")
     cold = cpu_seconds(head)
     cluster.run(*launch, "--keep", 60, "hostname").clean()
     warm = cpu_seconds(head) - cold
@@ -32,9 +32,12 @@ def kept_costs(cluster, hosts):
 
 def real_seconds(cluster, count, radix):
     def once():
-        result = cluster.plaunch("--radix", radix or count, "-H", f"n[1-{count}]", "--report", "report.json", "hostname")
+        result = cluster.plaunch(
+            "--radix", radix or count, "-H", f"n[1-{count}]", "--report", "report.json", "hostname"
+        )
         assert result.clean().lines == names(count)
         return sum(cluster.report()["seconds"].values())
+
     return statistics.median(once() for _ in range(5))
 
 
@@ -43,18 +46,29 @@ def measure_costs(cluster):
     message = warm / 64 / MESSAGES_A_CHILD
     parent = (many - one) / 63 - MESSAGES_A_CHILD * message
     # All that one host takes, besides its parent's work, is taken to be the child's.
-    return {"parent": parent, "child": real_seconds(cluster, 1, 1) - one, "first": one - parent, "probe": 0, "message": message}
+    return {
+        "parent": parent,
+        "child": real_seconds(cluster, 1, 1) - one,
+        "first": one - parent,
+        "probe": 0,
+        "message": message,
+    }
 
 
 def simulate(model, costs, hosts, radix, latency, round_trips):
     micros = [round(costs[name] * 1e6) for name in ("parent", "child", "first", "probe", "message")]
-    return json.loads(subprocess.check_output([model, *map(str, [hosts, radix, round(latency * 1e6), round_trips, *micros])]))
+    return json.loads(
+        subprocess.check_output([model, *map(str, [hosts, radix, round(latency * 1e6), round_trips, *micros])])
+    )
 
 
 def delay(cluster, host):
     """Routes the host's link through a wire that delays it by half of DELAY_MS each way."""
+
     def start(*argv, **streams):
-        process = subprocess.Popen(argv, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, stdin=subprocess.PIPE, **streams)
+        process = subprocess.Popen(
+            argv, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, stdin=subprocess.PIPE, **streams
+        )
         cluster.undo.callback(process.wait)
         cluster.undo.callback(process.kill)
 
@@ -62,8 +76,14 @@ def delay(cluster, host):
         subprocess.run(["ip", "-batch", "-"], input="\n".join(commands), text=True, check=True)
 
     near, far, bridge, switch = f"a{host}", f"b{host}", f"d{host}", cluster.work / f"switch-{host}"
-    ip(f"tuntap add {near} mode tap", f"tuntap add {far} mode tap", f"link add {bridge} up type bridge",
-       f"link set {near} master {bridge} up", f"link set v{host} master {bridge}", f"link set {far} master br0 up")
+    ip(
+        f"tuntap add {near} mode tap",
+        f"tuntap add {far} mode tap",
+        f"link add {bridge} up type bridge",
+        f"link set {near} master {bridge} up",
+        f"link set v{host} master {bridge}",
+        f"link set {far} master br0 up",
+    )
     cluster.undo.callback(ip, f"link set v{host} master br0", *[f"link delete {name}" for name in (near, far, bridge)])
     start("vde_switch", "--hub", "--tap", near, "--sock", switch)
     wait_until((switch / "ctl").exists, "the switch")
@@ -78,7 +98,9 @@ def plot(rows, file):
         curves = ", ".join(f"'-' with linespoints title '{f'radix {radix}' if radix else 'flat'}'" for radix in radixes)
         script += f"set title '{title}'\nplot {curves}\n"
         for radix in radixes:
-            script += "".join(f"{row['hosts']} {row[field] / divisor}\n" for row in rows if row["radix"] == radix) + "e\n"
+            script += (
+                "".join(f"{row['hosts']} {row[field] / divisor}\n" for row in rows if row["radix"] == radix) + "e\n"
+            )
     subprocess.run(["gnuplot"], input=script, text=True, check=True)
 
 
@@ -91,9 +113,14 @@ def run(cluster, model, plot_file):
     latency = DELAY_MS / 1e3
     one_host = real_seconds(cluster, 1, 1)
     round_trips = round((one_host - simulate(model, costs, 1, 1, latency, 0)["seconds"]) / (2 * latency))
-    print(f"With {DELAY_MS} ms of delay each way, one host takes {one_host:.3f} s, which sets a login at {round_trips} round trips")
+    print(
+        f"With {DELAY_MS} ms of delay each way, one host takes {one_host:.3f} s, which sets a login at {round_trips} round trips"
+    )
     for radix in (0, 2, 1):
-        real, simulated = real_seconds(cluster, 4, radix), simulate(model, costs, 4, radix, latency, round_trips)["seconds"]
+        real, simulated = (
+            real_seconds(cluster, 4, radix),
+            simulate(model, costs, 4, radix, latency, round_trips)["seconds"],
+        )
         print(f"  4 hosts, radix {radix or 'flat'}: real {real:.3f} s, simulated {simulated:.3f} s")
 
     print("Simulated, with 0.1 ms of delay\n   hosts  radix  seconds  messages  at the head  head's MB", flush=True)
@@ -102,7 +129,10 @@ def run(cluster, model, plot_file):
         for radix in (2, 8, 64, 512, 0):
             row = {"hosts": hosts, "radix": radix, **simulate(model, costs, hosts, radix, 1e-4, round_trips)}
             rows.append(row)
-            print(f"  {hosts:6} {radix or 'flat':>6} {row['seconds']:8.2f} {row['messages']:9} {row['head_messages']:12}"
-                  f" {row['head_bytes'] / 1e6:10.1f}", flush=True)
+            print(
+                f"  {hosts:6} {radix or 'flat':>6} {row['seconds']:8.2f} {row['messages']:9} {row['head_messages']:12}"
+                f" {row['head_bytes'] / 1e6:10.1f}",
+                flush=True,
+            )
     if plot_file:
         plot(rows, plot_file)

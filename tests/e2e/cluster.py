@@ -156,8 +156,14 @@ class Cluster:
             return dict(args=argv, cwd=self.work, env={**os.environ, **(env or {})})
         uid = str(UIDS[user])
         enter = [shutil.which("nsenter"), "-t", str(self.pid_of(on)), "-n", "-u", "-i", "-m", f"--wdns={self.work}"]
-        login = {"HOME": f"{self.state}/home/{user}", "USER": user, "LOGNAME": user, "SHELL": "/bin/bash",
-                 "PATH": f"{self.state}/plaunch/bin:/usr/bin:/bin:/usr/sbin", "LANG": "C.UTF-8"}
+        login = {
+            "HOME": f"{self.state}/home/{user}",
+            "USER": user,
+            "LOGNAME": user,
+            "SHELL": "/bin/bash",
+            "PATH": f"{self.state}/plaunch/bin:/usr/bin:/bin:/usr/sbin",
+            "LANG": "C.UTF-8",
+        }
         sanitizers = {name: value for name, value in os.environ.items() if name.endswith("SAN_OPTIONS")}
         return dict(args=enter + ["-S", uid, "-G", uid] + argv, env={**login, **sanitizers, **(env or {})})
 
@@ -191,8 +197,16 @@ class Cluster:
 
     def sleepers(self, *options, hosts=6, script="exec sleep 1000"):
         """Starts a rank on each host, and returns once they all run."""
-        job = self.start("plaunch", *options, "-hostfile", self.hostfile(hosts), "-pernode", "sh", "-c",
-                         script.replace("exec ", "echo up; exec ", 1) if "echo up" not in script else script)
+        job = self.start(
+            "plaunch",
+            *options,
+            "-hostfile",
+            self.hostfile(hosts),
+            "-pernode",
+            "sh",
+            "-c",
+            script.replace("exec ", "echo up; exec ", 1) if "echo up" not in script else script,
+        )
         job.read_lines(hosts)
         return job
 
@@ -209,8 +223,11 @@ class Cluster:
                 network = os.readlink(entry / "ns/net")
                 found.append(Process(int(entry.name), uid, head.partition("(")[2], rest[0], command, network))
         network = host and os.readlink(f"/proc/{self.pid_of(host)}/ns/net")
-        return [each for each in found
-                if each.state != "Z" and network in (None, each.network) and name in (None, each.name)]
+        return [
+            each
+            for each in found
+            if each.state != "Z" and network in (None, each.network) and name in (None, each.name)
+        ]
 
     def kill_leftovers(self):
         for process in [] if self.loopback else self.processes():
@@ -221,10 +238,17 @@ class Cluster:
         return [each for each in self.processes() if each.name not in ("sshd", "ssh-agent")]
 
     def temporary_files(self):
-        folders = [self.path_on(host, folder) for host in ["login"] + names(min(self.size, 16))
-                   for folder in ("/tmp", "/var/tmp", "/dev/shm")]
-        return [path for folder in folders for path in folder.iterdir()
-                if not (path.name.startswith("plaunch-200") and path.is_dir())]
+        folders = [
+            self.path_on(host, folder)
+            for host in ["login"] + names(min(self.size, 16))
+            for folder in ("/tmp", "/var/tmp", "/dev/shm")
+        ]
+        return [
+            path
+            for folder in folders
+            for path in folder.iterdir()
+            if not (path.name.startswith("plaunch-200") and path.is_dir())
+        ]
 
     def assert_nothing_left(self):
         if self.loopback:
@@ -249,8 +273,12 @@ class Cluster:
     def firewall(self, host, *rules):
         """Adds rules for incoming packets; returns the function that removes them."""
         table = f"t{time.monotonic_ns()}"
-        self.root(host, "nft", f"add table inet {table}; add chain inet {table} in {{ type filter hook input priority 0; }};"
-                  + "".join(f"add rule inet {table} in {rule};" for rule in rules))
+        self.root(
+            host,
+            "nft",
+            f"add table inet {table}; add chain inet {table} in {{ type filter hook input priority 0; }};"
+            + "".join(f"add rule inet {table} in {rule};" for rule in rules),
+        )
         return self._undo_early(self.root, host, "nft", "delete", "table", "inet", table)
 
     def cut(self, host):
@@ -273,8 +301,15 @@ class Cluster:
     def _start_sshd(self, host, *settings):
         self._end_sshd(host)
         folder = self.state / "hosts" / host
-        self.root(host, "/usr/sbin/sshd", "-f", folder / "sshd_config", "-E", folder / "sshd.log",
-                  *[f"-o{setting}" for setting in settings])
+        self.root(
+            host,
+            "/usr/sbin/sshd",
+            "-f",
+            folder / "sshd_config",
+            "-E",
+            folder / "sshd.log",
+            *[f"-o{setting}" for setting in settings],
+        )
         wait_until(lambda: (folder / "sshd.pid").exists() and (folder / "sshd.pid").read_text(), "sshd to start")
 
     def stop_sshd(self, host):

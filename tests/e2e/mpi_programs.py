@@ -9,12 +9,18 @@ from pathlib import Path
 import pytest
 
 TOOLS = Path(os.environ.get("PLAUNCH_TEST_TOOLS", "/opt/plaunch-test-tools"))
-COMPILERS = {"openmpi4": Path("/usr/bin/mpicc.openmpi"), "mpich4": Path("/usr/bin/mpicc.mpich"),
-             "openmpi5": TOOLS / "openmpi5/bin/mpicc", "mpich5": TOOLS / "mpich5/bin/mpicc"}
+COMPILERS = {
+    "openmpi4": Path("/usr/bin/mpicc.openmpi"),
+    "mpich4": Path("/usr/bin/mpicc.mpich"),
+    "openmpi5": TOOLS / "openmpi5/bin/mpicc",
+    "mpich5": TOOLS / "mpich5/bin/mpicc",
+}
 # Test hosts share their cores without looking oversubscribed.
-MPI_ENV = {"OMPI_MCA_mpi_yield_when_idle": "1",
-           # Open MPI 5 warns of the testbed's IPv6 addresses, under its own launcher too.
-           "OMPI_MCA_btl_tcp_disable_family": "6"}
+MPI_ENV = {
+    "OMPI_MCA_mpi_yield_when_idle": "1",
+    # Open MPI 5 warns of the testbed's IPv6 addresses, under its own launcher too.
+    "OMPI_MCA_btl_tcp_disable_family": "6",
+}
 
 
 @functools.cache
@@ -25,7 +31,9 @@ def mpi_program(library):
     program = Path(os.environ["PLAUNCH_TESTBED"]) / "work" / f"mpi_{library}"
     flags = shlex.split(subprocess.check_output([compiler, "-show"], text=True))[1:]
     source = Path(__file__).parent / "programs/mpi_cases.c"
-    subprocess.run(["gcc", "-g", "-O0", source, "-o", program, *flags, f"-Wl,-rpath,{compiler.parent.parent}/lib"], check=True)
+    subprocess.run(
+        ["gcc", "-g", "-O0", source, "-o", program, *flags, f"-Wl,-rpath,{compiler.parent.parent}/lib"], check=True
+    )
     return str(program)
 
 

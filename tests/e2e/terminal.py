@@ -16,8 +16,13 @@ class Terminal:
         self.fd, inner = pty.openpty()
         fcntl.ioctl(inner, termios.TIOCSWINSZ, struct.pack("HHHH", 40, 120, 0, 0))
         self.process = subprocess.Popen(
-            **cluster.command(argv, env={"TERM": "xterm", "PS1": "$ "}), stdin=inner, stdout=inner, stderr=inner,
-            start_new_session=True, preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0))
+            **cluster.command(argv, env={"TERM": "xterm", "PS1": "$ "}),
+            stdin=inner,
+            stdout=inner,
+            stderr=inner,
+            start_new_session=True,
+            preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
+        )
         os.close(inner)
         cluster.undo.callback(os.close, self.fd)
         cluster.undo.callback(self.process.wait)

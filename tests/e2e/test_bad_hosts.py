@@ -9,8 +9,11 @@ def test_all_bad_hosts_are_reported_together_and_no_rank_runs(cluster, shape):
     for host in ("n1", "n2", "n7"):
         cluster.stop_sshd(host)
     result = cluster.plaunch(*shape, "-H", "n[1-4],ghost[1-2],n[5-8]", "--report", "report.json", "touch", "ran")
-    result.fails(125, "cannot reach n[1-2,7]: connection refused on port 22",
-                 "cannot reach ghost[1-2]: the name does not resolve")
+    result.fails(
+        125,
+        "cannot reach n[1-2,7]: connection refused on port 22",
+        "cannot reach ghost[1-2]: the name does not resolve",
+    )
     assert len(result.err.splitlines()) == 2
     assert "--radix" not in shape or "then from here" in result.err
     assert not (cluster.work / "ran").exists()

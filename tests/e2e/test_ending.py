@@ -14,7 +14,7 @@ DEAF = "trap '' INT TERM HUP; setsid sleep 1000 & echo up; exec sleep 1000"
 
 
 def kill_on(cluster, host, name, number=signal.SIGKILL):
-    process, = cluster.processes(host, name)
+    (process,) = cluster.processes(host, name)
     os.kill(process.pid, number)
 
 
@@ -33,7 +33,9 @@ def test_the_first_failure_ends_the_job(cluster, shape):
 @pytest.mark.loopback
 def test_a_crash_is_named_after_its_last_output(cluster, shape):
     script = "[ $RANK = 2 ] || exec sleep 1000; printf 'last words'; kill -SEGV $$"
-    result = cluster.plaunch(*shape, "-H", "n[1-4]", "sh", "-c", script).fails(139, "rank 2 on n3 was killed by SIGSEGV")
+    result = cluster.plaunch(*shape, "-H", "n[1-4]", "sh", "-c", script).fails(
+        139, "rank 2 on n3 was killed by SIGSEGV"
+    )
     assert result.out == "last words"
 
 
@@ -48,14 +50,18 @@ def test_buried_last_words_are_repeated(cluster):
 @pytest.mark.loopback
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_reaches_every_rank(cluster, number):
-    job = cluster.sleepers("--radix", 2, hosts=4, script=f"trap 'echo got; exit' {number.value}; echo up; while :; do sleep 1; done")
+    job = cluster.sleepers(
+        "--radix", 2, hosts=4, script=f"trap 'echo got; exit' {number.value}; echo up; while :; do sleep 1; done"
+    )
     job.signal(number)
     assert job.finish().fails(128 + number).lines == ["got"] * 4
 
 
 @pytest.mark.loopback
 def test_user_signals_are_passed_on(cluster):
-    job = cluster.sleepers(hosts=2, script="trap 'echo one' USR1; trap 'exit 0' USR2; echo up; while :; do sleep 1; done 2>&-")
+    job = cluster.sleepers(
+        hosts=2, script="trap 'echo one' USR1; trap 'exit 0' USR2; echo up; while :; do sleep 1; done 2>&-"
+    )
     job.signal(signal.SIGUSR1)
     assert job.read_lines(2) == ["one", "one"]
     job.signal(signal.SIGUSR2)
@@ -111,14 +117,20 @@ def test_killing_plaunch_ends_the_ranks(cluster, shape, ssh):
     wait_until(lambda: not cluster.job_processes(), "every process to end")
 
 
-@pytest.mark.parametrize("host, victim, phrase", [
-    ("n1", "plaunch-orted", "lost n1 (started from this machine): its daemon was killed by SIGKILL"),
-    ("n2", "plaunch-orted", "lost n2"), ("n1", "plaunch-guard", "n1"), ("n1", "sshd", "lost n1"),
-    ("login", "plaunch-orted", "lost the head daemon on this machine: its daemon was killed by SIGKILL")])
+@pytest.mark.parametrize(
+    "host, victim, phrase",
+    [
+        ("n1", "plaunch-orted", "lost n1 (started from this machine): its daemon was killed by SIGKILL"),
+        ("n2", "plaunch-orted", "lost n2"),
+        ("n1", "plaunch-guard", "n1"),
+        ("n1", "sshd", "lost n1"),
+        ("login", "plaunch-orted", "lost the head daemon on this machine: its daemon was killed by SIGKILL"),
+    ],
+)
 def test_the_death_of_any_process_ends_the_job(cluster, shape, host, victim, phrase):
     job = cluster.sleepers(*shape, "--grace", 1, "--preload", cluster.write("file", "x"), script=DEAF)
     if victim == "sshd":
-        guardian, = cluster.processes(host, "plaunch-guard")
+        (guardian,) = cluster.processes(host, "plaunch-guard")
         os.kill(int(Path(f"/proc/{guardian.pid}/stat").read_text().split()[3]), signal.SIGKILL)
     else:
         kill_on(cluster, host, victim)
@@ -170,8 +182,10 @@ def test_a_low_descriptor_limit_is_raised_for_plaunch_alone(cluster):
 
 def test_ctrl_z_stops_the_whole_job_for_longer_than_any_time_out(cluster):
     shell = Terminal(cluster, "bash", "--norc", "-i")
-    shell.type("plaunch --radix 2 --heartbeat-timeout 1 --stall-timeout 3 -H login,n[1-4] "
-               "sh -c 'echo up$RANK; [ $RANK != 0 ] || exec sed -u q; setsid sleep 1000 &'; echo status=$?\n")
+    shell.type(
+        "plaunch --radix 2 --heartbeat-timeout 1 --stall-timeout 3 -H login,n[1-4] "
+        "sh -c 'echo up$RANK; [ $RANK != 0 ] || exec sed -u q; setsid sleep 1000 &'; echo status=$?\n"
+    )
     wait_until(lambda: len(states(cluster, "sleep") + states(cluster, "sed")) == 5, "the ranks")
     shell.type("\x1a")
     wait_until(lambda: states(cluster, "sleep") + states(cluster, "sed") == ["T"] * 5, "the ranks to stop")
@@ -217,8 +231,21 @@ def test_restarts(cluster):
 
 
 def test_a_restart_moves_onto_a_spare_host(cluster):
-    job = cluster.start("plaunch", "--radix", 1, "--restarts", 1, "--skip-bad-hosts", "-np", 3, "-H", "n[1-4]",
-                        "sh", "-c", "hostname; [ $PLAUNCH_RESTART = 1 ] || exec sleep 1000")
+    job = cluster.start(
+        "plaunch",
+        "--radix",
+        1,
+        "--restarts",
+        1,
+        "--skip-bad-hosts",
+        "-np",
+        3,
+        "-H",
+        "n[1-4]",
+        "sh",
+        "-c",
+        "hostname; [ $PLAUNCH_RESTART = 1 ] || exec sleep 1000",
+    )
     assert sorted(job.read_lines(3)) == ["n1", "n2", "n3"]
     kill_on(cluster, "n2", "plaunch-orted")
     assert job.finish().ok().lines == ["n1", "n3", "n4"]
@@ -249,7 +276,45 @@ def test_the_oom_killer_is_named(cluster):
         (group / ("memory.limit_in_bytes" if version_1 else "memory.max")).write_text("200M")
     except OSError as error:
         pytest.skip(f"needs a memory cgroup: {error}")
-    job = cluster.start("plaunch", "-np", 1, "tail", "/dev/zero",
-                        preexec_fn=lambda: (group / "cgroup.procs").write_text("0"))
+    job = cluster.start(
+        "plaunch", "-np", 1, "tail", "/dev/zero", preexec_fn=lambda: (group / "cgroup.procs").write_text("0")
+    )
     job.finish().fails(137, "rank 0 on login was killed by", "the kernel's OOM killer")
     wait_until(lambda: not (group / "cgroup.procs").read_text(), "the cgroup to empty")
+
+
+def test_a_rank_that_changes_its_limits_is_still_watched_and_swept(cluster):
+    cluster.plaunch("-H", "n1", "bash", "-c", "ulimit -x unlimited; setsid sleep 1000 &").clean()
+    assert cluster.job_processes() == []
+    hog = "ulimit -x unlimited; exec python3 -c 'import time; held = b\"x\" * (80 << 20); time.sleep(1000)'"
+    cluster.plaunch("-H", "n1", "--mem-per-rank", "20M", "bash", "-c", hog).fails(137, "above its limit")
+
+
+def test_background_jobs_that_ignore_ctrl_c_do_not_use_up_the_grace_time(cluster):
+    job = cluster.sleepers("--grace", "1h", hosts=1, script="setsid sleep 1000 & exec sleep 1000")
+    wait_until(lambda: len(states(cluster, "sleep")) == 2, "the background job")
+    job.signal(signal.SIGINT)
+    job.finish().fails(130)
+
+
+@pytest.mark.loopback
+def test_the_time_out_does_not_count_a_late_reader(cluster):
+    assert (
+        cluster.sh("set -o pipefail; plaunch -np 1 --timeout 2 seq 30000 | (sleep 3; wc -l)").clean().out == "30000\n"
+    )
+
+
+@pytest.mark.loopback
+def test_a_queue_that_is_cut_short_after_a_failure_says_both(cluster):
+    task = "[ $PLAUNCH_RANK = 0 ] && exit 3; echo up; exec sleep 1000"
+    job = cluster.start("plaunch", "-H", "n1", "--queue", "-np", 4, "sh", "-c", task)
+    job.read_lines(1)
+    job.signal(signal.SIGTERM)
+    job.finish().fails(3, "got SIGTERM; ending 1 task", "1 of 4 tasks failed", "2 tasks did not get to run")
+
+
+@pytest.mark.loopback
+def test_a_restart_reads_a_file_again_and_says_when_it_cannot(cluster):
+    line = "plaunch -np 1 --restarts 1 sh -c 'cat; [ $PLAUNCH_RESTART = 1 ]'"
+    assert cluster.sh(f"echo deck >in; {line} <in").ok().out == "deck\n" * 2
+    assert "stdin is not a file" in cluster.sh(f"echo deck | {line}").ok().err

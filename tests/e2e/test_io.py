@@ -18,16 +18,20 @@ def peak_memory(process):
 
 @pytest.mark.loopback
 def test_lines_stay_whole_and_in_order(cluster, shape):
-    writer = cluster.write("writer.py", """if True:
+    writer = cluster.write(
+        "writer.py",
+        """if True:
         import os, random
         rank = os.environ["PLAUNCH_RANK"]
         text = "".join(f"{rank} {i} {rank * (900000 if i == 500 else i % 300)}\\n" for i in range(5000)).encode()
         at = 0
-        while at < len(text): at += os.write(1, text[at:at + random.randint(1, 9000)])""")
+        while at < len(text): at += os.write(1, text[at:at + random.randint(1, 9000)])""",
+    )
     lines = cluster.plaunch(*shape, "-H", "n[1-4]:2", "python3", writer).clean().out.splitlines()
     for rank in "01234567":
         assert [line for line in lines if line[0] == rank] == [
-            f"{rank} {i} {rank * (900000 if i == 500 else i % 300)}" for i in range(5000)]
+            f"{rank} {i} {rank * (900000 if i == 500 else i % 300)}" for i in range(5000)
+        ]
     assert len(lines) == 40000
 
 

@@ -38,7 +38,7 @@ def test_much_output_job_after_job(cluster):
 
 def test_it_ends_by_itself_and_only_its_user_can_reach_it(cluster):
     daemons_used(cluster, 3)
-    socket, = cluster.path_on("login", "/tmp/plaunch-2000").glob("tree-*")
+    (socket,) = cluster.path_on("login", "/tmp/plaunch-2000").glob("tree-*")
     assert "denied" in cluster.run("ls", f"/tmp/plaunch-2000/{socket.name}", user="other").err
     wait_until(lambda: not cluster.job_processes(), "the tree to end")
     assert not socket.exists()
@@ -62,10 +62,18 @@ def test_a_busy_tree_is_left_alone(cluster):
 @pytest.mark.parametrize("host, number", [("n2", signal.SIGKILL), ("n2", signal.SIGSTOP), ("login", signal.SIGKILL)])
 def test_a_broken_tree_is_replaced(cluster, host, number):
     first = daemons_used(cluster)
-    victim, = cluster.processes(host, "plaunch-orted")
+    (victim,) = cluster.processes(host, "plaunch-orted")
     os.kill(victim.pid, number)
     second = daemons_used(cluster)
     assert set(second).isdisjoint(first)
     if number == signal.SIGSTOP:
         os.kill(victim.pid, signal.SIGCONT)
     assert daemons_used(cluster, 0) == second
+
+
+def test_a_tree_with_lower_hard_limits_is_not_reused(cluster):
+    show = "plaunch -np 1 --keep {} sh -c 'ulimit -Hn'"
+    outputs = cluster.sh(
+        f"(ulimit -n 100; {show.format(60)}); (ulimit -n 200; {show.format(0)}); ulimit -n 100; {show.format(0)}"
+    )
+    assert outputs.clean().out.split() == ["100", "200", "100"]

@@ -9,8 +9,9 @@ from terminal import Terminal
 
 
 def launch_everywhere(cluster, count, *options, on="login"):
-    result = cluster.plaunch(*options, "-hostfile", cluster.hostfile(count), "-pernode", "--report", "report.json",
-                             "hostname", on=on)
+    result = cluster.plaunch(
+        *options, "-hostfile", cluster.hostfile(count), "-pernode", "--report", "report.json", "hostname", on=on
+    )
     assert result.clean().lines == sorted(names(count))
     return Counter(parent for name, parent in cluster.parents().items() if name != on)
 
@@ -35,20 +36,25 @@ def test_one_handshake_at_a_time(cluster):
     assert launch_everywhere(cluster, 66, "--max-concurrent", 1)[None] == 64
 
 
-@pytest.mark.parametrize("options, from_here", [
-    ("", 64), ("-mca plm_rsh_no_tree_spawn 1", 65), ("-mca plm_rsh_num_concurrent 300 -mca routed_radix 600", 65)])
+@pytest.mark.parametrize(
+    "options, from_here",
+    [("", 64), ("-mca plm_rsh_no_tree_spawn 1", 65), ("-mca plm_rsh_num_concurrent 300 -mca routed_radix 600", 65)],
+)
 def test_mpirun_command_lines_run_as_typed(cluster, options, from_here):
     cluster.hostfile(65)
-    result = cluster.sh(f"plaunch -np 65 {options} -hostfile hosts_65.txt -pernode hostname",
-                        env={"PLAUNCH_OPT_REPORT": "report.json"})
+    result = cluster.sh(
+        f"plaunch -np 65 {options} -hostfile hosts_65.txt -pernode hostname", env={"PLAUNCH_OPT_REPORT": "report.json"}
+    )
     assert result.clean().lines == sorted(names(65))
     assert Counter(cluster.parents().values())[None] == from_here
 
 
 def test_one_rank_of_266_hosts_contacts_one(cluster):
     cluster.hostfile(266)
-    result = cluster.sh("plaunch -v -display-devel-map -display-allocation -mca routed_radix 600 --bind-to none"
-                        " -np 1 -hostfile hosts_266.txt -pernode hostname").ok()
+    result = cluster.sh(
+        "plaunch -v -display-devel-map -display-allocation -mca routed_radix 600 --bind-to none"
+        " -np 1 -hostfile hosts_266.txt -pernode hostname"
+    ).ok()
     assert result.out == "n1\n"
     for phrase in ("266 hosts from hosts_266.txt", "1 rank on 1 host", "unbound", "n1: logging in", "n1: ready"):
         assert phrase in result.err
@@ -58,8 +64,17 @@ def test_one_rank_of_266_hosts_contacts_one(cluster):
 @pytest.mark.loopback
 @pytest.mark.parametrize("mapping, nodes", [("slot", "00011"), ("node", "01010")])
 def test_ranks_follow_the_mapping(cluster, mapping, nodes):
-    result = cluster.plaunch("-H", "n1:3,n2:2", "--map-by", mapping, "--report", "report.json",
-                             "sh", "-c", "echo $PLAUNCH_RANK $PLAUNCH_NODE_RANK $PLAUNCH_SIZE $PLAUNCH_NUM_NODES")
+    result = cluster.plaunch(
+        "-H",
+        "n1:3,n2:2",
+        "--map-by",
+        mapping,
+        "--report",
+        "report.json",
+        "sh",
+        "-c",
+        "echo $PLAUNCH_RANK $PLAUNCH_NODE_RANK $PLAUNCH_SIZE $PLAUNCH_NUM_NODES",
+    )
     assert result.clean().lines == [f"{rank} {node} 5 2" for rank, node in enumerate(nodes)]
     assert cluster.links() == {"libssh2"}
 
@@ -77,12 +92,18 @@ def test_another_user_or_a_port_forces_ssh_to_this_machine(cluster):
     result = cluster.plaunch("-f", "hosts", "--report", "report.json", "sh", "-c", "echo $PLAUNCH_RANK $USER $(id -un)")
     assert result.clean().lines == ["0 tester tester", "1 other other", "2 tester tester"]
     assert [(host["name"], host["link"]) for host in cluster.report()["hosts"]] == [
-        ("login", "local"), ("other@login", "libssh2"), ("login:22", "libssh2")]
+        ("login", "local"),
+        ("other@login", "libssh2"),
+        ("login:22", "libssh2"),
+    ]
 
 
 @pytest.mark.loopback
-@pytest.mark.parametrize("content", [b"n1:1\r\nn2:1\r\n", b"\xef\xbb\xbfn1:1\nn2:1", "n1:1\r\nn2:1".encode("utf-16")],
-                         ids=["crlf", "bom", "utf16"])
+@pytest.mark.parametrize(
+    "content",
+    [b"n1:1\r\nn2:1\r\n", b"\xef\xbb\xbfn1:1\nn2:1", "n1:1\r\nn2:1".encode("utf-16")],
+    ids=["crlf", "bom", "utf16"],
+)
 def test_a_hostfile_as_windows_saves_it(cluster, content):
     cluster.plaunch("-hostfile", cluster.write("hosts", content), "--report", "report.json", "true").clean()
     assert [rank["host"] for rank in cluster.report()["ranks"]] == ["n1", "n2"]
@@ -97,8 +118,9 @@ def test_arguments_and_values_arrive_byte_for_byte(cluster):
     words = [b"a b", b"'", b'"', b"$HOME", b"64(x2)", b"one\ntwo", b"", b"`id`;*", b"\xff\xfe", b"--version", b"-n"]
     value = b"|".join(words)
     script = 'printf "%s\\0" "$@" "$NAMED" "$FORWARDED"'
-    result = cluster.plaunch("-H", "n2", "-x", b"NAMED=" + value, "sh", "-c", script, "sh", *words, "\\:",
-                             env={"FORWARDED": value})
+    result = cluster.plaunch(
+        "-H", "n2", "-x", b"NAMED=" + value, "sh", "-c", script, "sh", *words, "\\:", env={"FORWARDED": value}
+    )
     assert result.clean().raw.split(b"\0") == words + [b":", value, value, b""]
 
 
@@ -122,19 +144,25 @@ def test_a_terminal_is_told_which_hosts_are_awaited(cluster):
 
 
 def test_the_installed_tree_can_be_moved(cluster):
-    result = cluster.sh(f"cp -r {cluster.state}/plaunch 'moved here' && 'moved here'/bin/plaunch -H n1 sh -c"
-                        " 'readlink /proc/$PPID/exe'")
+    result = cluster.sh(
+        f"cp -r {cluster.state}/plaunch 'moved here' && 'moved here'/bin/plaunch -H n1 sh -c"
+        " 'readlink /proc/$PPID/exe'"
+    )
     assert result.clean().out == f"{cluster.work}/moved here/libexec/plaunch/plaunch-orted\n"
 
 
 @pytest.mark.loopback
-@pytest.mark.parametrize("arguments, phrase", [
-    (["--radx", "2", "true"], "did you mean --radix?"),
-    (["-np", "4000", "true"], "4000 ranks do not fit in"),
-    (["-np", "8", "-pernode", "-H", "n[1-4]", "true"], "8 ranks do not fit at 1 a host"),
-    (["-H", "n[1-99999999999]", "true"], "limit of 1,000,000 hosts"),
-    (["-hostfile", "absent", "true"], "cannot read the hostfile absent: no such file"),
-    (["--stdin", "7", "-np", "1", "true"], "--stdin 7 names no rank")])
+@pytest.mark.parametrize(
+    "arguments, phrase",
+    [
+        (["--radx", "2", "true"], "did you mean --radix?"),
+        (["-np", "4000", "true"], "4000 ranks do not fit in"),
+        (["-np", "8", "-pernode", "-H", "n[1-4]", "true"], "8 ranks do not fit at 1 a host"),
+        (["-H", "n[1-99999999999]", "true"], "limit of 1,000,000 hosts"),
+        (["-hostfile", "absent", "true"], "cannot read the hostfile absent: no such file"),
+        (["--stdin", "7", "-np", "1", "true"], "--stdin 7 names no rank"),
+    ],
+)
 def test_bad_input_is_refused_by_name(cluster, arguments, phrase):
     cluster.plaunch(*arguments).fails(125, phrase)
 
@@ -145,3 +173,5 @@ def test_the_report_is_written_on_failure_too(cluster):
     result.fails(125, "hosts:1: unknown word 'slot'; did you mean slots=?")
     assert cluster.report()["exit_code"] == 125
     assert result.err == f"plaunch: {cluster.report()['error']}\n"
+    cluster.plaunch("--report", "report.json", "-np", "x", "true").fails(125)
+    assert cluster.report()["error"].startswith("-np: 'x' is not")

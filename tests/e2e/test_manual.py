@@ -20,9 +20,17 @@ def options_in(text):
 
 def examples():
     """The commands in the manual's sh blocks."""
-    blocks = [block for page in [ROOT / "README.md", *sorted(ROOT.glob("man/*.md"))]
-              for block in re.findall(r"```sh\n(.*?)```", page.read_text(), re.S)]
-    return [line for block in blocks for line in block.replace("\\\n", "").splitlines() if re.search(r"\bplaunch(-batch)? ", line)]
+    blocks = [
+        block
+        for page in [ROOT / "README.md", *sorted(ROOT.glob("man/*.md"))]
+        for block in re.findall(r"```sh\n(.*?)```", page.read_text(), re.S)
+    ]
+    return [
+        line
+        for block in blocks
+        for line in block.replace("\\\n", "").splitlines()
+        if re.search(r"\bplaunch(-batch)? ", line)
+    ]
 
 
 @pytest.mark.loopback
@@ -54,9 +62,13 @@ def test_the_hostfile_pages_example_is_read(cluster):
     assert "on 20 hosts" in cluster.plaunch("--dry-run", "-f", cluster.write("hosts", text), "true").ok().out
 
 
-@pytest.mark.parametrize("shell, setup", [
-    (["bash", "--norc", "-i"], ". {}/bash-completion/completions/plaunch"),
-    (["zsh", "-f", "-i"], "fpath=({}/zsh/vendor-completions $fpath); autoload compinit; compinit -u -D")])
+@pytest.mark.parametrize(
+    "shell, setup",
+    [
+        (["bash", "--norc", "-i"], ". {}/bash-completion/completions/plaunch"),
+        (["zsh", "-f", "-i"], "fpath=({}/zsh/vendor-completions $fpath); autoload compinit; compinit -u -D"),
+    ],
+)
 def test_options_and_values_complete(cluster, shell, setup):
     terminal = Terminal(cluster, *shell)
     terminal.type(setup.format(cluster.state / "plaunch/share") + "; echo ready$((1 + 1))\n")
@@ -69,9 +81,11 @@ def test_options_and_values_complete(cluster, shell, setup):
 @pytest.mark.extended
 def test_the_package_runs_the_main_job(cluster):
     subprocess.run(["cpack", "-B", cluster.work], cwd=ROOT / "build", check=True)
-    package, = cluster.work.glob("*.deb")
+    (package,) = cluster.work.glob("*.deb")
     subprocess.run(["dpkg-deb", "-x", package, cluster.work / "root"], check=True)
     usr = cluster.work / "root/usr"
-    assert cluster.run(usr / "bin/plaunch", "-hostfile", cluster.hostfile(8), "-pernode", "hostname").clean().lines == names(8)
+    assert cluster.run(
+        usr / "bin/plaunch", "-hostfile", cluster.hostfile(8), "-pernode", "hostname"
+    ).clean().lines == names(8)
     assert "--gpus-per-rank" in cluster.run("man", "-M", usr / "share/man", "plaunch").ok().out
     assert (usr / "share/zsh/vendor-completions/_plaunch").exists() and (usr / "bin/plaunch-batch").exists()

@@ -10,15 +10,20 @@ from mpi_programs import MPI_ENV, mpi_program
 
 HOSTS = "n1:3,n2:1,n3:2,n4:2"
 PLACES = {"slot": "11123344", "node": "12341341"}
-WRAPPERS = {"bare": [], "shell": ["sh", "-c", '"$@"; exit', "sh"],
-            "python": ["python3", "-c", "import subprocess, sys; sys.exit(subprocess.call(sys.argv[1:]))"]}
+WRAPPERS = {
+    "bare": [],
+    "shell": ["sh", "-c", '"$@"; exit', "sh"],
+    "python": ["python3", "-c", "import subprocess, sys; sys.exit(subprocess.call(sys.argv[1:]))"],
+}
 
 
 def expected_reports(places, programs=None):
     size = len(places)
-    return [f"rank={rank} size={size} host=n{host} sum={sum(range(size))} left={(rank - 1) % size} node_sum="
-            f"{sum(other for other in range(size) if places[other] == host)} app={programs[rank] if programs else 0}"
-            for rank, host in enumerate(places)]
+    return [
+        f"rank={rank} size={size} host=n{host} sum={sum(range(size))} left={(rank - 1) % size} node_sum="
+        f"{sum(other for other in range(size) if places[other] == host)} app={programs[rank] if programs else 0}"
+        for rank, host in enumerate(places)
+    ]
 
 
 def reports(cluster, library, count, *arguments, env=None):
@@ -47,7 +52,9 @@ def run_mpi(cluster, library, *arguments):
     return result
 
 
-@pytest.mark.parametrize("mapping, wrapper", [("slot", "bare"), ("node", "bare"), ("slot", "shell"), ("node", "python")])
+@pytest.mark.parametrize(
+    "mapping, wrapper", [("slot", "bare"), ("node", "bare"), ("slot", "shell"), ("node", "python")]
+)
 def test_one_job_of_the_right_size(cluster, library, mapping, wrapper):
     lines = reports(cluster, library, 8, "-H", HOSTS, "--map-by", mapping, *WRAPPERS[wrapper], mpi_program(library))
     assert lines == expected_reports(PLACES[mapping])
@@ -61,15 +68,33 @@ def test_a_clean_exit_on_one_host(cluster, library):
 
 def test_several_programs_know_their_number(cluster, library):
     program = mpi_program(library)
-    lines = reports(cluster, library, 8, "-f", cluster.write("hosts", HOSTS), "-np", 2, program, ":", "-np", 5, program,
-                    ":", "-np", 1, program)
+    lines = reports(
+        cluster,
+        library,
+        8,
+        "-f",
+        cluster.write("hosts", HOSTS),
+        "-np",
+        2,
+        program,
+        ":",
+        "-np",
+        5,
+        program,
+        ":",
+        "-np",
+        1,
+        program,
+    )
     assert lines == expected_reports(PLACES["slot"], "00111112")
 
 
 @pytest.mark.parametrize("library", ["openmpi4", "openmpi5"])
 def test_data_can_be_fetched_on_demand(cluster, library):
     on_demand = {"OMPI_MCA_pmix_base_async_modex": "1", "OMPI_MCA_pmix_base_collect_data": "0"}
-    assert reports(cluster, library, 8, "-H", HOSTS, mpi_program(library), env=on_demand) == expected_reports(PLACES["slot"])
+    assert reports(cluster, library, 8, "-H", HOSTS, mpi_program(library), env=on_demand) == expected_reports(
+        PLACES["slot"]
+    )
 
 
 @pytest.mark.parametrize("code, status", [(7, 7), (256, 1)])
@@ -79,7 +104,9 @@ def test_abort_gives_its_code(cluster, library, code, status):
 
 
 def test_a_rank_that_does_not_finalize_is_named(cluster, library):
-    run_mpi(cluster, library, mpi_program(library), "vanish").fails(1, "rank 1 on n1 exited without calling MPI_Finalize")
+    run_mpi(cluster, library, mpi_program(library), "vanish").fails(
+        1, "rank 1 on n1 exited without calling MPI_Finalize"
+    )
 
 
 @pytest.mark.parametrize("when", ["true", "sleep 2"])
@@ -97,7 +124,9 @@ def test_spawn_gets_an_error(cluster, library):
 
 def test_a_host_without_libpmix(cluster):
     program = mpi_program("openmpi5")
-    cluster.replace_file("n2", Path(cluster.sh("ldconfig -p | grep -o '/.*libpmix.so.2$'").out.split()[0]).resolve(), "")
+    cluster.replace_file(
+        "n2", Path(cluster.sh("ldconfig -p | grep -o '/.*libpmix.so.2$'").out.split()[0]).resolve(), ""
+    )
     assert len(cluster.plaunch("-H", "n1,n2", program, env=MPI_ENV).clean().lines) == 2
 
 
@@ -113,13 +142,16 @@ def test_another_user_cannot_use_the_endpoints(cluster, library):
     job.read_lines(1)
     variables = dict(line.split("=", 1) for line in (cluster.work / "variables").read_text().splitlines())
     # Even with the rank's secrets, the ports hang up on another user and answer the owner.
-    knock = cluster.write("knock.py", """if True:
+    knock = cluster.write(
+        "knock.py",
+        """if True:
         import socket, sys
         caller = socket.create_connection(("127.0.0.1", int(sys.argv[1].rpartition(":")[2])))
         try:
             caller.sendall(sys.argv[2].encode())
             print(caller.recv(11))
-        except ConnectionError: print(b"")""")
+        except ConnectionError: print(b"")""",
+    )
     hello = f"cmd=initack pmiid={variables['PMI_ID']}\n"
     for port, text in ((variables["PMI_PORT"], hello + "cmd=abort exitcode=9\n"), (variables["PMIX_SERVER_URI4"], "")):
         assert cluster.run("python3", knock, port, text, on="n1", user="other").clean().out == "b''\n"
@@ -138,7 +170,9 @@ def test_an_mpi_job_inside_an_mpi_rank(cluster):
 
 def test_mpi4py(cluster):
     script = "from mpi4py import MPI; world = MPI.COMM_WORLD; print(world.size, world.allreduce(world.rank))"
-    assert cluster.plaunch("--radix", 2, "-H", HOSTS, "python3", "-c", script, env=MPI_ENV).clean().lines == ["8 28"] * 8
+    assert (
+        cluster.plaunch("--radix", 2, "-H", HOSTS, "python3", "-c", script, env=MPI_ENV).clean().lines == ["8 28"] * 8
+    )
 
 
 @pytest.mark.parametrize("tool", ["eu-stack", pytest.param("gdb", marks=pytest.mark.extended)])
@@ -147,8 +181,9 @@ def test_stacks_single_out_a_deadlocked_rank(cluster, tool):
         cluster.replace_file(host, "/usr/bin/eu-stack", "")
     # Something is written until MPI is up, however long that takes here.
     ticker = f"(while [ ! -e up ]; do echo; sleep 0.5; done) & exec {mpi_program('openmpi4')} deadlock"
-    job = cluster.start("plaunch", "--radix", 2, "-H", "n[1-4]:2", "--stall-timeout", 3, "--stacks", "sh", "-c", ticker,
-                        env=MPI_ENV)
+    job = cluster.start(
+        "plaunch", "--radix", 2, "-H", "n[1-4]:2", "--stall-timeout", 3, "--stacks", "sh", "-c", ticker, env=MPI_ENV
+    )
     job.read_until("up", "stdout")
     cluster.write("up", "")
     job.finish().fails(124, "rarest first\n  rank 5: PMPI_Recv < halo < main\n  ranks 0-4,6-7: PMPI_Allreduce <")

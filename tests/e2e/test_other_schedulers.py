@@ -5,9 +5,16 @@ import pytest
 SLOTS = "n1\nn1\nn2\n"
 
 
-@pytest.mark.parametrize("variable, content", [
-    ("PBS_NODEFILE", SLOTS), ("LSB_DJOB_HOSTFILE", SLOTS), ("LSB_MCPU_HOSTS", "n1 2 n2 1 "), ("OAR_NODEFILE", SLOTS),
-    ("PE_HOSTFILE", "n1 2 all.q@n1 UNDEFINED\nn2 1 all.q@n2 <NULL>\n")])
+@pytest.mark.parametrize(
+    "variable, content",
+    [
+        ("PBS_NODEFILE", SLOTS),
+        ("LSB_DJOB_HOSTFILE", SLOTS),
+        ("LSB_MCPU_HOSTS", "n1 2 n2 1 "),
+        ("OAR_NODEFILE", SLOTS),
+        ("PE_HOSTFILE", "n1 2 all.q@n1 UNDEFINED\nn2 1 all.q@n2 <NULL>\n"),
+    ],
+)
 def test_bare_plaunch_fills_the_allocation(cluster, variable, content):
     cluster.write("oarsh", '#!/bin/sh\ntouch used-oarsh; exec ssh "$@"\n', 0o755)
     value = content if variable == "LSB_MCPU_HOSTS" else cluster.write("nodes", content)
@@ -26,9 +33,12 @@ def test_pbs_gpus_are_each_hosts_own(cluster):
 
 def test_the_mpi_operators_pods_with_long_names_that_resolve_late(cluster):
     pods = [f"pi-worker-{n}.pi.default.svc" for n in (0, 1)]
-    env = {"OMPI_MCA_orte_default_hostfile": cluster.write("hostfile", "".join(f"{pod} slots=1\n" for pod in pods)),
-           "OMPI_MCA_orte_keep_fqdn_hostnames": "true", "OMPI_MCA_orte_set_default_slots": "1",
-           "OMPI_MCA_plm_rsh_args": "-o ConnectionAttempts=20"}
+    env = {
+        "OMPI_MCA_orte_default_hostfile": cluster.write("hostfile", "".join(f"{pod} slots=1\n" for pod in pods)),
+        "OMPI_MCA_orte_keep_fqdn_hostnames": "true",
+        "OMPI_MCA_orte_set_default_slots": "1",
+        "OMPI_MCA_plm_rsh_args": "-o ConnectionAttempts=20",
+    }
     cluster.write(cluster.home / ".ssh/config", "StrictHostKeyChecking no\nUserKnownHostsFile /dev/null\n")
     hosts = cluster.state / "etc/hosts"
     cluster.undo.callback(hosts.write_text, hosts.read_text())
@@ -40,22 +50,60 @@ def test_the_mpi_operators_pods_with_long_names_that_resolve_late(cluster):
 
 
 @pytest.mark.loopback
-@pytest.mark.parametrize("scheduler, directives", [
-    ("slurm", "--nodes=2|--ntasks=8|--ntasks-per-node=4|--cpus-per-task=2|--mem-per-cpu=512M|--gres=gpu:4|--time=01:30:00"),
-    ("pbs", "-l select=2:ncpus=8:mpiprocs=4:mem=4096mb:ngpus=4|-l walltime=01:30:00|-q big"),
-    ("lsf", '-n 16|-R "span[ptile=8]"|-gpu "num=4"|-W 90|-q big'), ("sge", "-pe mpi 16|-l gpu=1|-l h_rt=01:30:00|-q big")])
+@pytest.mark.parametrize(
+    "scheduler, directives",
+    [
+        (
+            "slurm",
+            "--nodes=2|--ntasks=8|--ntasks-per-node=4|--cpus-per-task=2|--mem-per-cpu=512M|--gres=gpu:4|--time=01:30:00",
+        ),
+        ("pbs", "-l select=2:ncpus=8:mpiprocs=4:mem=4096mb:ngpus=4|-l walltime=01:30:00|-q big"),
+        ("lsf", '-n 16|-R "span[ptile=8]"|-gpu "num=4"|-W 90|-q big'),
+        ("sge", "-pe mpi 16|-l gpu=1|-l h_rt=01:30:00|-q big"),
+    ],
+)
 def test_job_scripts_ask_for_what_the_ranks_need(cluster, scheduler, directives):
-    script = cluster.run("plaunch-batch", "--print", "--scheduler", scheduler, "--time", "90m", "--partition", "big", "--",
-                         "-np", 8, "-N", 4, "--cpus-per-rank", 2, "--mem-per-rank", "1G", "--gpus-per-rank", 1,
-                         "app", "x\n#$ -l evil\n#PBS -l evil").ok().out
+    script = (
+        cluster.run(
+            "plaunch-batch",
+            "--print",
+            "--scheduler",
+            scheduler,
+            "--time",
+            "90m",
+            "--partition",
+            "big",
+            "--",
+            "-np",
+            8,
+            "-N",
+            4,
+            "--cpus-per-rank",
+            2,
+            "--mem-per-rank",
+            "1G",
+            "--gpus-per-rank",
+            1,
+            "app",
+            "x\n#$ -l evil\n#PBS -l evil",
+        )
+        .ok()
+        .out
+    )
     written = [line.partition(" ")[2] for line in script.splitlines()[1:] if line.startswith("#")]
     assert set(written) >= set(directives.split("|"))
     assert not [line for line in written if "evil" in line]
 
 
 @pytest.mark.loopback
-@pytest.mark.parametrize("arguments, phrase", [
-    (["--name", "a\n#SBATCH -N9", "--", "app"], "--name takes letters"), (["--time", "soon", "--", "app"], "--time takes"),
-    (["--", "--radx", "app"], "did you mean --radix"), (["-np", "2", "app"], "go after --")])
+@pytest.mark.parametrize(
+    "arguments, phrase",
+    [
+        (["--name", "a\n#SBATCH -N9", "--", "app"], "--name takes letters"),
+        (["--time", "soon", "--", "app"], "--time takes"),
+        (["--", "--radx", "app"], "did you mean --radix"),
+        (["-np", "2", "app"], "go after --"),
+    ],
+)
 def test_plaunch_batch_refuses_bad_input(cluster, arguments, phrase):
     cluster.run("plaunch-batch", "--print", "--scheduler", "slurm", *arguments).fails(125, phrase)

@@ -22,8 +22,18 @@ def topology(cluster):
 def test_ranks_have_the_planned_cpus(cluster):
     if len(os.sched_getaffinity(0)) < 2:
         pytest.skip("needs two CPUs")
-    result = cluster.plaunch("-H", "n1:2", "--bind-to", "hwthread", "--report-bindings", "--report", "report.json",
-                             "sh", "-c", f"echo $RANK $({CPUS}) $OMP_NUM_THREADS").ok()
+    result = cluster.plaunch(
+        "-H",
+        "n1:2",
+        "--bind-to",
+        "hwthread",
+        "--report-bindings",
+        "--report",
+        "report.json",
+        "sh",
+        "-c",
+        f"echo $RANK $({CPUS}) $OMP_NUM_THREADS",
+    ).ok()
     planned = [rank["cpus"] for rank in cluster.report()["ranks"]]
     assert len(set(planned)) == 2
     assert result.lines == [f"{rank} {cpus} 1" for rank, cpus in enumerate(planned)]
@@ -41,7 +51,9 @@ def test_requested_binding_is_an_error_where_default_binding_gives_way(cluster):
     result = cluster.plaunch(*options, "printenv", "OMP_NUM_THREADS").ok()
     assert (result.out, cluster.report()["ranks"][0]["cpus"]) == ("8000\n", None)
     assert re.search(r"9000 \(\d+ found\)", result.err)
-    assert cluster.plaunch(*options, "--bind-to", "core", "hostname").fails(125, "on n1, --bind-to core needs").out == ""
+    assert (
+        cluster.plaunch(*options, "--bind-to", "core", "hostname").fails(125, "on n1, --bind-to core needs").out == ""
+    )
 
 
 def test_ranks_see_their_gpus_and_card(cluster, topology):
@@ -49,16 +61,28 @@ def test_ranks_see_their_gpus_and_card(cluster, topology):
     options = ["-H", "n1:8", "--topology", topology, "--gpus-per-rank", 1, "--nic-bind", "--report", "report.json"]
     mask = {"CUDA_VISIBLE_DEVICES": "1,3"}
     assert cluster.plaunch(*options, *show, env=mask).clean().lines == [
-        "0 1 0 0 mlx5_1 PCI_BUS_ID", "1 3 0 0 mlx5_0 PCI_BUS_ID"]
-    assert cluster.report()["ranks"][1].items() >= {
-        "gpus": [{"id": "3", "pci": "0000:82:00.0"}], "nic": "mlx5_0", "cpus": None}.items()
-    assert cluster.plaunch(*options, "--gpu-visible", "job", *show, env=mask).clean().lines[1] == "1 1,3 1 1 mlx5_0 PCI_BUS_ID"
+        "0 1 0 0 mlx5_1 PCI_BUS_ID",
+        "1 3 0 0 mlx5_0 PCI_BUS_ID",
+    ]
+    assert (
+        cluster.report()["ranks"][1].items()
+        >= {"gpus": [{"id": "3", "pci": "0000:82:00.0"}], "nic": "mlx5_0", "cpus": None}.items()
+    )
+    assert (
+        cluster.plaunch(*options, "--gpu-visible", "job", *show, env=mask).clean().lines[1]
+        == "1 1,3 1 1 mlx5_0 PCI_BUS_ID"
+    )
 
 
 def test_gpu_variables_are_left_alone_or_emptied(cluster):
     show = ["-H", "n1", "printenv", "CUDA_VISIBLE_DEVICES"]
     assert cluster.plaunch(*show, env={"CUDA_VISIBLE_DEVICES": "5"}).clean().out == "5\n"
-    assert cluster.plaunch("--gpus-per-rank", 0, "--resource", "x/y=0", *show, env={"CUDA_VISIBLE_DEVICES": "5"}).clean().out == "\n"
+    assert (
+        cluster.plaunch("--gpus-per-rank", 0, "--resource", "x/y=0", *show, env={"CUDA_VISIBLE_DEVICES": "5"})
+        .clean()
+        .out
+        == "\n"
+    )
 
 
 def test_a_job_that_does_not_fit_starts_nothing(cluster):
@@ -70,7 +94,9 @@ def test_a_job_that_does_not_fit_starts_nothing(cluster):
 def test_a_rank_above_its_ceiling_is_ended_children_included(cluster):
     twins = 'python3 -c "$0" & (setsid python3 -c "$0" &); wait'
     result = cluster.plaunch("-H", "n1", "--mem-per-rank", "10M:150M", "sh", "-c", twins, HOG.format(100, 1000))
-    assert re.search(r"rank 0 on n1 was ended for using [\d.]+M of memory, above its limit of 150M", result.fails(137).err)
+    assert re.search(
+        r"rank 0 on n1 was ended for using [\d.]+M of memory, above its limit of 150M", result.fails(137).err
+    )
 
 
 def test_shared_pages_and_the_room_above_the_guarantee_are_not_held_against_a_rank(cluster):
@@ -92,15 +118,22 @@ def test_300_tasks_run_once_and_never_exceed_the_slots(cluster):
 
 def test_tasks_inherit_their_slots_gpu_and_no_mpi_variables(cluster, topology):
     task = "mkdir gpu$CUDA_VISIBLE_DEVICES && sleep 0.05 && rmdir gpu$CUDA_VISIBLE_DEVICES && echo $CUDA_VISIBLE_DEVICES$RANK$PMI_PORT$OMPI_MCA_schizo$LOCAL_RANK"
-    result = cluster.plaunch("-H", "n1:8", "--topology", topology, "--gpus-per-rank", 1, "--queue", "-np", 20, "sh", "-c", task)
+    result = cluster.plaunch(
+        "-H", "n1:8", "--topology", topology, "--gpus-per-rank", 1, "--queue", "-np", 20, "sh", "-c", task
+    )
     assert len(result.clean().lines) == 20 and set(result.lines) == {"0", "1", "2", "3"}
 
 
 def test_failed_commands_are_retried_and_listed(cluster):
-    commands = cluster.write("commands", "# a note\r\necho fine\r\n\r\necho try; mkdir once 2>&- && exit 1; true\r\necho bad; exit 7\r\n")
+    commands = cluster.write(
+        "commands", "# a note\r\necho fine\r\n\r\necho try; mkdir once 2>&- && exit 1; true\r\necho bad; exit 7\r\n"
+    )
     result = cluster.plaunch("-H", "n1", "--commands", commands, "--retries", 2, "--report", "report.json").fails(7)
     assert result.lines == ["bad"] * 3 + ["fine"] + ["try"] * 2
-    assert result.err == "plaunch: 1 of 3 tasks failed\n  task 2 on n1 exited with status 7\n  task 2 is: echo bad; exit 7\n"
+    assert (
+        result.err
+        == "plaunch: 1 of 3 tasks failed\n  task 2 on n1 exited with status 7\n  task 2 is: echo bad; exit 7\n"
+    )
     assert [task["exit_code"] for task in cluster.report()["ranks"]] == [0, 0, 7]
 
 

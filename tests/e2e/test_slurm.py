@@ -42,14 +42,22 @@ def tasks_by_node(lines):
 @pytest.mark.parametrize("way", ["sbatch", "salloc", "plaunch-batch"])
 @pytest.mark.parametrize("tasks", [4, 6], ids=["even", "uneven"])
 def test_an_mpi_job_in_one_step(slurm, way, tasks):
-    program = ["--report", "report.json", "sh", "-c", f"echo $SLURM_STEP_ID >>steps; exec {mpi_program('openmpi4')} >>out"]
+    program = [
+        "--report",
+        "report.json",
+        "sh",
+        "-c",
+        f"echo $SLURM_STEP_ID >>steps; exec {mpi_program('openmpi4')} >>out",
+    ]
     if way == "salloc":
         salloc(slurm, f"-N4 -n{tasks}", "plaunch", "--radix", 2, *program).clean()
     elif way == "sbatch":
         script = slurm.write("job", '#!/bin/sh\nplaunch --no-tree-spawn "$@"\n')
         slurm.run("sbatch", "--wait", "-N4", f"-n{tasks}", script, *program, env=MPI_ENV).ok()
     else:
-        slurm.run("plaunch-batch", "--wait", "--nodes", 4, "--time", "5m", "--", "-np", tasks, *program, env=MPI_ENV).ok()
+        slurm.run(
+            "plaunch-batch", "--wait", "--nodes", 4, "--time", "5m", "--", "-np", tasks, *program, env=MPI_ENV
+        ).ok()
     lines = sorted((slurm.work / "out").read_text().splitlines())
     assert len(lines) == tasks and set(tasks_by_node(lines)) == set("1234")
     assert lines == expected_reports(tasks_by_node(lines))
@@ -61,7 +69,11 @@ def test_an_mpi_job_in_one_step(slurm, way, tasks):
 def test_ranks_get_their_own_slurm_numbers_and_cores(slurm):
     show = ["plaunch", "sh", "-c", "echo $SLURM_PROCID $SLURM_LOCALID $SLURM_NTASKS $SLURMD_NODENAME $OMP_NUM_THREADS"]
     assert salloc(slurm, "-w n1,n2 --ntasks-per-node=2 -N2", *show).clean().lines == [
-        "0 0 4 n1 1", "1 1 4 n1 1", "2 0 4 n2 1", "3 1 4 n2 1"]
+        "0 0 4 n1 1",
+        "1 1 4 n1 1",
+        "2 0 4 n2 1",
+        "3 1 4 n2 1",
+    ]
     assert salloc(slurm, "-w n1,n2 -n2 -c2", *show).clean().lines == ["0 0 2 n1 2", "1 0 2 n2 2"]
 
 
@@ -77,11 +89,19 @@ def test_the_daemon_is_broadcast_or_found_wherever_it_can_run(slurm):
     assert salloc(slurm, "-w n2", "plaunch", "hostname").clean().out == "n2\n"
 
 
-@pytest.mark.parametrize("request_, ranks", [
-    ("-N2 -n4 --gres=gpu:2", 4), ("-N2 -n4 --gpus-per-task=1", 4), ("-N2 -n3 --gpus-per-task=1", 3)])
+@pytest.mark.parametrize(
+    "request_, ranks", [("-N2 -n4 --gres=gpu:2", 4), ("-N2 -n4 --gpus-per-task=1", 4), ("-N2 -n3 --gpus-per-task=1", 3)]
+)
 def test_each_rank_gets_its_own_gpu(slurm, request_, ranks):
-    slurm.run("sbatch", "--wait", "-o", "out", *request_.split(), "--wrap",
-              "plaunch --gpus-per-rank 1 sh -c 'echo $(hostname) $CUDA_VISIBLE_DEVICES'").ok()
+    slurm.run(
+        "sbatch",
+        "--wait",
+        "-o",
+        "out",
+        *request_.split(),
+        "--wrap",
+        "plaunch --gpus-per-rank 1 sh -c 'echo $(hostname) $CUDA_VISIBLE_DEVICES'",
+    ).ok()
     lines = (slurm.work / "out").read_text().splitlines()
     assert len(set(lines)) == len(lines) == ranks and all(re.fullmatch(r"n\d [01]", line) for line in lines)
 
@@ -95,8 +115,11 @@ def test_a_gpu_that_another_job_holds_is_not_used(slurm):
 
 
 def test_warning_signals_reach_the_ranks_and_scancel_leaves_nothing(slurm):
-    rank = slurm.write("rank", "for name in USR1 USR2; do trap \"echo got$name\" $name; done; trap 'echo gotTERM; exit' TERM\n"
-                               "setsid sh -c 'trap \"\" USR1 USR2; sleep 1000' & echo up; while :; do sleep 0.1; done 2>&-")
+    rank = slurm.write(
+        "rank",
+        "for name in USR1 USR2; do trap \"echo got$name\" $name; done; trap 'echo gotTERM; exit' TERM\n"
+        "setsid sh -c 'trap \"\" USR1 USR2; sleep 1000' & echo up; while :; do sleep 0.1; done 2>&-",
+    )
     job = submit(slurm, "-N4", f"exec plaunch --radix 2 sh {rank}")
     output_when(slurm, "up", 4)
     slurm.run("scancel", "--signal=USR1", "--batch", job).ok()
@@ -108,18 +131,43 @@ def test_warning_signals_reach_the_ranks_and_scancel_leaves_nothing(slurm):
 
 
 def test_a_caller_without_the_secret_is_dropped(slurm):
-    let_parent_in = slurm.firewall("n2", "ip saddr 10.77.0.2 drop", "ip saddr 10.77.0.1 tcp dport > 10000 ct state new drop")
-    job = slurm.start("salloc", "-Q", "-w", "n1,n2", "-N2", "plaunch", "--radix", 1, "--launch-timeout", 60,
-                      "sh", "-c", "echo up; cat")
+    let_parent_in = slurm.firewall(
+        "n2", "ip saddr 10.77.0.2 drop", "ip saddr 10.77.0.1 tcp dport > 10000 ct state new drop"
+    )
+    job = slurm.start(
+        "salloc",
+        "-Q",
+        "-w",
+        "n1,n2",
+        "-N2",
+        "plaunch",
+        "--radix",
+        1,
+        "--launch-timeout",
+        60,
+        "sh",
+        "-c",
+        "echo up; cat",
+    )
 
     def listening():
         return re.findall(r"\*:(\d+) .*plaunch-orted", slurm.root("n2", "ss", "-ltnpH").out)
 
-    port, = wait_until(listening, "the daemon to listen")
+    (port,) = wait_until(listening, "the daemon to listen")
     slurm.start("bash", "-c", f"exec 3<>/dev/tcp/n2/{port}; cat <&3", on="n3", user="other")
     slurm.sh(f"exec 3<>/dev/tcp/n2/{port}; yes | head -c 999 >&3; cat <&3", on="n3", user="other")
-    wrong_key = slurm.run("openssl", "s_client", "-connect", f"n2:{port}", "-psk", "ab" * 32, "-psk_identity", "plaunch",
-                          on="n3", user="other")
+    wrong_key = slurm.run(
+        "openssl",
+        "s_client",
+        "-connect",
+        f"n2:{port}",
+        "-psk",
+        "ab" * 32,
+        "-psk_identity",
+        "plaunch",
+        on="n3",
+        user="other",
+    )
     assert wrong_key.status != 0 and "PLAUNCH" not in wrong_key.out
     let_parent_in()
     job.read_lines(2)
@@ -133,7 +181,7 @@ def test_a_caller_without_the_secret_is_dropped(slurm):
 def test_killing_plaunch_ends_its_step(slurm):
     job = slurm.start("salloc", "-Q", "-N2", "sh", "-c", "plaunch sh -c 'echo up; exec sleep 1000' </dev/null; cat")
     job.read_lines(2)
-    launcher, = slurm.processes(name="plaunch")
+    (launcher,) = slurm.processes(name="plaunch")
     slurm.run("kill", f"-{signal.SIGKILL.value}", launcher.pid).ok()
     wait_until(lambda: not slurm.run("squeue", "-hs").ok().out, "the step to end")
     job.finish()
@@ -141,13 +189,30 @@ def test_killing_plaunch_ends_its_step(slurm):
 
 def test_plaunch_batch_returns_the_status_and_keeps_arguments(slurm):
     words = [b"a b", b"'\"$x`y`\\", b"\n#SBATCH --nodes=99\n", b"\r\n", b"", b"\xff", b"$(touch ran)&"]
-    result = slurm.run("plaunch-batch", "--wait", "--", "-np", 1, "sh", "-c", 'printf "%s\\0" "$@" >out; exit 7', "sh", *words)
+    result = slurm.run(
+        "plaunch-batch", "--wait", "--", "-np", 1, "sh", "-c", 'printf "%s\\0" "$@" >out; exit 7', "sh", *words
+    )
     assert result.status == 7
     assert (slurm.work / "out").read_bytes().split(b"\0") == words + [b""]
 
 
 def test_plaunch_batch_sizes_a_gpu_job_and_just_runs_inside_an_allocation(slurm):
-    slurm.run("plaunch-batch", "--wait", "--submit-arg", "--output=out", "--", "-np", 4, "-N", 2, "--gpus-per-rank", 1,
-              "--mem-per-rank", "100M", "printenv", "CUDA_VISIBLE_DEVICES").ok()
+    slurm.run(
+        "plaunch-batch",
+        "--wait",
+        "--submit-arg",
+        "--output=out",
+        "--",
+        "-np",
+        4,
+        "-N",
+        2,
+        "--gpus-per-rank",
+        1,
+        "--mem-per-rank",
+        "100M",
+        "printenv",
+        "CUDA_VISIBLE_DEVICES",
+    ).ok()
     assert sorted((slurm.work / "out").read_text().split()) == ["0", "0", "1", "1"]
     assert salloc(slurm, "-w n3", "plaunch-batch", "--", "hostname").clean().out == "n3\n"

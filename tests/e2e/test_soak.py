@@ -26,7 +26,9 @@ def test_two_hundred_launches_with_a_random_kill(cluster):
     for attempt in range(200):
         job = cluster.start(*LAUNCH, "sh", "-c", "setsid sleep 1000 & echo up; exec sleep 1000")
         time.sleep(dice.uniform(0, 0.4))
-        victims = [each for each in cluster.processes() if each.name in ("plaunch", "plaunch-orted", "plaunch-guard", "sshd")]
+        victims = [
+            each for each in cluster.processes() if each.name in ("plaunch", "plaunch-orted", "plaunch-guard", "sshd")
+        ]
         victim = dice.choice(victims).pid if victims else job.pid
         try:
             os.kill(victim, signal.SIGKILL)

@@ -25,8 +25,9 @@ def known_hosts(cluster, *lines):
 
 
 def launch(cluster, *options, hosts=4, env=None):
-    result = cluster.plaunch("-v", "--radix", 2, *options, "-H", f"n[1-{hosts}]", "--report", "report.json",
-                             "hostname", env=env)
+    result = cluster.plaunch(
+        "-v", "--radix", 2, *options, "-H", f"n[1-{hosts}]", "--report", "report.json", "hostname", env=env
+    )
     assert result.ok().lines == names(hosts)
     return result
 
@@ -73,7 +74,7 @@ def test_a_wrong_login_is_tried_only_a_few_times(cluster):
     for host in names(8, first=4):
         cluster.configure_sshd(host, "AuthorizedKeysFile=none")
     cluster.plaunch("--radix", 1, "-H", "n[1-8]", "true").fails(125, "n[4-8]: the login as tester was refused")
-    tries = [cluster.sshd_log(host)[before[host]:].count("authenticating user") for host in names(8, first=4)]
+    tries = [cluster.sshd_log(host)[before[host] :].count("authenticating user") for host in names(8, first=4)]
     assert 1 <= min(tries) and max(tries) <= 4
 
 
@@ -111,20 +112,39 @@ def test_a_jump_host(cluster):
     configure(cluster, "Host n2 n3\n ProxyJump n8\n")
     assert "n2: using system ssh: ProxyJump is set" in launch(cluster).err
     assert [(host["link"], host["parent"]) for host in cluster.report()["hosts"]] == [
-        ("libssh2", None), ("command", None), ("command", None), ("libssh2", None)]
+        ("libssh2", None),
+        ("command", None),
+        ("command", None),
+        ("libssh2", None),
+    ]
 
 
 @pytest.mark.parametrize("ssh", ["auto", "system"])
 def test_aliases_includes_and_matches(cluster, ssh):
     cluster.configure_sshd("n2", "Port=2222")
-    known_hosts(cluster, f"n1 {cluster.host_key('n1')}", f"[n2]:2222 {cluster.host_key('n2')}",
-                f"n?,!n1,!n2 {cluster.host_key('n3')}")
+    known_hosts(
+        cluster,
+        f"n1 {cluster.host_key('n1')}",
+        f"[n2]:2222 {cluster.host_key('n2')}",
+        f"n?,!n1,!n2 {cluster.host_key('n3')}",
+    )
     included = cluster.write("more", "Host box\n HostName n2\n Port 2222\nMatch host n2\n User other\n")
     configure(cluster, f"Include {included}\nHost 3\n HostName n%h\n")
     cluster.run("ssh-keygen", "-q", "-H").ok()
     (cluster.home / ".ssh/known_hosts.old").unlink()
-    result = cluster.plaunch("--ssh", ssh, "--radix", 1, "-H", "n1,3,box", "--report", "report.json",
-                             "sh", "-c", "echo $(hostname) $(id -un)")
+    result = cluster.plaunch(
+        "--ssh",
+        ssh,
+        "--radix",
+        1,
+        "-H",
+        "n1,3,box",
+        "--report",
+        "report.json",
+        "sh",
+        "-c",
+        "echo $(hostname) $(id -un)",
+    )
     assert result.clean().lines == ["n1 tester", "n2 other", "n3 tester"]
     assert cluster.parents() == {"n1": None, "3": "n1", "box": "3"}
 
@@ -139,8 +159,16 @@ def test_like_hosts_share_one_question_to_ssh(cluster):
 
 def test_ssh_args_and_algorithm_lists(cluster):
     cluster.configure_sshd("n1", "Port=2200", "LogLevel=DEBUG1")
-    result = cluster.plaunch("--ssh-args", "-p 2200 -l other -o Ciphers=aes256-ctr -o KexAlgorithms=ecdh-sha2-nistp384",
-                             "-H", "n1", "--report", "report.json", "id", "-un")
+    result = cluster.plaunch(
+        "--ssh-args",
+        "-p 2200 -l other -o Ciphers=aes256-ctr -o KexAlgorithms=ecdh-sha2-nistp384",
+        "-H",
+        "n1",
+        "--report",
+        "report.json",
+        "id",
+        "-un",
+    )
     assert (result.clean().out, cluster.links()) == ("other\n", {"libssh2"})
     assert "kex: algorithm: ecdh-sha2-nistp384" in cluster.sshd_log("n1")
     assert "cipher: aes256-ctr" in cluster.sshd_log("n1")
@@ -177,8 +205,12 @@ def test_an_untrusted_host_is_refused_and_sent_nothing(cluster, problem, ssh):
     known_hosts(cluster, "not a valid line", f"n1 {cluster.host_key('n1')}", *lines[problem])
     # The inner host's own trust must not widen the user's.
     cluster.replace_file("n1", cluster.home / ".ssh/known_hosts", f"n2 {key}\n")
+    configure(cluster, "")
+    cluster.replace_file("n1", cluster.home / ".ssh/config", f"KnownHostsCommand /bin/echo n2 {key}\n")
     before = len(cluster.sshd_log("n2"))
-    cluster.plaunch("--ssh", ssh, "--radix", 1, "-H", "n1,n2", "true").fails(125, "cannot reach n2: its host key", problem)
+    cluster.plaunch("--ssh", ssh, "--radix", 1, "-H", "n1,n2", "true").fails(
+        125, "cannot reach n2: its host key", problem
+    )
     assert "tester" not in cluster.sshd_log("n2")[before:]
 
 

@@ -27,8 +27,9 @@ def daemon_used(cluster, host="n1", *options):
     return cluster.plaunch(*options, "-H", host, *WHICH_DAEMON).clean().out.strip()
 
 
-@pytest.mark.parametrize("no_keys, not_installed", [(True, False), (False, True), (True, True)],
-                         ids=["no keys", "not installed", "both"])
+@pytest.mark.parametrize(
+    "no_keys, not_installed", [(True, False), (False, True), (True, True)], ids=["no keys", "not installed", "both"]
+)
 def test_bare_inner_hosts(cluster, no_keys, not_installed):
     cluster.needs(16)
     for host in names(16) if no_keys else []:
@@ -54,7 +55,7 @@ def test_concurrent_first_launches_share_one_cache(cluster):
     uninstall(cluster, "n1")
     jobs = [cluster.start("plaunch", "-H", "n1", *WHICH_DAEMON) for _ in range(6)]
     used = {job.finish().clean().out.strip() for job in jobs}
-    file, = cache(cluster, "n1").iterdir()
+    (file,) = cache(cluster, "n1").iterdir()
     assert {os.path.basename(path).removesuffix(" (deleted)") for path in used} == {file.name}
     assert file.read_bytes() == cluster.daemon.read_bytes()
     assert cache(cluster, "n1").stat().st_mode & 0o777 == 0o700
@@ -72,9 +73,11 @@ def test_a_cut_upload_leaves_nothing_that_is_used(cluster):
 def test_a_bad_copy_in_the_cache_is_replaced(cluster, damage):
     uninstall(cluster, "n1")
     daemon_used(cluster)
-    file, = cache(cluster, "n1").iterdir()
+    (file,) = cache(cluster, "n1").iterdir()
     size = file.stat().st_size
-    file.write_bytes({"short": b"\x7fELF", "zeroed": bytes(size), "writable": b"#!/bin/sh\ntouch /tmp/ran\n".ljust(size)}[damage])
+    file.write_bytes(
+        {"short": b"\x7fELF", "zeroed": bytes(size), "writable": b"#!/bin/sh\ntouch /tmp/ran\n".ljust(size)}[damage]
+    )
     file.chmod(0o777 if damage == "writable" else 0o700)
     daemon_used(cluster)
     assert file.read_bytes() == cluster.daemon.read_bytes()
@@ -82,14 +85,20 @@ def test_a_bad_copy_in_the_cache_is_replaced(cluster, damage):
 
 def test_old_builds_are_removed(cluster):
     uninstall(cluster, "n1")
-    cluster.sh("mkdir -m 700 ~/.cache/plaunch; cd ~/.cache/plaunch; for n in 1 2 3 4; do"
-               " touch -d \"$n days ago\" orted-$n part.$n; done", on="n1").clean()
+    cluster.sh(
+        "mkdir -m 700 ~/.cache/plaunch; cd ~/.cache/plaunch; for n in 1 2 3 4; do"
+        ' touch -d "$n days ago" orted-$n part.$n; done',
+        on="n1",
+    ).clean()
     newest = os.path.basename(daemon_used(cluster))
     assert {file.name for file in cache(cluster, "n1").iterdir()} == {newest, "orted-1", "orted-2"}
 
 
-@pytest.mark.parametrize("options", ["noexec,uid=2000,mode=755", "size=1m,uid=2000,mode=755", "mode=777"],
-                         ids=["noexec", "full", "open to all"])
+@pytest.mark.parametrize(
+    "options",
+    ["noexec,uid=2000,mode=755", "size=1m,uid=2000,mode=755", "mode=777"],
+    ids=["noexec", "full", "open to all"],
+)
 def test_an_unfit_cache_folder_falls_back_to_another(cluster, options):
     uninstall(cluster, "n1")
     cluster.cover("n1", cluster.home / ".cache", options)
@@ -102,8 +111,12 @@ def test_another_users_folder_is_never_used(cluster):
     cluster.cover("n1", cluster.home / ".cache", "ro")
     for folder in ("/tmp", "/dev/shm"):
         cluster.cover("n1", folder, "noexec,mode=1777")
-    cluster.sh(f"mkdir -m 755 /var/tmp/plaunch-2000; cd /var/tmp/plaunch-2000; echo 'touch /tmp/ran' >{name};"
-               f" truncate -s {cluster.daemon.stat().st_size} {name}; chmod 755 {name}", on="n1", user="other").clean()
+    cluster.sh(
+        f"mkdir -m 755 /var/tmp/plaunch-2000; cd /var/tmp/plaunch-2000; echo 'touch /tmp/ran' >{name};"
+        f" truncate -s {cluster.daemon.stat().st_size} {name}; chmod 755 {name}",
+        on="n1",
+        user="other",
+    ).clean()
     cluster.plaunch("-H", "n1", "true").fails(125, "n1: none of ~/.cache", "--prefix")
 
 
@@ -115,7 +128,9 @@ def test_an_unfit_daemon_at_the_same_path_is_not_used(cluster, flaw):
     real = cluster.daemon.read_bytes()
     trap = b"#!/bin/sh\ntouch /tmp/ran; exit\n"
     source_id = cluster.run(cluster.daemon, "--link").out.split()[-1].encode()
-    content = {"another size": trap, "another build": real.replace(source_id, b"0" * 16)}.get(flaw, trap.ljust(len(real)))
+    content = {"another size": trap, "another build": real.replace(source_id, b"0" * 16)}.get(
+        flaw, trap.ljust(len(real))
+    )
     file = cluster.write("stale", content, 0o777 if flaw == "writable by all" else 0o755)
     if flaw == "another user's":
         os.chown(file, 2001, 2001)

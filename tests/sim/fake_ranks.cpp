@@ -1,6 +1,7 @@
 #include "tests/sim/fake_ranks.hpp"
 
 #include <csignal>
+#include <utility>
 
 namespace plaunch::sim {
 

@@ -1,5 +1,7 @@
 #include "tests/sim/sim_daemon.hpp"
 
+#include <utility>
+
 namespace plaunch::sim {
 
 using Kind = AttemptFailure::Kind;

@@ -1,5 +1,6 @@
 #include "common/wire/framing.hpp"
 #include "common/wire/greeting.hpp"
+#include "common/wire/packing.hpp"
 #include "tests/unit/support.hpp"
 
 namespace plaunch::wire {
@@ -40,6 +41,17 @@ TEST(Framing, RefusesWhatIsNotAFrame) {
   EXPECT_THAT(read("\x01\0\0\0\xf0"s), HasSubstr("unknown type"));
   EXPECT_THAT(read("\x02\0\0\0\0x"s), HasSubstr("longer than its fields"));
   EXPECT_THAT(read("\x05\0\0\0\x03\xff\xff\xff\xff"s), HasSubstr("cut short"));
+}
+
+TEST(Packing, IsUndoneByTheReaderAndSkippedWhereItGainsNothing) {
+  const Output output{7, Stream::err, true, std::string(50000, 'x')};
+  const std::string packed = to_frame(pack(output).value());
+  EXPECT_LT(packed.size(), 1000);
+  FrameReader reader;
+  reader.feed(packed);
+  EXPECT_EQ(to_frame(reader.next().value()), to_frame(output));
+  EXPECT_FALSE(pack({.data = "short"}));
+  EXPECT_THAT(error_of([] { unpack({{.data = "junk"}, 100}); }), HasSubstr("damaged"));
 }
 
 TEST(Greeting, SkipsABannerOfAnyLength) {

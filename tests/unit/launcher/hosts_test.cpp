@@ -99,7 +99,20 @@ TEST(Selection, AListWinsOverAHostfileAndThatOverTheDefault) {
   EXPECT_EQ(selected("-H localhost,here,192.0.2.1,here.other x"), "localhost=3, here.other=1");
 }
 
+TEST(Selection, OurNameWithADomainIsThisMachineOnlyIfItResolvesHere) {
+  const ScratchFolder folder;
+  const Options options = parse_options(
+      {"-f", folder.write("hosts", "me.far\nme.near max_slots=1\nlocalhost max_slots=1 gpus=2"), "x"}, {});
+  const Hosts hosts =
+      select_hosts(options, {}, {"me", "", {}, [](const std::string& name) { return name == "me.near"; }})
+          .hosts;
+  EXPECT_EQ(brief(hosts), "me.far=cores, me.near=2");
+  EXPECT_EQ(std::tuple(hosts[0].is_local, hosts[1].is_local, hosts[1].max_slots, hosts[1].gpus),
+            std::tuple(false, true, 2U, 2U));
+}
+
 TEST(Selection, SelectsWithinAnAllocation) {
+  EXPECT_THAT(error_of([] { selected("-H bob@m x", slurm_job()); }), HasSubstr("srun cannot honour"));
   EXPECT_EQ(selected("x", slurm_job()), "n1.batch.example=2, n2.batch.example=2, n3.batch.example=2, m=1");
   EXPECT_EQ(selected("-H n1,n3:1 x", slurm_job()), "n1.batch.example=2, n3.batch.example=1");
   EXPECT_EQ(error_of([] { selected("-H n[3-5] x", slurm_job()); }),

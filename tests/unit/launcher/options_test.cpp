@@ -66,6 +66,21 @@ TEST(Options, AreRefusedWithTheNearestNamed) {
   EXPECT_THAT(refusal("-v"), HasSubstr("no program"));
 }
 
+TEST(Options, ADefaultGivesWayToItsOppositeOnTheCommandLine) {
+  EXPECT_EQ(parse("--radix 1 a", {{"PLAUNCH_OPT_NO_TREE_SPAWN", "1"}}).spawn.radix, 1);
+  EXPECT_THAT(parse("--ssh system a", {{"PLAUNCH_OPT_REMOTE_SHELL", "rsh"}}).spawn.remote_shell, IsEmpty());
+  EXPECT_THAT(parse("-mca plm_rsh_agent ssh a", {{"OMPI_MCA_plm_rsh_agent", "rsh"}}).spawn.remote_shell,
+              IsEmpty());
+}
+
+TEST(Options, ThatWouldBeIgnoredAreRefusedOrWarnedOf) {
+  EXPECT_THAT(refusal("-f a -np 1 x : -f b -np 1 y"), HasSubstr("-f: it applies to the whole job"));
+  EXPECT_THAT(refusal("--remote-shell rsh --ssh-args -4 a"), HasSubstr("does not apply"));
+  EXPECT_THAT(refusal("-np 1 x : -np 1 --gpus-per-rank 1 -x CUDA_VISIBLE_DEVICES=1 y"),
+              HasSubstr("one pool"));
+  EXPECT_THAT(parse("--gpu-visible job a").warnings, ElementsAre(HasSubstr("no effect")));
+}
+
 TEST(Values, DurationsSizesAndWords) {
   EXPECT_EQ(parse_duration("30"), 30s);
   EXPECT_EQ(parse_duration("500ms"), 500ms);

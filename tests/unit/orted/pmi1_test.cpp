@@ -1,6 +1,8 @@
 #include "tests/unit/orted/pmi1_recorder.hpp"
 #include "tests/unit/support.hpp"
 
+#include <utility>
+
 namespace plaunch {
 namespace {
 
