@@ -129,7 +129,7 @@ void Launch::dry_run() {
 
 void Launch::real_run() {
   // The daemon starts up while we read the hosts and ask ssh about them.
-  if (!options_.keep) early_head_ = HeadDaemon::start(loop_);
+  if (!options_.keep) early_head_ = HeadDaemon::start();
   select();
   std::vector<HostId> wanted(selection_.hosts.size());
   std::iota(wanted.begin(), wanted.end(), 0);
@@ -229,7 +229,7 @@ void Launch::run_once(JobSpec spec) {
     runner_->run();
     job_is_live_ = false;
   };
-  auto kept = options_.keep ? HeadDaemon::join(loop_, spec.keep_socket) : nullptr;
+  auto kept = options_.keep ? HeadDaemon::join(spec.keep_socket) : nullptr;
   const bool tries_kept_tree = kept != nullptr;
   if (tries_kept_tree) {
     log_.note("trying the kept tree");
@@ -239,7 +239,7 @@ void Launch::run_once(JobSpec spec) {
   }
   if (!tries_kept_tree || runner_->job().outcome().tree_is_stale) {
     if (tries_kept_tree) log_.note("the kept tree is busy or broken; starting a new one");
-    run_on(early_head_ ? std::move(early_head_) : HeadDaemon::start(loop_), std::move(spec));
+    run_on(early_head_ ? std::move(early_head_) : HeadDaemon::start(), std::move(spec));
   }
 
   const Job& job = runner_->job();

@@ -20,6 +20,7 @@ struct Layout {
 /// Up: a rank waits for all the others to start MPI for the `session`th time.
 struct MpiWaiting {
   uint32_t session = 0;
+  bool by_pmix = false;
 };
 
 /// Up, merged at each level; the head daemon answers with FenceDone.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/sys/process.hpp"
 #include "launcher/cli/text_file.hpp"
 #include "launcher/cli/values.hpp"
 #include "launcher/hosts/host_names.hpp"
@@ -156,22 +157,44 @@ std::optional<Allocation> find_allocation(const Environment& environment) {
   return allocation;
 }
 
+std::map<std::string, uint32_t> parse_slurm_gpus(std::string_view job_details) {
+  std::map<std::string, uint32_t> gpus_on;
+  // "Nodes=n[1-2] CPU_IDs=0-1 Mem=0 GRES=gpu:a100:2(IDX:0-1)"
+  for (const std::string_view line : split(job_details, '\n')) {
+    const auto fields = words(line);
+    if (fields.empty() || !fields[0].starts_with("Nodes=") || !fields.back().starts_with("GRES=")) continue;
+    uint32_t gpus = 0;
+    for (std::string_view item : split(fields.back().substr(5), ',')) {
+      item = item.substr(0, item.find('('));
+      if (item.starts_with("gpu:")) gpus += to_number<uint32_t>(item.substr(item.rfind(':') + 1)).value_or(0);
+    }
+    for (const Host& host : parse_host_lists({std::string(fields[0].substr(6))}).hosts)
+      gpus_on[host.name] = gpus;
+  }
+  return gpus_on;
+}
+
 std::vector<wire::SlurmStep> plan_slurm_steps(const Allocation& allocation, const Hosts& used,
                                               const Environment& environment) {
-  // Under --gpus-per-task a step's one task would get one task's GPUs, so it must ask for its node's.
-  const std::string request = value_of(environment, "SLURM_GPUS_PER_TASK");
-  const uint32_t gpus_per_task =
-      to_number<uint32_t>(std::string_view(request).substr(request.rfind(':') + 1)).value_or(0);
-  std::map<std::string_view, uint32_t> tasks_on;
-  for (const Host& host : allocation.hosts) tasks_on[host.name] = host.slots.value_or(0);
-  const uint32_t gpus_on_first = gpus_per_task * allocation.hosts.front().slots.value_or(0);
-  const bool is_even = std::ranges::all_of(
-      tasks_on, [&](const auto& entry) { return gpus_per_task * entry.second == gpus_on_first; });
+  // Unless GPUs were asked for by the node, a step's one task would get only some of its node's.
+  std::map<std::string, uint32_t> gpus_on;
+  if (environment.contains("SLURM_GPUS") || environment.contains("SLURM_GPUS_PER_TASK") ||
+      environment.contains("SLURM_NTASKS_PER_GPU")) {
+    const Captured details =
+        run_captured(helper_program({"scontrol", "-d", "show", "job", allocation.job_id}), 30s);
+    if (!details.succeeded)
+      throw Error(formatted("scontrol cannot tell each node's GPUs: {}", last_line(details.err)));
+    gpus_on = parse_slurm_gpus(details.out);
+  }
+  const uint32_t on_first = gpus_on[allocation.hosts.front().name];
+  const bool is_even =
+      std::ranges::all_of(allocation.hosts, [&](const Host& host) { return gpus_on[host.name] == on_first; });
   std::vector<wire::SlurmStep> steps(is_even ? 1 : 0);
-  if (is_even && gpus_on_first > 0) steps[0].options = {formatted("--gres=gpu:{}", gpus_on_first)};
+  if (is_even && on_first > 0) steps[0].options = {formatted("--gres=gpu:{}", on_first)};
   for (const Host& host : used) {
+    const uint32_t gpus = gpus_on[host.name];
     is_even ? steps[0].nodes.push_back(host.name)
-            : steps.push_back({{host.name}, {formatted("--gpus={}", gpus_per_task * tasks_on[host.name])}});
+            : steps.push_back({{host.name}, {gpus > 0 ? formatted("--gpus={}", gpus) : "--gres=none"}});
   }
   return steps;
 }

@@ -20,6 +20,9 @@ struct Allocation {
 /// Empty outside an allocation. One that cannot be read is an Error, never a silent local run.
 std::optional<Allocation> find_allocation(const Environment& environment);
 
+/// Each node's GPUs, from what `scontrol -d show job` printed.
+std::map<std::string, uint32_t> parse_slurm_gpus(std::string_view job_details);
+
 /// The sruns that start a daemon, with all of its node's GPUs, on each of `used`.
 std::vector<wire::SlurmStep> plan_slurm_steps(const Allocation& allocation, const Hosts& used,
                                               const Environment& environment);

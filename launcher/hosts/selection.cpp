@@ -78,6 +78,7 @@ class Selector {
       if (result_.source.empty()) result_.source = "-H";
     }
     if (result_.hosts.empty()) add_last_resort();
+    if (result_.allocation && !options_.placement.oversubscribe) check_granted_slots();
     label_hosts();
     pin_ranks();
     return std::move(result_);
@@ -122,11 +123,7 @@ class Selector {
         continue;
       }
       const Host& grant = granted[*position];
-      if (host.has_count && host.slots > grant.slots && !options_.placement.oversubscribe) {
-        throw Error(
-            formatted("{} is given {}, but has {} in the {} allocation; use --oversubscribe to allow that",
-                      host.name, counted(*host.slots, "slot"), *grant.slots, result_.allocation->system));
-      }
+
       host.name = grant.name;
       host.granted_gpus = grant.granted_gpus;
       if (!host.has_count) host.slots = grant.slots;
@@ -140,6 +137,18 @@ class Selector {
         std::erase_if(hosts, [&](const Host& host) { return host.name == granted[*position].name; });
     }
     return hosts;
+  }
+
+  void check_granted_slots() const {
+    const Hosts& granted = result_.allocation->hosts;
+    const NameIndex index(granted);
+    for (const Host& host : result_.hosts) {
+      const Host& grant = granted[index.find(host.name).value()];
+      if (host.slots <= grant.slots) continue;
+      throw Error(
+          formatted("{} is given {}, but has {} in the {} allocation; use --oversubscribe to allow that",
+                    host.name, counted(*host.slots, "slot"), *grant.slots, result_.allocation->system));
+    }
   }
 
   bool is_this_machine(const Host& host) const {

@@ -18,12 +18,7 @@ std::string installed_daemon_path() {
   return path;
 }
 
-HeadDaemon::HeadDaemon(EventLoop& loop, Descriptor socket, pid_t pid, Descriptor errors)
-    : link_(std::make_shared<DescriptorLink>(loop, std::move(socket))),
-      pid_(pid),
-      errors_(std::move(errors)) {}
-
-std::unique_ptr<HeadDaemon> HeadDaemon::start(EventLoop& loop) {
+std::unique_ptr<HeadDaemon> HeadDaemon::start() {
   auto [ours, theirs] = make_socket_pair();
   const int room = 1 << 20;
   setsockopt(theirs.get(), SOL_SOCKET, SO_SNDBUF, &room, sizeof room);
@@ -31,15 +26,15 @@ std::unique_ptr<HeadDaemon> HeadDaemon::start(EventLoop& loop) {
   Pipe errors = make_pipe();
   fcntl(errors.read.get(), F_SETFL, O_NONBLOCK);
   const std::string path = installed_daemon_path();
-  const pid_t pid = start_process(
+  start_process(
       {path, {path, "--head"}, own_environment(), {theirs.get(), theirs.get(), errors.write.get()}});
-  return std::make_unique<HeadDaemon>(loop, std::move(ours), pid, std::move(errors.read));
+  return std::make_unique<HeadDaemon>(std::move(ours), std::move(errors.read));
 }
 
-std::unique_ptr<HeadDaemon> HeadDaemon::join(EventLoop& loop, const std::string& socket) {
+std::unique_ptr<HeadDaemon> HeadDaemon::join(const std::string& socket) {
   Descriptor connection = connect_to_path(socket);
   if (!connection || !local_peer_is_this_user(connection.get())) return nullptr;
-  return std::make_unique<HeadDaemon>(loop, std::move(connection), 0, Descriptor());
+  return std::make_unique<HeadDaemon>(std::move(connection), Descriptor());
 }
 
 std::string HeadDaemon::last_words() const {

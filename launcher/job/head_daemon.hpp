@@ -1,8 +1,8 @@
 #pragma once
 
-#include <sys/types.h>
+#include <memory>
 
-#include "common/link/descriptor_link.hpp"
+#include "common/sys/descriptor.hpp"
 #include "common/values/text.hpp"
 
 namespace plaunch {
@@ -14,21 +14,19 @@ std::string installed_daemon_path();
 class HeadDaemon {
  public:
   /// Throws Error.
-  static std::unique_ptr<HeadDaemon> start(EventLoop& loop);
+  static std::unique_ptr<HeadDaemon> start();
   /// Null unless an idle kept tree of this user's waits there.
-  static std::unique_ptr<HeadDaemon> join(EventLoop& loop, const std::string& socket);
+  static std::unique_ptr<HeadDaemon> join(const std::string& socket);
 
-  HeadDaemon(EventLoop& loop, Descriptor socket, pid_t pid, Descriptor errors);
+  HeadDaemon(Descriptor socket, Descriptor errors) : socket_(std::move(socket)), errors_(std::move(errors)) {}
 
-  bool was_kept() const { return pid_ == 0; }
-  /// For the one channel that uses it.
-  std::shared_ptr<DescriptorLink> take_link() { return std::move(link_); }
+  /// For the one channel that uses it; until then nothing reads the daemon's hello.
+  Descriptor take_socket() { return std::move(socket_); }
   /// What it wrote to stderr as it died, if anything.
   std::string last_words() const;
 
  private:
-  std::shared_ptr<DescriptorLink> link_;
-  pid_t pid_;
+  Descriptor socket_;
   Descriptor errors_;
 };
 

@@ -55,8 +55,7 @@ void Job::on_message(Message message, Instant now) {
   } else if (std::holds_alternative<LayoutWanted>(message)) {
     if (!std::exchange(layout_sent_, true)) world_.send(make_layout(plan_, roster_));
   } else if (const auto* waiting = std::get_if<MpiWaiting>(&message)) {
-    mpi_session_awaited_ = std::max(mpi_session_awaited_, waiting->session);
-    check_mpi_start(now);
+    on_mpi_waiting(*waiting, now);
   } else if (auto* inspection = std::get_if<Inspection>(&message)) {
     if (inspections_awaited_.erase(inspection->host) > 0) inspections_.push_back(std::move(*inspection));
   } else if (std::holds_alternative<Done>(message)) {

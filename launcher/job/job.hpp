@@ -78,6 +78,7 @@ class Job {
   void on_exit(const wire::RankExit& exit, Instant now);
   void on_job_failure(const wire::JobFailure& failure, Instant now);
   void on_rank_failure(RankFailure failure, bool others_can_go_on, Instant now);
+  void on_mpi_waiting(const wire::MpiWaiting& waiting, Instant now);
   void check_mpi_start(Instant now);
   void inspect(Instant now);
   void show_inspections();
@@ -114,7 +115,7 @@ class Job {
   Burial burial_;
 
   bool layout_sent_ = false;
-  uint32_t mpi_session_awaited_ = 0;
+  std::map<uint32_t, bool> mpi_sessions_;  // those that a rank has waited in, and whether through PMIx
   std::optional<std::pair<uint32_t, Rank>> least_mpi_sessions_;  // among the ranks that have ended
 
   bool has_failed_ = false;

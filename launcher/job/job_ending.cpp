@@ -45,8 +45,17 @@ void Job::on_exit(const RankExit& exit, Instant now) {
   check_mpi_start(now);
 }
 
+void Job::on_mpi_waiting(const MpiWaiting& waiting, Instant now) {
+  if (mpi_sessions_.try_emplace(waiting.session, waiting.by_pmix).first->second == waiting.by_pmix)
+    return check_mpi_start(now);
+  set_failure(exit_status::kOwnFailure,
+              "some ranks use Open MPI and others MPICH, which cannot form one job");
+  end_ranks(now, false);
+}
+
 void Job::check_mpi_start(Instant now) {
-  if (phase_ != Phase::running || !least_mpi_sessions_ || least_mpi_sessions_->first >= mpi_session_awaited_)
+  if (phase_ != Phase::running || !least_mpi_sessions_ ||
+      !mpi_sessions_.contains(least_mpi_sessions_->first + 1))
     return;
   const Rank rank = least_mpi_sessions_->second;
   on_rank_failure(

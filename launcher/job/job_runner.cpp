@@ -17,7 +17,7 @@ JobRunner::JobRunner(const Surroundings& around, std::unique_ptr<HeadDaemon> hea
                      PreloadSource files)
     : around_(around),
       head_(std::move(head)),
-      link_(head_->take_link()),
+      link_(std::make_shared<DescriptorLink>(around.loop, head_->take_socket())),
       files_(std::move(files)),
       contacted_(spec.contacted.size()),
       is_queue_(spec.queue.has_value()),

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "common/link/channel.hpp"
+#include "common/link/descriptor_link.hpp"
 #include "launcher/hosts/routes.hpp"
 #include "launcher/hosts/selection.hpp"
 #include "launcher/job/head_daemon.hpp"

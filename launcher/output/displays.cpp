@@ -3,6 +3,7 @@
 #include <array>
 #include <unordered_map>
 
+#include "common/values/error.hpp"
 #include "launcher/output/table.hpp"
 #include "launcher/placement/fit.hpp"
 
@@ -156,28 +157,40 @@ std::string describe_request(const Options& options) {
   uint64_t per_host = 0;
   uint64_t cpus = 0;
   uint64_t memory = 0;
-  uint64_t gpus = 0;
-  uint64_t ranks_per_gpu = std::numeric_limits<uint32_t>::max();
-  bool all_counted = true;
+  uint64_t gpus_per_host = 0;
+  bool all_counted = !options.queue;
   bool all_per_host = true;
+  const PlacementRequest& placement = options.placement;
+  const Demand& first = options.programs.front().demand;
+  // Such a job fits only certain spreads over hosts, so a count of tasks cannot describe it.
+  bool is_lopsided = placement.per_part.has_value();
   for (const ProgramOptions& program : options.programs) {
     const Demand& demand = program.demand;
-    const bool per_node = options.placement.per_part && options.placement.spread_over == Level::host;
-    const auto quota = demand.per_host || !per_node ? demand.per_host : options.placement.per_part;
-    all_counted = all_counted && demand.count && !options.queue;
+    const auto quota =
+        demand.per_host || placement.spread_over != Level::host ? demand.per_host : placement.per_part;
+    all_counted = all_counted && demand.count;
     all_per_host = all_per_host && quota;
+    is_lopsided = is_lopsided || quota || demand.gpus.value_or(0) != first.gpus.value_or(0) ||
+                  demand.ranks_per_gpu != first.ranks_per_gpu;
     ranks += demand.count.value_or(0);
     per_host += quota.value_or(0);
+    gpus_per_host += Dimension{Dimension::Kind::gpus}.needed(demand, quota.value_or(0));
     if (demand.cpus) cpus = std::max<uint64_t>(cpus, demand.cpus->guaranteed);
     if (demand.memory) memory = std::max(memory, demand.memory->ceiling);
-    gpus = std::max<uint64_t>(gpus, demand.gpus.value_or(0));
-    if (demand.gpus > 0U) ranks_per_gpu = std::min<uint64_t>(ranks_per_gpu, demand.ranks_per_gpu);
   }
+  if (is_lopsided && !all_per_host) throw Error("to size a request for this job, every program needs -N");
+  uint64_t hosts = 0;
+  for (const ProgramOptions& program : options.programs) {
+    const uint64_t quota = program.demand.per_host.value_or(placement.per_part.value_or(1));
+    if (all_per_host && all_counted) hosts = std::max(hosts, (*program.demand.count + quota - 1) / quota);
+  }
+  // Programs that share hosts unevenly need each host whole.
+  if (hosts > 0 && options.programs.size() > 1) ranks = hosts * per_host;
   return formatted(
-      "ranks={}\nranks_per_host={}\ncpus_per_rank={}\nmebibytes_per_rank={}\ngpus_per_rank={}\nranks_per_gpu="
-      "{}\n",
-      all_counted ? ranks : 0, all_per_host ? per_host : 0, cpus, (memory + (1 << 20) - 1) >> 20, gpus,
-      gpus > 0 ? ranks_per_gpu : 1);
+      "ranks={}\nranks_per_host={}\ncpus_per_rank={}\nhardware_threads={:d}\nmebibytes_per_rank={}\n"
+      "gpus_per_rank={}\nranks_per_gpu={}\ngpus_per_host={}\n",
+      all_counted ? ranks : 0, all_per_host ? per_host : 0, cpus, placement.use_hwthreads,
+      (memory + (1 << 20) - 1) >> 20, first.gpus.value_or(0), first.ranks_per_gpu, gpus_per_host);
 }
 
 }  // namespace plaunch

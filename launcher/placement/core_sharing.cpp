@@ -44,10 +44,13 @@ class Sharer {
     guaranteed_ = owned_;
     size_t waiting = wishes_.size() - counted.size();
     const bool is_crowded = waiting > vacant_in(everywhere_).size();
-    for (const auto& [home, ranks] : by_home) {
-      const bool others_roam =
-          by_home.rbegin()->first.first == everywhere_.size() && home.first < everywhere_.size();
-      share_out(home.second, ranks, others_roam ? waiting : 0, is_crowded);
+    // Those whose home has been given away come last, and take what the others leave.
+    std::vector<std::pair<CoreSet, std::vector<size_t>>> groups;
+    for (const auto& [home, ranks] : by_home) groups.emplace_back(home.second, ranks);
+    std::ranges::stable_sort(groups, {}, [&](const auto& group) { return vacant_in(group.first).empty(); });
+    const bool some_roam = by_home.contains({everywhere_.size(), everywhere_});
+    for (const auto& [home, ranks] : groups) {
+      share_out(home, ranks, some_roam && home.size() < everywhere_.size() ? waiting : 0, is_crowded);
       waiting -= ranks.size();
     }
     std::vector<uint32_t> borrowers(owned_.size());
@@ -89,22 +92,38 @@ class Sharer {
     shares_[rank] = std::move(cores);
   }
 
+  /// How much a GPU rank with no guarantee would miss each core: 1 near its GPU, 2 if it is its last there.
+  std::vector<int> claims() const {
+    std::vector<int> claims(owned_.size());
+    for (const CoreWish& wish : wishes_) {
+      if (!wish.must_be_home || wish.count) continue;
+      const CoreSet vacant = vacant_in(wish.home);
+      for (const uint32_t core : vacant) claims[core] = std::max(claims[core], 1);
+      const auto last = std::ranges::find(vacant, 1, [&](uint32_t core) { return claims[core]; });
+      if (last != vacant.end()) claims[*last] = 2;
+    }
+    return claims;
+  }
+
   void guarantee(size_t rank) {
     const size_t wanted = wishes_[rank].count->guaranteed;
-    CoreSet choice = vacant_in(home_of(rank));
-    for (CoreSet& node : by_numa(choice)) {
+    const CoreSet& home = home_of(rank);
+    const std::vector<int> claimed = claims();
+    CoreSet choice = vacant_in(everywhere_);
+    if (choice.size() < wanted) return;
+    const auto cost = [&](uint32_t core) {
+      return std::pair(std::ranges::binary_search(home, core) ? -1 : distance(home.front(), core),
+                       claimed[core]);
+    };
+    std::ranges::stable_sort(choice, {}, cost);
+    // Among the cores that cost no more than it must pay anyway, one NUMA node is best.
+    const auto dearest = cost(choice[wanted - 1]);
+    std::erase_if(choice, [&](uint32_t core) { return cost(core) > dearest; });
+    for (CoreSet& node : dearest.first < 0 ? by_numa(choice) : std::vector<CoreSet>()) {
       if (node.size() < wanted) continue;
       choice = std::move(node);
       break;
     }
-    if (choice.size() < wanted) {
-      const CoreSet& home = home_of(rank);
-      choice = vacant_in(everywhere_);
-      std::ranges::stable_sort(choice, {}, [&](uint32_t core) {
-        return std::ranges::binary_search(home, core) ? -1 : distance(home.front(), core);
-      });
-    }
-    if (choice.size() < wanted) return;
     choice.resize(wanted);
     give(rank, std::move(choice));
   }
@@ -115,7 +134,7 @@ class Sharer {
     if (is_crowded || vacant.size() < ranks.size()) {
       // They share, but never a core that was guaranteed to another.
       const auto is_guaranteed = [&](uint32_t core) { return guaranteed_[core]; };
-      for (const CoreSet& wider : {home, everywhere_}) {
+      for (const CoreSet& wider : {home, vacant_in(everywhere_), everywhere_}) {
         if (vacant.empty()) std::ranges::remove_copy_if(wider, std::back_inserter(vacant), is_guaranteed);
       }
       const bool must_keep_off = std::ranges::any_of(everywhere_, is_guaranteed);

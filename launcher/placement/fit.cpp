@@ -83,8 +83,9 @@ class Greedy {
     for (size_t host = 0; host < problem_.hosts.size() && left > 0; ++host)
       open.emplace_back(host, room(host, program, within_slots, left));
     // A later program starts with the hosts that the earlier ones left emptiest.
-    if (within_slots)
-      std::ranges::stable_sort(open, {}, [&](const auto& entry) { return total_of(load(entry.first)); });
+    std::ranges::stable_sort(open, {}, [&](const auto& entry) {
+      return int64_t{total_of(load(entry.first))} - (within_slots ? 0 : problem_.hosts[entry.first].slots);
+    });
     while (left > 0) {
       std::erase_if(open, [](const auto& entry) { return entry.second == 0; });
       if (open.empty()) return;

@@ -86,11 +86,27 @@ std::vector<Gpu> gpu_pool(const Host& host, const Survey& survey, bool believe_m
   return pool;
 }
 
-void keep_first_cores(Inventory& inventory, uint32_t count) {
-  inventory.cores.resize(count);
-  const auto is_gone = [&](uint32_t core) { return core >= count; };
-  for (Gpu& gpu : inventory.gpus) std::erase_if(gpu.near_cores, is_gone);
-  for (Nic& nic : inventory.nics) std::erase_if(nic.near_cores, is_gone);
+/// From each NUMA node in turn, so that every GPU keeps some cores near it.
+void keep_only(Inventory& inventory, uint32_t count) {
+  std::vector<uint32_t> kept;
+  const auto nodes = parts_of(inventory, Level::numa);
+  for (size_t turn = 0; kept.size() < count; ++turn) {
+    for (const auto& node : nodes) {
+      if (turn < node.size() && kept.size() < count) kept.push_back(node[turn]);
+    }
+  }
+  std::ranges::sort(kept);
+  std::vector<Core> all = std::exchange(inventory.cores, {});
+  for (const uint32_t core : kept) inventory.cores.push_back(std::move(all[core]));
+  const auto renumber = [&](std::vector<uint32_t>& cores) {
+    for (const uint32_t core : std::exchange(cores, {})) {
+      const auto position = std::ranges::lower_bound(kept, core);
+      if (position != kept.end() && *position == core)
+        cores.push_back(static_cast<uint32_t>(position - kept.begin()));
+    }
+  };
+  for (Gpu& gpu : inventory.gpus) renumber(gpu.near_cores);
+  for (Nic& nic : inventory.nics) renumber(nic.near_cores);
 }
 
 }  // namespace
@@ -101,7 +117,7 @@ Machine make_machine(const Host& host, const Survey& survey, const PlacementRequ
   Inventory& usable = machine.usable;
   usable.gpus = gpu_pool(host, survey, believe_masks);
   usable.memory = 0;  // so that hosts that differ by a few pages share one binding
-  if (host.cores && *host.cores < usable.cores.size()) keep_first_cores(usable, *host.cores);
+  if (host.cores && *host.cores < usable.cores.size()) keep_only(usable, *host.cores);
   if (host.cores && *host.cores > usable.cores.size() && survey.is_assumed) {
     usable.cores.clear();
     for (uint32_t cpu = 0; cpu < *host.cores; ++cpu) usable.cores.push_back({{cpu}});

@@ -95,6 +95,16 @@ class Planner {
     }
   }
 
+  /// A host takes all the ranks that -N asks of it, or none.
+  uint64_t whole_quota(size_t program, size_t host, uint64_t wanted) const {
+    const uint32_t room = problem_.room_alone(host, program);
+    if (room == 0 || room >= wanted) return room == 0 ? 0 : wanted;
+    FitProblem alone({problem_.programs[program]}, {problem_.hosts[host]}, problem_.reserve_per_core);
+    alone.programs[0].count = wanted;
+    throw Error(
+        formatted("on {}, {}", label_of(host), explain_refusal(alone, Fit::Verdict::cannot_fit, source_)));
+  }
+
   void set_count(size_t program) {
     Demand& demand = problem_.programs[program];
     const bool has_quota = demand.per_host || request_.per_part;
@@ -109,7 +119,9 @@ class Planner {
                               label_of(host),
                               request_.oversubscribe ? "a higher max_slots" : "--oversubscribe"));
       }
-      if (has_quota && !request_.queued_tasks) {
+      if (has_quota && demand.count && !request_.queued_tasks) {
+        if (is_reached) count += whole_quota(program, host, std::min<uint64_t>(limit, *demand.count - count));
+      } else if (has_quota && !request_.queued_tasks) {
         count += limit;
       } else if (!demand.count || request_.queued_tasks) {
         count += std::min(problem_.room_alone(host, program), has_quota ? limit : problem_.hosts[host].slots);

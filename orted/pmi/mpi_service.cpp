@@ -119,7 +119,7 @@ void MpiService::from_pmix(Message&& message) {
       case PmixClient::Event::connected:
         on_init(seat);
         // libpmix tells us of a fence only once all ranks here have entered it, and MPI_Init always has one.
-        return on_waiting(seat);
+        return report_waiting(seat, true);
       case PmixClient::Event::finalized: return on_finalize(seat);
       case PmixClient::Event::aborted: return on_abort(seat, client->code, client->text);
       case PmixClient::Event::unserved: return on_unserved(seat, client->text, false);
@@ -140,10 +140,9 @@ void MpiService::fence(std::string data) {
 
 void MpiService::on_init(uint32_t seat) { progress_.at(seat) = {progress_.at(seat).sessions + 1, true}; }
 
-void MpiService::on_waiting(uint32_t seat) {
-  if (progress_[seat].sessions <= session_awaited_) return;
-  session_awaited_ = progress_[seat].sessions;
-  outbox_.send(MpiWaiting{session_awaited_});
+void MpiService::report_waiting(uint32_t seat, bool by_pmix) {
+  const uint32_t session = progress_[seat].sessions;
+  if (waits_reported_.emplace(session, by_pmix).second) outbox_.send(MpiWaiting{session, by_pmix});
 }
 
 void MpiService::on_abort(uint32_t seat, int code, std::string_view message) {

@@ -39,7 +39,7 @@ class MpiService : Pmi1Server::Actions {
   void hang_up(Pmi1Server::Client client) override;
   void fence(std::string data) override;
   void on_init(uint32_t seat) override;
-  void on_waiting(uint32_t seat) override;
+  void on_waiting(uint32_t seat) override { report_waiting(seat, false); }
   void on_finalize(uint32_t seat) override { progress_[seat].open = false; }
   void on_abort(uint32_t seat, int code, std::string_view message) override;
   void on_unserved(uint32_t seat, const std::string& what, bool is_fatal) override;
@@ -47,6 +47,7 @@ class MpiService : Pmi1Server::Actions {
   const wire::HostPlan& plan() const { return context_.start.hosts.front(); }
   uint32_t seat_of(Rank rank) const;
   void on_connection(std::vector<Descriptor>& waiting, Descriptor connection);
+  void report_waiting(uint32_t seat, bool by_pmix);
   void serve_waiting();
   void serve_pmi1(Descriptor connection);
   void serve_pmix(Descriptor connection);
@@ -59,7 +60,7 @@ class MpiService : Pmi1Server::Actions {
   Context context_;
   std::vector<Pmi1Server::Member> members_;
   std::vector<Progress> progress_;
-  uint32_t session_awaited_ = 0;
+  std::set<std::pair<uint32_t, bool>> waits_reported_;
   bool layout_requested_ = false;
   std::optional<wire::Layout> layout_;
   std::vector<Descriptor> waiting_pmi1_;

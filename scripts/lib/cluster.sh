@@ -93,7 +93,8 @@ start_cluster() {
   ln -s "$3/testbed" $state/bin/testbed
   printf '127.0.0.1 localhost\n::1 localhost\n' >$state/etc/hosts
   printf '%s: files\n' passwd group hosts services protocols >$state/etc/nsswitch.conf
-  printf '%s\n' 'tmpfs '{/tmp,/var/tmp,/dev/shm}' tmpfs mode=1777 0 0' "sysfs-of-host /sys sysfs defaults 0 0" >$state/etc/fstab
+  # mount skips a line whose source and target are already mounted, so the sources have names of their own.
+  printf '%s\n' 'of-host '{/tmp,/var/tmp,/dev/shm}' tmpfs mode=1777 0 0' "of-host /sys sysfs defaults 0 0" >$state/etc/fstab
 
   local names=(login)
   for ((number = 1; number <= $1; number++)); do names+=("n$number"); done

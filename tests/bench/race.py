@@ -76,7 +76,8 @@ def race(cluster, title, runners, rounds):
     for runner in runners:
         line = f"  {runner.name:<28}"
         if runner.times:
-            line += f"{medians[runner.name]:9.4f} s  ({len(runner.times)} runs, {min(runner.times):.4f} to {max(runner.times):.4f})"
+            line += f"{medians[runner.name]:9.4f} s"
+            line += f"  ({len(runner.times)} runs, {min(runner.times):.4f} to {max(runner.times):.4f})"
         print(line + "".join(f"  [{fault}]" for fault in sorted(set(runner.faults))), flush=True)
     return medians
 

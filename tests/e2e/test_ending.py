@@ -41,7 +41,8 @@ def test_a_crash_is_named_after_its_last_output(cluster, shape):
 
 @pytest.mark.loopback
 def test_buried_last_words_are_repeated(cluster):
-    script = "if [ $RANK = 0 ]; then read x; echo 'bad input' >&2; exit 1; fi; trap 'seq 99; exit' TERM; echo up; sleep 999 & wait"
+    script = "if [ $RANK = 0 ]; then read x; echo 'bad input' >&2; exit 1; fi;"
+    script += " trap 'seq 99; exit' TERM; echo up; sleep 999 & wait"
     job = cluster.start("plaunch", "-H", "n1,n2", "sh", "-c", script)
     job.read_lines(1)
     assert job.finish(b"\n").fails(1).err.endswith("the last that rank 0 wrote to stderr:\n  [0] bad input\n")

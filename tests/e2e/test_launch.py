@@ -175,3 +175,14 @@ def test_the_report_is_written_on_failure_too(cluster):
     assert result.err == f"plaunch: {cluster.report()['error']}\n"
     cluster.plaunch("--report", "report.json", "-np", "x", "true").fails(125)
     assert cluster.report()["error"].startswith("-np: 'x' is not")
+
+
+@pytest.mark.loopback
+def test_an_error_after_the_head_daemon_is_up_keeps_its_message(cluster):
+    cluster.sh("plaunch -hostfile <(sleep 0.5; echo n1 bogus) true").fails(125, "unknown word 'bogus'")
+
+
+def test_the_hosts_share_no_temporary_folder(cluster):
+    for folder in ("/tmp", "/var/tmp", "/dev/shm"):
+        devices = {cluster.path_on(host, folder).stat().st_dev for host in ("login", "n1", "n2")}
+        assert len(devices) == 3, folder

@@ -46,7 +46,7 @@ def remove_shared_memory(cluster):
             path.unlink()
 
 
-def run_mpi(cluster, library, *arguments):
+def run_mpi(cluster, *arguments):
     result = cluster.plaunch("--radix", 2, "-H", "n1:2,n2,n3,n4", *arguments, env=MPI_ENV)
     remove_shared_memory(cluster)
     return result
@@ -99,19 +99,17 @@ def test_data_can_be_fetched_on_demand(cluster, library):
 
 @pytest.mark.parametrize("code, status", [(7, 7), (256, 1)])
 def test_abort_gives_its_code(cluster, library, code, status):
-    result = run_mpi(cluster, library, mpi_program(library), "abort", code)
+    result = run_mpi(cluster, mpi_program(library), "abort", code)
     result.fails(status, f"rank 1 on n1 called MPI_Abort with code {code}", "ending the other 4 ranks")
 
 
 def test_a_rank_that_does_not_finalize_is_named(cluster, library):
-    run_mpi(cluster, library, mpi_program(library), "vanish").fails(
-        1, "rank 1 on n1 exited without calling MPI_Finalize"
-    )
+    run_mpi(cluster, mpi_program(library), "vanish").fails(1, "rank 1 on n1 exited without calling MPI_Finalize")
 
 
 @pytest.mark.parametrize("when", ["true", "sleep 2"])
 def test_a_rank_that_never_joins_is_named(cluster, library, when):
-    result = run_mpi(cluster, library, "sh", "-c", f"[ $RANK = 3 ] && exec {when}; exec {mpi_program(library)}")
+    result = run_mpi(cluster, "sh", "-c", f"[ $RANK = 3 ] && exec {when}; exec {mpi_program(library)}")
     result.fails(1, "rank 3 on n3 ended without calling MPI_Init")
 
 
@@ -207,3 +205,8 @@ def test_two_pytorch_jobs_at_once(cluster):
     os.chmod(script, 0o644)
     jobs = [cluster.start("plaunch", "--radix", 2, "-H", "n[1-4]", "python3", script, scale) for scale in (1, 10)]
     assert [job.finish().ok().lines for job in jobs] == [["4 ranks, gradient 2.5"] * 4, ["4 ranks, gradient 25.0"] * 4]
+
+
+def test_two_mpi_libraries_in_one_job_are_refused(cluster):
+    result = run_mpi(cluster, "-np", 1, mpi_program("openmpi4"), ":", "-np", 1, mpi_program("mpich4"))
+    result.fails(125, "some ranks use Open MPI and others MPICH")

@@ -55,7 +55,8 @@ def test_the_mpi_operators_pods_with_long_names_that_resolve_late(cluster):
     [
         (
             "slurm",
-            "--nodes=2|--ntasks=8|--ntasks-per-node=4|--cpus-per-task=2|--mem-per-cpu=512M|--gres=gpu:4|--time=01:30:00",
+            "--nodes=2|--ntasks=8|--ntasks-per-node=4|--cpus-per-task=2|--threads-per-core=1|"
+            "--mem-per-cpu=512M|--gres=gpu:4|--time=01:30:00",
         ),
         ("pbs", "-l select=2:ncpus=8:mpiprocs=4:mem=4096mb:ngpus=4|-l walltime=01:30:00|-q big"),
         ("lsf", '-n 16|-R "span[ptile=8]"|-gpu "num=4"|-W 90|-q big'),
@@ -103,6 +104,8 @@ def test_job_scripts_ask_for_what_the_ranks_need(cluster, scheduler, directives)
         (["--time", "soon", "--", "app"], "--time takes"),
         (["--", "--radx", "app"], "did you mean --radix"),
         (["-np", "2", "app"], "go after --"),
+        (["--", "-np", "1", "--gpus-per-rank", "4", "a", ":", "-np", "64", "b"], "every program needs -N"),
+        (["--", "--gpus-per-rank", "1", "a"], "give -np or -N"),
     ],
 )
 def test_plaunch_batch_refuses_bad_input(cluster, arguments, phrase):

@@ -117,7 +117,8 @@ def test_300_tasks_run_once_and_never_exceed_the_slots(cluster):
 
 
 def test_tasks_inherit_their_slots_gpu_and_no_mpi_variables(cluster, topology):
-    task = "mkdir gpu$CUDA_VISIBLE_DEVICES && sleep 0.05 && rmdir gpu$CUDA_VISIBLE_DEVICES && echo $CUDA_VISIBLE_DEVICES$RANK$PMI_PORT$OMPI_MCA_schizo$LOCAL_RANK"
+    task = "gpu=$CUDA_VISIBLE_DEVICES; mkdir $gpu && sleep 0.05 && rmdir $gpu &&"
+    task += " echo $gpu$RANK$PMI_PORT$OMPI_MCA_schizo$LOCAL_RANK"
     result = cluster.plaunch(
         "-H", "n1:8", "--topology", topology, "--gpus-per-rank", 1, "--queue", "-np", 20, "sh", "-c", task
     )

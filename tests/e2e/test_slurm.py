@@ -90,7 +90,14 @@ def test_the_daemon_is_broadcast_or_found_wherever_it_can_run(slurm):
 
 
 @pytest.mark.parametrize(
-    "request_, ranks", [("-N2 -n4 --gres=gpu:2", 4), ("-N2 -n4 --gpus-per-task=1", 4), ("-N2 -n3 --gpus-per-task=1", 3)]
+    "request_, ranks",
+    [
+        ("-N2 -n4 --gres=gpu:2", 4),
+        ("-N2 -n4 --gpus-per-task=1", 4),
+        ("-N2 -n3 --gpus-per-task=1", 3),
+        ("-N2 -n4 --gpus=4", 4),
+        ("-N2 -n3 --gpus=3", 3),
+    ],
 )
 def test_each_rank_gets_its_own_gpu(slurm, request_, ranks):
     slurm.run(

@@ -119,6 +119,17 @@ TEST(Selection, SelectsWithinAnAllocation) {
             "the Slurm allocation has n[1-3].batch.example,m, and not n[4-5]");
 }
 
+TEST(Selection, MentionsTogetherStayWithinTheGrant) {
+  EXPECT_THAT(error_of([] { selected("-np 2 -H n1:2 x : -np 1 -H n1:1 y", slurm_job()); }),
+              HasSubstr("given 3 slots, but has 2"));
+}
+
+TEST(Slurm, TellsEachNodesGpus) {
+  EXPECT_EQ(parse_slurm_gpus("JobId=1\n  Nodes=n[1-2] CPU_IDs=0 Mem=0 GRES=gpu:a100:2(IDX:0,3),nic:1\n  "
+                             "Nodes=m CPU_IDs=0 Mem=0 GRES=\n"),
+            (std::map<std::string, uint32_t>{{"n1", 2}, {"n2", 2}, {"m", 0}}));
+}
+
 TEST(Selection, AnUnreadableAllocationIsAnError) {
   for (const char* list : {"n[1-", "", "n[1-2]"}) {
     Environment environment = slurm_job();

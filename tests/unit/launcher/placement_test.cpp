@@ -116,6 +116,19 @@ TEST(Binding, FollowsARankfile) {
   EXPECT_EQ(hosts("--rankfile " + file + " x", "a\nb"), "ba");
 }
 
+TEST(Binding, GpuRanksKeepTheirNearCores) {
+  EXPECT_EQ(cpus("-np 1 --gpus-per-rank 1 --gpu-bind map:2 x : -np 1 --cpus-per-rank 4 y"),
+            "0-3,8-11 4-7,12-15");
+  EXPECT_EQ(cpus("-np 4 --gpus-per-rank 1 x : -np 1 --cpus-per-rank 4 y"),
+            "4,12 5,13 0,8 1,9 2-3,6-7,10-11,14-15");
+  EXPECT_EQ(cpus("--gpus-per-rank 1 x", "n cores=4"), "4,12 5,13 0,8 1,9");
+}
+
+TEST(Mapping, AHostTakesItsWholeQuotaAndExtraRanksSpreadAcrossPrograms) {
+  EXPECT_THAT(refusal("-np 4 -N 4 --cpus-per-rank 4 x", "a\nb"), HasSubstr("on a, 4 ranks need 16 cores"));
+  EXPECT_EQ(hosts("--oversubscribe -np 4 x : -np 1 y : -np 1 z", "a:1\nb:1\nc:1"), "aabcbc");
+}
+
 TEST(Gpus, GoldenMap) {
   const Inventory inventory = fixture();
   const Planned planned("--gpus-per-rank 1 train", "n", inventory);
