@@ -6,6 +6,7 @@ import os
 import random
 import re
 import shutil
+import subprocess
 import time
 from pathlib import Path
 
@@ -279,8 +280,9 @@ def planning(cluster, rounds):
         race(cluster, "Planning and printing 1,000,000 ranks on 10,000 hosts", [runner], rounds).get(runner.name),
         at_most=1,
     )
-    job = cluster.start(*argv, stdout=cluster.undo.enter_context(open(os.devnull, "wb")))
-    judge("MB", os.wait4(job.pid, 0)[2].ru_maxrss * 1024 / 1e6, at_most=500)
+    # As a rank, since a child of this process would start with this process's peak.
+    cluster.plaunch("-np", 1, "--report", "report.json", *argv, stdout=subprocess.DEVNULL).ok()
+    judge("MB", cluster.report()["ranks"][0]["max_rss_bytes"] / 1e6, at_most=500)
 
 
 def main():
