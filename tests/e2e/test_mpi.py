@@ -1,6 +1,7 @@
 """Unmodified MPI and PyTorch programs."""
 
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -189,14 +190,13 @@ def test_stacks_single_out_a_deadlocked_rank(cluster, tool):
 
 @pytest.mark.extended
 def test_lammps(cluster):
-    melt = Path(__file__).parent / "programs/melt.in"
-    shutil.copy(melt, cluster.work)
-    thermo = {}
-    for hosts, size in (("n1", 1), (HOSTS, 8)):
-        out = cluster.plaunch("--radix", 2, "-H", hosts, "lmp", "-in", "melt.in", "-log", "none", env=MPI_ENV).ok().out
-        assert out.count("Loop time") == 1 and f"on {size} procs" in out
-        thermo[size] = [line.split() for line in out.splitlines() if line.split()[:1] == ["50"]]
-    assert thermo[1] == thermo[8] != []
+    shutil.copy(Path(__file__).parent / "programs/melt.in", cluster.work)
+    lammps = ["lmp", "-in", "melt.in", "-log", "none"]
+    alone = cluster.run(*lammps, env={"OMPI_MCA_ess_singleton_isolated": "1", "TMPDIR": str(cluster.work)}).ok().out
+    (known,) = re.findall(r"^ +50 .*", alone, re.M)
+    out = cluster.plaunch("--radix", 2, "-H", HOSTS, *lammps, env=MPI_ENV).ok().out
+    assert out.count("Loop time") == 1 and "on 8 procs" in out
+    assert known in out
 
 
 @pytest.mark.extended
