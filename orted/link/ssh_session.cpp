@@ -44,6 +44,13 @@ SshSession::~SshSession() {
 bool SshSession::supports_rsa() { return libssh2_version(0x010b00) != nullptr; }
 
 bool SshSession::offer(int method, const Strings& permitted, const Strings& cheapest) {
+  // Checked here, since 1.11 accepts a list of which it has nothing but its own extensions.
+  const char** names = nullptr;
+  const int count = libssh2_session_supported_algs(session_, method, &names);
+  const bool has_none = count > 0 && std::find_first_of(names, names + count, permitted.begin(),
+                                                        permitted.end()) == names + count;
+  if (count > 0) libssh2_free(session_, names);
+  if (has_none) return false;
   Strings order = permitted;
   std::ranges::stable_sort(order, {},
                            [&](const std::string& name) { return std::ranges::find(cheapest, name); });

@@ -8,5 +8,10 @@ export PLAUNCH_TEST_TOOLS=${PLAUNCH_TEST_TOOLS:-/opt/plaunch-test-tools}
 # build_in FOLDER [CMAKE_OPTION]...
 build_in() {
   cmake -S "$root" -B "$root/$1" -G Ninja --log-level=WARNING "${@:2}" >/dev/null
-  cmake --build "$root/$1" --parallel "$(nproc)" -- --quiet >&2
+  rebuild "$1"
+}
+
+# rebuild FOLDER [CMAKE_BUILD_OPTION]... shows only warnings and errors. Ninja has --quiet only from 1.11.
+rebuild() {
+  cmake --build "$root/$1" --parallel "$(nproc)" "${@:2}" | sed -E '/^(\[[0-9]+\/|ninja: no work|-- )/d' >&2
 }
