@@ -14,6 +14,10 @@
 #include <climits>
 #include <csignal>
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#endif
+
 namespace plaunch {
 namespace {
 
@@ -47,6 +51,10 @@ class Birth {
     alignas(16) std::array<char, 32768> stack;
     const pid_t pid =
         clone(&Birth::in_child, stack.data() + stack.size(), CLONE_VM | CLONE_VFORK | SIGCHLD, this);
+#ifdef __SANITIZE_ADDRESS__
+    // The child never returned from its frames, so their guard zones are still marked.
+    ASAN_UNPOISON_MEMORY_REGION(stack.data(), stack.size());
+#endif
     if (pid < 0) throw_errno("cannot start a process");
     if (error_ == 0) return pid;
     waitpid(pid, nullptr, 0);
