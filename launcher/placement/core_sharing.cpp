@@ -46,6 +46,7 @@ class Sharer {
     const bool is_crowded = waiting > vacant_in(everywhere_).size();
     // Those whose home has been given away come last, and take what the others leave.
     std::vector<std::pair<CoreSet, std::vector<size_t>>> groups;
+    groups.reserve(by_home.size());
     for (const auto& [home, ranks] : by_home) groups.emplace_back(home.second, ranks);
     std::ranges::stable_sort(groups, {}, [&](const auto& group) { return vacant_in(group.first).empty(); });
     const bool some_roam = by_home.contains({everywhere_.size(), everywhere_});

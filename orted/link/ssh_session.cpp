@@ -44,14 +44,16 @@ SshSession::~SshSession() {
 bool SshSession::supports_rsa() { return libssh2_version(0x010b00) != nullptr; }
 
 bool SshSession::offer(int method, const Strings& permitted, const Strings& cheapest) {
-  // Checked here, since 1.11 accepts a list of which it has nothing but its own extensions.
-  const char** names = nullptr;
-  const int count = libssh2_session_supported_algs(session_, method, &names);
-  const bool has_none = count > 0 && std::find_first_of(names, names + count, permitted.begin(),
-                                                        permitted.end()) == names + count;
-  if (count > 0) libssh2_free(session_, names);
-  if (has_none) return false;
+  // We drop the names that libssh2 lacks: 1.10 does so with an overlapping memcpy, and 1.11 accepts a list
+  // of which it has nothing.
   Strings order = permitted;
+  const char** names = nullptr;
+  if (const int count = libssh2_session_supported_algs(session_, method, &names); count > 0) {
+    std::erase_if(order,
+                  [&](const std::string& name) { return std::count(names, names + count, name) == 0; });
+    libssh2_free(session_, names);
+  }
+  if (order.empty()) return false;
   std::ranges::stable_sort(order, {},
                            [&](const std::string& name) { return std::ranges::find(cheapest, name); });
   return libssh2_session_method_pref(session_, method, joined(order, ",").c_str()) == 0;

@@ -11,7 +11,7 @@ inline bool would_be_slow(std::string_view text) {
   bool after_dash = false;
   for (const char c : text) {
     if (c >= '0' && c <= '9') {
-      ++digits;
+      digits += c != '0' || digits > 0 ? 1 : 0;
     } else if (c != '\0') {
       weight += after_dash && digits < 10 ? digits : 0;
       digits = 0;
