@@ -40,7 +40,6 @@ class Spawner {
   void stop();
 
   Deadline deadline() const;
-  size_t pending() const { return candidates_.size(); }
 
  private:
   enum class State { queued, in_flight, resting };
