@@ -1,9 +1,9 @@
 #include <fcntl.h>
-#include <malloc.h>
 #include <unistd.h>
 
 #include <csignal>
 
+#include "common/sys/heap.hpp"
 #include "launcher/launch.hpp"
 #include "launcher/output/displays.hpp"
 
@@ -36,9 +36,7 @@ int run(const Strings& arguments) {
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
   std::signal(SIGCHLD, SIG_DFL);
-  // Output passes through in large blocks, which the heap must not hand back to the kernel each time.
-  mallopt(M_MMAP_THRESHOLD, 4 << 20);
-  mallopt(M_TRIM_THRESHOLD, 8 << 20);
+  keep_large_blocks_on_the_heap();
   Environment environment = own_environment();
   Options options = parse_or_report(arguments, environment);
   if (options.look.help) return print(help_text());

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "common/sys/crypto.hpp"
+#include "common/sys/heap.hpp"
 #include "orted/daemon.hpp"
 #include "orted/link/dial_listener.hpp"
 #include "orted/pmi/pmix_helper.hpp"
@@ -23,9 +24,7 @@ std::shared_ptr<Link> take_standard_streams(EventLoop& loop) {
 [[noreturn]] void serve(Origin origin) {
   // Name look-ups run in threads, and each would otherwise get a heap of its own.
   mallopt(M_ARENA_MAX, 1);
-  // Output passes through in large blocks, which the heap must not hand back to the kernel each time.
-  mallopt(M_MMAP_THRESHOLD, 4 << 20);
-  mallopt(M_TRIM_THRESHOLD, 8 << 20);
+  keep_large_blocks_on_the_heap();
   HostFacts facts{.origin = origin, .job_folder_name = "plaunch-job-" + to_hex(random_bytes(8))};
   fork_guardian(facts.job_folder_name);
   prctl(PR_SET_NAME, "plaunch-orted");

@@ -73,8 +73,16 @@ struct Branch {
 /// At most `radix` branches of nearly equal size, besides one for each host that only the head can start.
 std::vector<Branch> split_among_children(std::vector<Route> routes, uint32_t radix);
 
+/// Where the daemon is in a plaunch that is installed under `prefix`.
+inline std::string daemon_path_under(const std::string& prefix) {
+  return prefix + "/libexec/plaunch/plaunch-orted";
+}
+
 struct SpawnOptions {
   static constexpr uint32_t kFlat = std::numeric_limits<uint32_t>::max();
+
+  /// Where another host is first expected to have the daemon.
+  std::string remote_daemon() const { return prefix.empty() ? installed_daemon : daemon_path_under(prefix); }
 
   uint32_t radix = 64;
   uint32_t max_concurrent = 128;

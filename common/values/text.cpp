@@ -65,6 +65,11 @@ std::string replaced(std::string_view text, std::string_view from, std::string_v
   return result.append(text);
 }
 
+void append_to_tail(std::string& tail, std::string_view more, size_t limit) {
+  tail += more.substr(more.size() - std::min(more.size(), limit));
+  if (tail.size() > limit) tail.erase(0, tail.size() - limit);
+}
+
 std::string_view last_line(std::string_view text) {
   text = trimmed(text);
   return trimmed(text.substr(text.rfind('\n') + 1));

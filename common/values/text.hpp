@@ -33,6 +33,8 @@ std::vector<std::string_view> split(std::string_view text, char separator);
 std::vector<std::string_view> words(std::string_view text);
 std::string joined(const Strings& pieces, std::string_view separator);
 std::string replaced(std::string_view text, std::string_view from, std::string_view to);
+/// Adds `more` to `tail`, and keeps only the last `limit` bytes.
+void append_to_tail(std::string& tail, std::string_view more, size_t limit);
 /// The last line that is not blank, or nothing.
 std::string_view last_line(std::string_view text);
 /// What follows `key` on the first line that starts with it, as in the kernel's "key: value" files.

@@ -8,11 +8,12 @@
 #include "common/sys/folders.hpp"
 #include "common/sys/process.hpp"
 #include "common/sys/sockets.hpp"
+#include "common/values/route.hpp"
 
 namespace plaunch {
 
 std::string installed_daemon_path() {
-  std::string path = folder_of(folder_of(own_executable_path())) + "/libexec/plaunch/plaunch-orted";
+  std::string path = daemon_path_under(folder_of(folder_of(own_executable_path())));
   if (!is_executable_file(path))
     throw Error(formatted("the daemon {} is missing; install plaunch whole, with cmake --install", path));
   return path;

@@ -102,8 +102,7 @@ Bootstrap::Bootstrap(Link& link, const DaemonImage& image, const SpawnOptions& o
                      const Attempt& attempt)
     : link_(link), image_(image), options_(options), uploaded_(image.size()) {
   const bool has_prefix = !options.prefix.empty();
-  const std::string path =
-      has_prefix ? options.prefix + "/libexec/plaunch/plaunch-orted" : options.installed_daemon;
+  const std::string path = options.remote_daemon();
   const std::string_view own_mode = attempt.fresh_upload ? "fresh" : "usual";
   link_.write(formatted("{} {} {}\n{}\n", has_prefix ? "prefix" : own_mode, image.name(), image.size(),
                         contains(path, "\n") ? "" : path));

@@ -207,10 +207,7 @@ bool Libssh2Link::write_channel() {
 bool Libssh2Link::read_channel() {
   std::array<char, size_t{128} * 1024> block;
   const ssize_t errors = libssh2_channel_read_stderr(channel_, block.data(), block.size());
-  if (errors > 0) {
-    stderr_tail_.append(block.data(), static_cast<size_t>(errors));
-    if (stderr_tail_.size() > kStderrKept) stderr_tail_.erase(0, stderr_tail_.size() - kStderrKept);
-  }
+  if (errors > 0) append_to_tail(stderr_tail_, {block.data(), static_cast<size_t>(errors)}, kStderrKept);
   const ssize_t size = libssh2_channel_read(channel_, block.data(), block.size());
   if (size > 0) deliver({block.data(), static_cast<size_t>(size)});
   if (size > 0 || errors > 0) return true;

@@ -56,8 +56,7 @@ SlurmStarter::SlurmStarter(EventLoop& loop, Reaper& reaper, const wire::Setup& s
       settle_soon_(loop) {
   for (const Route& route : setup.share) waiting_[route.name] = route;
   const bool has_prefix = !setup.options.prefix.empty();
-  daemon_path_ =
-      has_prefix ? setup.options.prefix + "/libexec/plaunch/plaunch-orted" : setup.options.installed_daemon;
+  daemon_path_ = setup.options.remote_daemon();
   const bool broadcast = !has_prefix && !is_on_network_file_system(daemon_path_);
   for (const wire::SlurmStep& step : setup.slurm_steps) start(step, broadcast, has_prefix);
   deadline_.after(setup.options.launch_timeout, [this, timeout = setup.options.launch_timeout] {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "common/link/descriptor_link.hpp"
+#include "common/values/text.hpp"
 
 namespace plaunch {
 
@@ -8,10 +9,7 @@ namespace plaunch {
 class TextCollector {
  public:
   TextCollector(EventLoop& loop, Descriptor pipe, size_t limit) : link_(loop, std::move(pipe)) {
-    link_.attach({[this, limit](std::string_view bytes) {
-                    text_ += bytes;
-                    if (text_.size() > limit) text_.erase(0, text_.size() - limit);
-                  },
+    link_.attach({[this, limit](std::string_view bytes) { append_to_tail(text_, bytes, limit); },
                   [](const std::string&) {}});
   }
 

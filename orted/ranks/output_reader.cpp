@@ -111,10 +111,7 @@ void OutputReader::remember(Source source, std::string_view bytes, Instant now) 
   const auto history = histories_.find(source.first);
   if (history == histories_.end()) return;
   history->second.last_output = now;
-  if (source.second != Stream::err) return;
-  std::string& tail = history->second.stderr_tail;
-  tail += bytes.substr(bytes.size() - std::min(bytes.size(), kTailSize));
-  if (tail.size() > kTailSize) tail.erase(0, tail.size() - kTailSize);
+  if (source.second == Stream::err) append_to_tail(history->second.stderr_tail, bytes, kTailSize);
 }
 
 void OutputReader::close(Source source) {
