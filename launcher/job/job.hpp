@@ -126,7 +126,7 @@ class Job {
   bool tree_is_done_ = false;
   bool keeps_tree_ = false;
   std::vector<RankFailure> failures_;
-  size_t others_ended_ = 0;
+  size_t others_ended_ = 0;  // the ranks that we end, without those in `failures_`
   std::set<HostId> inspections_awaited_;
   std::vector<wire::Inspection> inspections_;
 

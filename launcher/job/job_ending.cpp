@@ -84,6 +84,7 @@ void Job::on_rank_failure(RankFailure failure, bool others_can_go_on, Instant no
   // Once the job is ending, only failures like the first are news; the rest most likely follow from it.
   const bool is_news = phase_ == Phase::running || (ends_by_rank_ && failure.what == failures_.back().what);
   if (is_news) failures_.push_back(std::move(failure));
+  if (is_news && others_ended_ > 0) --others_ended_;
   end_ranks(now, spec_.end.stacks);
 }
 
@@ -192,7 +193,11 @@ void Job::end_ranks(Instant now, bool with_stacks) {
 void Job::terminate(int signal, Instant now) {
   phase_ = Phase::ending;
   is_terminating_ = true;
-  others_ended_ = ledger_.running() + failures_.size();
+  // A rank can fail and still run, as after MPI_Abort.
+  const auto failed_but_running = std::ranges::count_if(failures_, [&](const RankFailure& failure) {
+    return ledger_.entries().at(failure.rank).state == Ledger::State::running;
+  });
+  others_ended_ = ledger_.running() - static_cast<size_t>(failed_but_running);
   world_.send(Signal{signal, true});
   ending_deadline_ = now + spec_.end.grace + kWindDown;
   announce_at_ = now + kAnnounceDelay;
@@ -264,17 +269,13 @@ std::string Job::failure_text() const {
     lines.insert(lines.begin(),
                  formatted("{} of {} failed", failures_.size(), counted(spec_.queue->tasks, noun)));
   }
-  // A rank that called MPI_Abort is still running, but it is not one of the others.
-  const auto counted_twice = std::ranges::count_if(
-      failures_, [](const RankFailure& failure) { return failure.what.starts_with("called MPI_Abort"); });
-  const size_t others =
-      others_ended_ - std::min(others_ended_, failures_.size() + static_cast<size_t>(counted_twice));
   if (!outcome_.error.empty()) {
-    lines.insert(lines.begin(),
-                 outcome_.error + (others > 0 ? formatted("; ending {}", counted(others, noun)) : ""));
-  } else if (ends_by_rank_ && others > 0 && !spec_.queue) {
-    lines.back() +=
-        others == 1 ? "; ending the other rank" : formatted("; ending the other {} ranks", others);
+    lines.insert(
+        lines.begin(),
+        outcome_.error + (others_ended_ > 0 ? formatted("; ending {}", counted(others_ended_, noun)) : ""));
+  } else if (ends_by_rank_ && others_ended_ > 0 && !spec_.queue) {
+    lines.back() += others_ended_ == 1 ? "; ending the other rank"
+                                       : formatted("; ending the other {} ranks", others_ended_);
   }
   if (!lines.empty() && ledger_.waiting() > 0)
     lines.push_back(formatted("{} did not get to run", counted(ledger_.waiting(), noun)));

@@ -104,6 +104,12 @@ def test_abort_gives_its_code(cluster, library, code, status):
     result.fails(status, f"rank 1 on n1 called MPI_Abort with code {code}", "ending the other 4 ranks")
 
 
+def test_a_request_that_is_not_served_ends_the_other_ranks(cluster):
+    ask = 'exec 3<>/dev/tcp/${PMI_PORT/://}; printf "cmd=initack pmiid=$PMI_ID\\ncmd=novel\\n" >&3'
+    result = run_mpi(cluster, "bash", "-c", f"[ $RANK = 1 ] && {{ {ask}; }}; sleep 1000")
+    result.fails(125, "rank 1 on n1 sent the PMI request 'novel'", "ending the other 4 ranks")
+
+
 def test_a_rank_that_does_not_finalize_is_named(cluster, library):
     run_mpi(cluster, mpi_program(library), "vanish").fails(1, "rank 1 on n1 exited without calling MPI_Finalize")
 
