@@ -104,8 +104,8 @@ def test_another_user_or_a_port_forces_ssh_to_this_machine(cluster):
     [b"n1:1\r\nn2:1\r\n", b"\xef\xbb\xbfn1:1\nn2:1", "n1:1\r\nn2:1".encode("utf-16")],
     ids=["crlf", "bom", "utf16"],
 )
-def test_a_hostfile_as_windows_saves_it(cluster, content):
-    cluster.plaunch("-hostfile", cluster.write("hosts", content), "--report", "report.json", "true").clean()
+def test_a_hostfile_as_windows_saves_it(cluster, shape, content):
+    cluster.plaunch(*shape, "-hostfile", cluster.write("hosts", content), "--report", "report.json", "true").clean()
     assert [rank["host"] for rank in cluster.report()["ranks"]] == ["n1", "n2"]
 
 
@@ -114,14 +114,18 @@ def test_a_hostfile_can_be_a_pipe(cluster):
 
 
 @pytest.mark.loopback
-def test_arguments_and_values_arrive_byte_for_byte(cluster):
+def test_arguments_and_values_arrive_byte_for_byte(cluster, shape):
     words = [b"a b", b"'", b'"', b"$HOME", b"64(x2)", b"one\ntwo", b"", b"`id`;*", b"\xff\xfe", b"--version", b"-n"]
     value = b"|".join(words)
     script = 'printf "%s\\0" "$@" "$NAMED" "$FORWARDED"'
+    options = [*shape, "-H", "n[1-4]", "--output-filename", "out"]
     result = cluster.plaunch(
-        "-H", "n2", "-x", b"NAMED=" + value, "sh", "-c", script, "sh", *words, "\\:", env={"FORWARDED": value}
+        *options, "-x", b"NAMED=" + value, "sh", "-c", script, "sh", *words, "\\:", env={"FORWARDED": value}
     )
-    assert result.clean().raw.split(b"\0") == words + [b":", value, value, b""]
+    result.clean()
+    for rank in range(4):
+        seen = (cluster.work / f"out/rank.{rank}/stdout").read_bytes()
+        assert seen.split(b"\0") == words + [b":", value, value, b""]
 
 
 def test_a_dry_run_predicts_the_tree_and_contacts_no_host(cluster):

@@ -30,16 +30,16 @@ def daemon_used(cluster, host="n1", *options):
 @pytest.mark.parametrize(
     "no_keys, not_installed", [(True, False), (False, True), (True, True)], ids=["no keys", "not installed", "both"]
 )
-def test_bare_inner_hosts(cluster, no_keys, not_installed):
+def test_bare_inner_hosts(cluster, shape, no_keys, not_installed):
     cluster.needs(16)
     for host in names(16) if no_keys else []:
         cluster.cover(host, cluster.home / ".ssh")
     uninstall(cluster, *(names(16) if not_installed else []))
-    options = ["-v", "--radix", 2, "-H", "n[1-16]", "--report", "report.json", "hostname"]
+    options = ["-v", *shape, "-H", "n[1-16]", "--report", "report.json", "hostname"]
     result = cluster.plaunch(*options).ok()
     assert result.lines == sorted(names(16))
     assert result.err.count("uploading the daemon") == (16 if not_installed else 0)
-    assert list(cluster.parents().values()).count(None) == (16 if no_keys else 2)
+    assert list(cluster.parents().values()).count(None) == (2 if "--radix" in shape and not no_keys else 16)
     assert "uploading" not in cluster.plaunch(*options).ok().err
 
 
