@@ -35,6 +35,11 @@ bool is_folder(const std::string& path) {
   return fs::is_directory(path, ignored);
 }
 
+std::string link_target(const std::string& path) {
+  std::error_code ignored;
+  return fs::read_symlink(path, ignored);
+}
+
 std::string base_name(const std::string& path) { return fs::path(path).filename(); }
 
 std::string folder_of(const std::string& path) { return fs::path(path).parent_path(); }

@@ -11,6 +11,8 @@ void make_folders(const std::string& path);
 /// Removes what it can, and follows no links.
 void remove_tree(const std::string& path);
 bool is_folder(const std::string& path);
+/// Empty if `path` is not a symbolic link that can be read.
+std::string link_target(const std::string& path);
 std::string base_name(const std::string& path);
 std::string folder_of(const std::string& path);
 

@@ -4,12 +4,14 @@
 #include <csignal>
 #include <utility>
 
+#include "common/sys/folders.hpp"
+#include "orted/ranks/stack_tools.hpp"
+
 namespace plaunch {
 namespace {
 
 constexpr size_t kToolsAtOnce = 4;
 constexpr size_t kOutputKept = size_t{256} * 1024;
-constexpr size_t kDeepestStack = 128;
 
 std::string state_name(char state) {
   switch (state) {
@@ -22,61 +24,49 @@ std::string state_name(char state) {
   }
 }
 
-/// Looks through wrappers, which only wait for a child, to the process that does the work.
+/// Not its name, which is a script's own, and which PyTorch changes.
+std::string program_of(const Descendant& process) {
+  return base_name(link_target(formatted("/proc/{}/exe", process.pid)));
+}
+
+bool only_waits_for_children(const Descendant& process) {
+  constexpr std::string_view kShells[] = {"sh",  "ash", "bash", "dash",   "ksh",
+                                          "zsh", "csh", "tcsh", "busybox"};
+  constexpr std::string_view kWaits[] = {"do_wait", "kernel_wait", "sigsuspend", "do_sigtimedwait"};
+  if (process.threads != 1) return false;
+  const std::string sleeps_in = read_file(formatted("/proc/{}/wchan", process.pid)).value_or("");
+  return std::ranges::count(kShells, program_of(process)) > 0 ||
+         std::ranges::any_of(kWaits, [&](std::string_view wait) { return contains(sleeps_in, wait); });
+}
+
+/// Looks through wrappers to the process that does the work.
 const Descendant& working_process(const Descendant& top, const std::vector<Descendant>& processes) {
   const Descendant* largest_child = nullptr;
   for (const Descendant& process : processes) {
     if (process.parent == top.pid && (largest_child == nullptr || process.rss > largest_child->rss))
       largest_child = &process;
   }
-  const bool is_wrapper = largest_child != nullptr && top.threads == 1 &&
-                          (top.name.ends_with("sh") ||
-                           contains(read_file(formatted("/proc/{}/wchan", top.pid)).value_or(""), "wait"));
+  const bool is_wrapper = largest_child != nullptr && only_waits_for_children(top);
   return is_wrapper ? working_process(*largest_child, processes) : top;
 }
 
-/// "#1  0x7f... PMPI_Recv", "#1  0x7f... in PMPI_Recv () from ...", "#1  halo (n=2) at ...".
-std::optional<std::string> native_frame(std::string_view line) {
-  const auto fields = words(line);
-  if (fields.size() < 2 || !fields[0].starts_with('#')) return std::nullopt;
-  size_t name = fields[1].starts_with("0x") ? 2 : 1;
-  if (name < fields.size() && fields[name] == "in") ++name;
-  if (name == fields.size()) return "??";
-  const std::string_view rest = line.substr(static_cast<size_t>(fields[name].data() - line.data()));
-  return std::string(trimmed(rest.substr(0, std::min({rest.find(" ("), rest.find('(', 1), rest.find('@')}))));
-}
-
 }  // namespace
-
-Strings parse_stack(std::string_view output) {
-  Strings frames;
-  int python_threads = 0;
-  for (const std::string_view line : split(output, '\n')) {
-    if (line.starts_with("Thread ") && ++python_threads > 1) break;
-    if (auto frame = native_frame(line)) {
-      frames.push_back(std::move(*frame));
-    } else if (python_threads == 1 && line.starts_with("    ")) {
-      frames.emplace_back(trimmed(line));
-    }
-  }
-  frames.resize(std::min(frames.size(), kDeepestStack));
-  return frames;
-}
 
 struct Inspector::Trace {
   bool is_running() const { return tool && tool->is_running(); }
 
   wire::RankState state;
+  bool is_behind_wrapper = false;
   std::vector<Strings> untried_tools;
   std::optional<ChildProcess> tool;
   std::optional<TextCollector> output;
 };
 
 Inspector::Inspector(EventLoop& loop, Reaper& reaper, const std::vector<Subject>& subjects,
-                     std::string search_path, std::function<void(std::vector<wire::RankState>)> on_done)
+                     std::string_view search_path, std::function<void(std::vector<wire::RankState>)> on_done)
     : loop_(loop),
       reaper_(reaper),
-      search_path_(std::move(search_path)),
+
       on_done_(std::move(on_done)),
       advance_soon_(loop),
       deadline_(loop) {
@@ -92,7 +82,8 @@ Inspector::Inspector(EventLoop& loop, Reaper& reaper, const std::vector<Subject>
       trace.state.cpu_time += process.cpu_time;
       trace.state.rss += process.rss;
     }
-    trace.untried_tools = tools_for(worker);
+    trace.is_behind_wrapper = worker.pid != subject.pid;
+    trace.untried_tools = stack_commands(worker.pid, program_of(worker), search_path);
     trace.state.why_no_frames = trace.untried_tools.empty()
                                     ? "none of eu-stack, gdb and py-spy is installed there"
                                     : "taking it took too long";
@@ -108,16 +99,6 @@ Inspector::Inspector(EventLoop& loop, Reaper& reaper, const std::vector<Subject>
 }
 
 Inspector::~Inspector() = default;
-
-std::vector<Strings> Inspector::tools_for(const Descendant& process) const {
-  const std::string pid = std::to_string(process.pid);
-  std::vector<Strings> tools{{"eu-stack", "-1", "-p", pid},
-                             {"gdb", "-nx", "-batch", "-p", pid, "-ex", "backtrace"}};
-  if (process.name.starts_with("python")) tools.insert(tools.begin(), {"py-spy", "dump", "--pid", pid});
-  for (Strings& tool : tools) tool[0] = find_program(tool[0], search_path_).value_or("");
-  std::erase_if(tools, [](const Strings& tool) { return !is_executable_file(tool[0]); });
-  return tools;
-}
 
 void Inspector::advance() {
   auto running = static_cast<size_t>(std::ranges::count_if(traces_, &Trace::is_running));
@@ -144,8 +125,11 @@ void Inspector::run_next_tool(Trace& trace) {
     trace.output.emplace(loop_, std::move(pipe.read), kOutputKept);
     trace.tool.emplace(reaper_, spec, SIGKILL, [this, &trace](const ProcessEnd&) {
       trace.state.frames = parse_stack(trace.output->text());
-      trace.state.why_no_frames = last_line(trace.output->text());
-      if (!trace.state.frames.empty()) trace.untried_tools.clear();
+      if (trace.state.frames.empty()) {
+        trace.state.why_no_frames = why_no_stack(trace.output->text(), trace.is_behind_wrapper);
+      } else {
+        trace.untried_tools.clear();
+      }
       trace.output.reset();
       advance_soon_.soon([this] { advance(); });
     });

@@ -9,9 +9,6 @@
 
 namespace plaunch {
 
-/// The function names in what eu-stack, gdb or py-spy printed for the first thread, innermost first.
-Strings parse_stack(std::string_view output);
-
 /// Describes running ranks, with a stack from whichever tool the host has.
 class Inspector {
  public:
@@ -22,20 +19,18 @@ class Inspector {
     Millis silent_for{};
   };
 
-  Inspector(EventLoop& loop, Reaper& reaper, const std::vector<Subject>& subjects, std::string search_path,
-            std::function<void(std::vector<wire::RankState>)> on_done);
+  Inspector(EventLoop& loop, Reaper& reaper, const std::vector<Subject>& subjects,
+            std::string_view search_path, std::function<void(std::vector<wire::RankState>)> on_done);
   ~Inspector();
 
  private:
   struct Trace;
 
-  std::vector<Strings> tools_for(const Descendant& process) const;
   void advance();
   void run_next_tool(Trace& trace);
 
   EventLoop& loop_;
   Reaper& reaper_;
-  std::string search_path_;
   std::function<void(std::vector<wire::RankState>)> on_done_;
   std::list<Trace> traces_;
   Timer advance_soon_;

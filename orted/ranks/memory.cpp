@@ -1,6 +1,12 @@
 #include "orted/ranks/memory.hpp"
 
+#include <sys/wait.h>
+
+#include <csignal>
+
 #include "common/sys/descriptor.hpp"
+#include "common/sys/process.hpp"
+#include "common/values/error.hpp"
 #include "common/values/text.hpp"
 
 namespace plaunch {
@@ -59,14 +65,19 @@ OomWitness::OomWitness() {
   for (const std::string& file : oom_counter_files()) {
     if (const auto kills = number_after(file, "oom_kill ")) {
       counter_file_ = file;
-      kills_before_ = *kills;
+      kills_accounted_for_ = *kills;
       return;
     }
   }
 }
 
-std::optional<std::string> OomWitness::explain_kill() const {
-  if (number_after(counter_file_, "oom_kill ").value_or(0) <= kills_before_) return std::nullopt;
+std::optional<std::string> OomWitness::explain(int status) {
+  // This is how a shell around the program passes its death on.
+  const bool was_wrapped = WIFEXITED(status) && WEXITSTATUS(status) == exit_status::for_signal(SIGKILL);
+  if (!was_wrapped && !(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL)) return std::nullopt;
+  if (number_after(counter_file_, "oom_kill ").value_or(0) <= kills_accounted_for_) return std::nullopt;
+  ++kills_accounted_for_;
+  if (was_wrapped) return wait_status_text(status) + " after the kernel's OOM killer ended a process there";
   return counter_file_ == kHostWideCounters ? "was killed by SIGKILL, probably from the kernel's OOM killer"
                                             : "was killed by the kernel's OOM killer";
 }

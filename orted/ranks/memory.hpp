@@ -14,12 +14,12 @@ std::map<RankSerial, uint64_t> find_over_ceiling(const std::vector<Descendant>& 
 class OomWitness {
  public:
   OomWitness();
-  /// Completes "rank N on HOST ...", for a rank that died by a SIGKILL that we did not send.
-  std::optional<std::string> explain_kill() const;
+  /// Completes "rank N on HOST ..." if the OOM killer accounts for this wait status. A kill accounts for one.
+  std::optional<std::string> explain(int status);
 
  private:
   std::string counter_file_;
-  uint64_t kills_before_ = 0;
+  uint64_t kills_accounted_for_ = 0;
 };
 
 }  // namespace plaunch

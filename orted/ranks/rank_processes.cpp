@@ -45,10 +45,7 @@ void RankProcesses::start(ProcessSpec spec, uint32_t seat, uint64_t memory_ceili
           const auto ended = running_.extract(serial);
           End end{process, std::chrono::duration_cast<Micros>(Clock::now() - ended.mapped().started),
                   terminating_, ended.mapped().cause};
-          if (end.cause.empty() && !terminating_ && WIFSIGNALED(process.status) &&
-              WTERMSIG(process.status) == SIGKILL) {
-            end.cause = oom_->explain_kill().value_or("");
-          }
+          if (end.cause.empty() && !terminating_) end.cause = oom_->explain(process.status).value_or("");
           on_end(end);
           if (on_swept_ && running_.empty()) sweep_timer_.soon([this] { check_swept(); });
         },

@@ -229,6 +229,9 @@ class Cluster:
             if each.state != "Z" and network in (None, each.network) and name in (None, each.name)
         ]
 
+    def states(self, name):
+        return [each.state for each in self.processes(name=name)]
+
     def kill_leftovers(self):
         for process in [] if self.loopback else self.processes():
             with contextlib.suppress(ProcessLookupError):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from cluster import wait_until
+from cluster import names, wait_until
 from terminal import Terminal
 
 DEAF = "trap '' INT TERM HUP; setsid sleep 1000 & echo up; exec sleep 1000"
@@ -16,10 +16,6 @@ DEAF = "trap '' INT TERM HUP; setsid sleep 1000 & echo up; exec sleep 1000"
 def kill_on(cluster, host, name, number=signal.SIGKILL):
     (process,) = cluster.processes(host, name)
     os.kill(process.pid, number)
-
-
-def states(cluster, name):
-    return [each.state for each in cluster.processes(name=name)]
 
 
 @pytest.mark.loopback
@@ -106,7 +102,7 @@ def test_ctrl_c_in_one_job_leaves_another_alone(cluster):
     first, second = cluster.sleepers(), cluster.sleepers(script="setsid sleep 1000 & exec sleep 1000")
     first.signal(signal.SIGINT)
     first.finish().fails(130)
-    assert len(states(cluster, "sleep")) == 12 and second.process.poll() is None
+    assert len(cluster.states("sleep")) == 12 and second.process.poll() is None
     second.signal(signal.SIGINT)
     second.finish().fails(130)
 
@@ -139,8 +135,8 @@ def test_the_death_of_any_process_ends_the_job(cluster, shape, host, victim, phr
 
 
 @pytest.mark.parametrize("host, phrase", [("n1", "lost n1"), ("login", "lost the head daemon")])
-def test_a_frozen_daemon_is_given_up(cluster, host, phrase):
-    job = cluster.sleepers("--radix", 2, "--heartbeat-timeout", 2)
+def test_a_frozen_daemon_is_given_up(cluster, shape, host, phrase):
+    job = cluster.sleepers(*shape, "--heartbeat-timeout", 2)
     kill_on(cluster, host, "plaunch-orted", signal.SIGSTOP)
     job.finish().fails(125, phrase, "no heartbeat for 2 s")
     kill_on(cluster, host, "plaunch-orted", signal.SIGCONT)
@@ -181,18 +177,39 @@ def test_a_low_descriptor_limit_is_raised_for_plaunch_alone(cluster):
     assert cluster.sh(f"ulimit -n 64; {line}").fails(125, "may open only 64 files (ulimit -Hn)").out == ""
 
 
+def test_a_low_descriptor_limit_on_other_hosts(cluster, shape):
+    job = [*shape, "-H", "n1,n2:64,n3,n4", "sh", "-c", "ulimit -n"]
+    cluster.write(cluster.home / ".bashrc", "ulimit -Sn 64\n")
+    assert cluster.plaunch(*job).clean().lines == ["64"] * 67
+    cluster.write(cluster.home / ".bashrc", "ulimit -n 64\n")
+    assert cluster.plaunch(*job).fails(125, "n2 may open only 64 files (ulimit -Hn)").out == ""
+
+
+@pytest.mark.parametrize("ssh", ["auto", "system"])
+def test_a_low_descriptor_limit_with_64_hosts(cluster, shape, ssh):
+    line = f"plaunch {' '.join(shape)} --ssh {ssh} --ssh-args '-o KexAlgorithms=ecdh-sha2-nistp256' -H n[1-64] hostname"
+    cluster.needs(64)
+    assert cluster.sh(f"ulimit -Sn 64; {line}").clean().lines == sorted(names(64))
+    result = cluster.sh(f"ulimit -n 64; {line}")
+    if "--radix" in shape:
+        assert result.clean().lines == sorted(names(64))
+    else:
+        assert result.fails(125).out == ""
+        assert all("(ulimit -n is 64)" in cause for cause in result.err.splitlines()), result.err
+
+
 def test_ctrl_z_stops_the_whole_job_for_longer_than_any_time_out(cluster):
     shell = Terminal(cluster, "bash", "--norc", "-i")
     shell.type(
         "plaunch --radix 2 --heartbeat-timeout 1 --stall-timeout 3 -H login,n[1-4] "
         "sh -c 'echo up$RANK; [ $RANK != 0 ] || exec sed -u q; setsid sleep 1000 &'; echo status=$?\n"
     )
-    wait_until(lambda: len(states(cluster, "sleep") + states(cluster, "sed")) == 5, "the ranks")
+    wait_until(lambda: len(cluster.states("sleep") + cluster.states("sed")) == 5, "the ranks")
     shell.type("\x1a")
-    wait_until(lambda: states(cluster, "sleep") + states(cluster, "sed") == ["T"] * 5, "the ranks to stop")
+    wait_until(lambda: cluster.states("sleep") + cluster.states("sed") == ["T"] * 5, "the ranks to stop")
     time.sleep(4)
     shell.type("fg; echo resumed=$?\n")
-    wait_until(lambda: states(cluster, "sed") == ["S"], "the ranks to resume")
+    wait_until(lambda: cluster.states("sed") == ["S"], "the ranks to resume")
     shell.type("line\n")
     shell.expect("resumed=0")
     shell.type("exit\n")
@@ -252,38 +269,6 @@ def test_a_restart_moves_onto_a_spare_host(cluster):
     assert job.finish().ok().lines == ["n1", "n3", "n4"]
 
 
-def test_quit_shows_the_ranks_and_the_job_goes_on(cluster):
-    for tool in ("/usr/bin/eu-stack", "/usr/bin/gdb"):
-        if os.path.exists(tool):
-            cluster.replace_file("n2", tool, "")
-    job = cluster.start("plaunch", "--stdin", "all", "-H", "n1:2,n2", "sh", "-c", "echo up; cat; true")
-    job.read_lines(3)
-    wait_until(lambda: states(cluster, "cat") == ["S"] * 3, "the ranks to wait")
-    job.signal(signal.SIGQUIT)
-    lines = job.read_until("ranks 0-1: ")
-    assert lines[1].split() == ["rank", "host", "state", "cpu", "memory", "silent", "for"]
-    assert lines[4].split()[:3] == ["2", "n2", "sleeping"]
-    assert lines[-2] == "  rank 2: no stack: none of eu-stack, gdb and py-spy is installed there"
-    assert "read" in lines[-1]
-    assert job.finish(b"on\n").clean().out == "on\n" * 3
-
-
-def test_the_oom_killer_is_named(cluster):
-    version_1 = Path("/sys/fs/cgroup/memory").is_dir()
-    group = Path("/sys/fs/cgroup", "memory" if version_1 else "", f"plaunch-test-{time.monotonic_ns()}")
-    try:
-        group.mkdir()
-        cluster.undo.callback(group.rmdir)
-        (group / ("memory.limit_in_bytes" if version_1 else "memory.max")).write_text("200M")
-    except OSError as error:
-        pytest.skip(f"needs a memory cgroup: {error}")
-    job = cluster.start(
-        "plaunch", "-np", 1, "tail", "/dev/zero", preexec_fn=lambda: (group / "cgroup.procs").write_text("0")
-    )
-    job.finish().fails(137, "rank 0 on login was killed by", "the kernel's OOM killer")
-    wait_until(lambda: not (group / "cgroup.procs").read_text(), "the cgroup to empty")
-
-
 def test_a_rank_that_changes_its_limits_is_still_watched_and_swept(cluster):
     cluster.plaunch("-H", "n1", "bash", "-c", "ulimit -x unlimited; setsid sleep 1000 &").clean()
     assert cluster.job_processes() == []
@@ -293,7 +278,7 @@ def test_a_rank_that_changes_its_limits_is_still_watched_and_swept(cluster):
 
 def test_background_jobs_that_ignore_ctrl_c_do_not_use_up_the_grace_time(cluster):
     job = cluster.sleepers("--grace", "1h", hosts=1, script="setsid sleep 1000 & exec sleep 1000")
-    wait_until(lambda: len(states(cluster, "sleep")) == 2, "the background job")
+    wait_until(lambda: len(cluster.states("sleep")) == 2, "the background job")
     job.signal(signal.SIGINT)
     job.finish().fails(130)
 

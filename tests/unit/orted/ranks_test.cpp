@@ -1,5 +1,5 @@
-#include "orted/ranks/inspector.hpp"
 #include "orted/ranks/line_assembler.hpp"
+#include "orted/ranks/stack_tools.hpp"
 #include "tests/unit/support.hpp"
 
 namespace plaunch {
