@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <map>
 #include <memory>
 
@@ -15,7 +16,13 @@ namespace {
 
 std::optional<rlim_t> lock_limit_of(pid_t pid) {
   rlimit limit{};
-  return prlimit(pid, RLIMIT_LOCKS, nullptr, &limit) == 0 ? std::optional(limit.rlim_cur) : std::nullopt;
+  if (prlimit(pid, RLIMIT_LOCKS, nullptr, &limit) == 0) return limit.rlim_cur;
+  if (kill(pid, 0) != 0) return std::nullopt;
+  // A setuid or setgid program, such as ssh-agent: ours to signal, but not to ask.
+  const std::string limits = read_file(formatted("/proc/{}/limits", pid)).value_or("");
+  const auto values = words(value_after(limits, "Max file locks").value_or(""));
+  if (values.empty()) return std::nullopt;
+  return to_number<rlim_t>(values[0]).value_or(RLIM_INFINITY);
 }
 
 bool has_children() {

@@ -66,6 +66,8 @@ std::vector<Descendant> RankProcesses::everything() const {
 }
 
 void RankProcesses::pass_signal(int signal) {
+  // The grace time runs on, so ranks that are saving their work must too.
+  if (signal == SIGSTOP && terminating_) return;
   if (signal == SIGSTOP || signal == SIGCONT) {
     stopped_ = signal == SIGSTOP;
     return signal_everything(signal);
@@ -91,7 +93,7 @@ void RankProcesses::terminate(int signal) {
   if (!is_first) return;
   ending_signal_ = signal;
   signal_everything(signal);
-  if (stopped_) signal_everything(SIGCONT);  // or they could not act on it
+  signal_everything(SIGCONT);  // a stopped process could not act on it, whoever stopped it
   grace_timer_.after(grace_, [this] { kill_everything(); });
 }
 
