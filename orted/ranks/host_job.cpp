@@ -168,9 +168,8 @@ void HostJob::on_rank_end(uint32_t seat, Rank rank, const RankProcesses::End& en
                 .run_time = end.run_time,
                 .max_rss = end.process.max_rss};
   input_.on_rank_exit(rank);
-  std::string tail = output_.on_rank_exit(rank);
+  exit.stderr_tail = output_.on_rank_exit(rank, status != 0 && !end.ended_by_plaunch);
   if (mpi_) mpi_->on_rank_exit(seat, exit);
-  if (!end.ended_by_plaunch) exit.stderr_tail = status != 0 ? std::move(tail) : "";
   outbox_.send(std::move(exit));
 }
 

@@ -6,7 +6,10 @@
 #include <unistd.h>
 
 #include <array>
+#include <climits>
 #include <utility>
+
+#include "common/values/error.hpp"
 
 namespace plaunch {
 namespace {
@@ -29,6 +32,19 @@ std::optional<Pipe> open_terminal(const wire::StdioOptions& options) {
   const winsize size{options.rows, options.columns};
   ioctl(ends.write.get(), TIOCSWINSZ, &size);
   return ends;
+}
+
+/// What a pipe holds, which stays in it.
+std::string peek_into(int pipe) {
+  try {
+    Pipe copy = make_pipe();
+    fcntl(copy.write.get(), F_SETPIPE_SZ, fcntl(pipe, F_GETPIPE_SZ));
+    tee(pipe, copy.write.get(), INT_MAX, SPLICE_F_NONBLOCK);
+    copy.write.reset();
+    return read_all(copy.read.get()).value_or("");
+  } catch (const Error&) {
+    return {};
+  }
 }
 
 size_t bytes_held_by(int fd) {
@@ -138,7 +154,7 @@ void OutputReader::settle() {
   if (on_delivered_ && pipes_.empty() && lines_.has_room()) std::exchange(on_delivered_, nullptr)();
 }
 
-std::string OutputReader::on_rank_exit(Rank rank) {
+std::string OutputReader::on_rank_exit(Rank rank, bool has_failed) {
   // Bounded, since a process that the rank left may write without end.
   for (const Stream stream : {Stream::err, Stream::out}) {
     for (int reads = 0; reads < 4 && read({rank, stream}); ++reads) {
@@ -146,7 +162,12 @@ std::string OutputReader::on_rank_exit(Rank rank) {
   }
   settle();
   const auto history = histories_.extract(rank);
-  return history ? history.mapped().stderr_tail : "";
+  if (!history || !has_failed) return {};
+  std::string& tail = history.mapped().stderr_tail;
+  // While output is held back, its very last words are still unread.
+  if (const auto unread = pipes_.find({rank, Stream::err}); unread != pipes_.end())
+    append_to_tail(tail, peek_into(unread->second.descriptor->fd()), kTailSize);
+  return std::move(tail);
 }
 
 Deadline OutputReader::last_output_of(Rank rank) const {

@@ -19,8 +19,8 @@ class OutputReader {
   RankEnds open(Rank rank, bool roomy);
   void pass_straight_through() { lines_.pass_straight_through(); }
   void grant(uint64_t credit);
-  /// Reads what the rank has left, if there is room, and returns the end of its stderr.
-  std::string on_rank_exit(Rank rank);
+  /// Reads what the rank has left, if there is room. Returns the end of its stderr if it has failed.
+  std::string on_rank_exit(Rank rank, bool has_failed);
   /// When it last wrote, if it has.
   Deadline last_output_of(Rank rank) const;
   /// Delivers what the pipes hold now, without waiting for an end that a stray process could hold back.
