@@ -1,5 +1,7 @@
 #include "orted/daemon.hpp"
 
+#include <unistd.h>
+
 #include <csignal>
 
 #include "common/wire/packing.hpp"
@@ -148,7 +150,9 @@ void Daemon::on_signal(int signal) {
       facts_.origin == Origin::srun || slurm_ ? exit_status::for_signal(signal) : exit_status::kOwnFailure;
   send(wire::JobFailure{.host = facts_.self,
                         .status = status,
-                        .cause = formatted("had its daemon ended by {}", signal_name(signal))});
+                        .cause = getppid() == facts_.guardian
+                                     ? formatted("had its daemon ended by {}", signal_name(signal))
+                                     : "had its daemon's guardian, plaunch-guard, killed"});
   to_ranks(wire::Signal{SIGTERM, true});
   give_up_timer_.after(grace_ + 1s, [this] { give_up(); });
 }

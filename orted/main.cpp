@@ -25,7 +25,8 @@ std::shared_ptr<Link> take_standard_streams(EventLoop& loop) {
   // Name look-ups run in threads, and each would otherwise get a heap of its own.
   mallopt(M_ARENA_MAX, 1);
   keep_large_blocks_on_the_heap();
-  HostFacts facts{.origin = origin, .job_folder_name = "plaunch-job-" + to_hex(random_bytes(8))};
+  HostFacts facts{
+      .origin = origin, .guardian = getpid(), .job_folder_name = "plaunch-job-" + to_hex(random_bytes(8))};
   fork_guardian(facts.job_folder_name);
   prctl(PR_SET_NAME, "plaunch-orted");
   facts.login_descriptor_limit = raise_descriptor_limit();

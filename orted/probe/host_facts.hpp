@@ -12,6 +12,7 @@ enum class Origin { launcher, login, srun };
 /// What stays the same about a daemon from one job to the next.
 struct HostFacts {
   Origin origin = Origin::login;
+  pid_t guardian = 0;
   HostId self = kHead;
   wire::Lineage lineage;
   std::string job_folder_name;
