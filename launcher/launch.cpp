@@ -14,22 +14,11 @@
 #include "common/sys/sockets.hpp"
 #include "launcher/job/dry_run.hpp"
 #include "launcher/job/job_description.hpp"
+#include "launcher/job/own_signals.hpp"
+#include "launcher/job/watchdog.hpp"
 #include "launcher/output/displays.hpp"
 
 namespace plaunch {
-namespace {
-
-std::vector<int> signals_to_watch() {
-  std::vector<int> signals{SIGINT, SIGTERM, SIGQUIT, SIGUSR1, SIGUSR2, SIGTSTP, SIGCONT};
-  struct sigaction hang_up {};
-  sigaction(SIGHUP, nullptr, &hang_up);
-  if (hang_up.sa_handler != SIG_IGN) signals.push_back(SIGHUP);  // not under nohup
-  return signals;
-}
-
-bool ends_the_job(int signal) { return signal == SIGINT || signal == SIGTERM || signal == SIGHUP; }
-
-}  // namespace
 
 Launch::Launch(Options options, Environment environment, Instant began)
     : options_(std::move(options)),
@@ -85,6 +74,26 @@ void Launch::select() {
   if (!options_.topology.empty()) topology_ = read_topology_file(options_.topology);
 }
 
+// A hostfile may be a pipe, or on a file system that hangs.
+void Launch::select_in_time() {
+  if (!options_.end.timeout) return select();
+  const Watchdog watchdog(*time_limit(), [this] {
+    const ReportFacts facts{
+        exit_status::kTimeout,
+        formatted("the job reached its --timeout of {}, still reading its list of hosts or commands",
+                  duration_text(*options_.end.timeout))};
+    write_all(STDERR_FILENO, formatted("plaunch: {}\n", facts.error));
+    if (!options_.look.report.empty())
+      write_all(report_file_ ? report_file_.get() : STDOUT_FILENO, report_text(facts));
+    _exit(facts.exit_code);
+  });
+  select();
+}
+
+Deadline Launch::time_limit() const {
+  return options_.end.timeout ? Deadline(began_ + *options_.end.timeout) : std::nullopt;
+}
+
 void Launch::find_routes(const std::vector<HostId>& wanted) {
   spawn_ = options_.spawn;
   spawn_.installed_daemon = installed_daemon_path();
@@ -130,7 +139,8 @@ void Launch::dry_run() {
 void Launch::real_run() {
   // The daemon starts up while we read the hosts and ask ssh about them.
   if (!options_.keep) early_head_ = HeadDaemon::start();
-  select();
+  hold_signals_meant_for_the_ranks();
+  select_in_time();
   std::vector<HostId> wanted(selection_.hosts.size());
   std::iota(wanted.begin(), wanted.end(), 0);
   if (options_.look.check) {
@@ -144,20 +154,43 @@ void Launch::real_run() {
     throw Error(formatted("no host of {} can take a rank: all have slots=0", selection_.source));
 
   for (uint32_t restart = 0;; ++restart) {
+    const std::string earlier_error = facts_.error;
     find_routes(wanted);
     run_once(make_spec(wanted, restart));
+    // A restart that finds too few hosts makes sense only beside the failure that took them.
+    if (restart > 0 && !runner_->job().started_at())
+      facts_.error = formatted("{}\n{}", earlier_error, facts_.error);
     const Outcome& outcome = runner_->job().outcome();
     if (!outcome.may_restart || restart == options_.end.restarts) break;
-    for (const HostId lost : options_.skip_bad_hosts ? outcome.lost_hosts : std::vector<HostId>())
-      std::erase(wanted, lost);
-    if (wanted.empty()) break;
-    console_.say(formatted("starting the job again ({} of {})", restart + 1,
-                           counted(options_.end.restarts, "restart")));
+    const std::vector<HostId> dropped = options_.skip_bad_hosts ? outcome.lost_hosts : std::vector<HostId>();
+    for (const HostId host : dropped) std::erase(wanted, host);
+    if (wanted.empty() || !wait_to_restart(outcome)) break;
+    console_.say(formatted("starting the job again ({} of {}){}", restart + 1,
+                           counted(options_.end.restarts, "restart"),
+                           dropped.empty() ? "" : ", without " + runner_->job().roster().names_of(dropped)));
     if (!input_.rewind()) console_.say("stdin is not a file, so what the last run read of it is gone");
   }
   if (options_.look.check)
     console_.write(options_.look.report == "-" ? Stream::err : Stream::out,
                    describe_check(runner_->job().roster()) + "\n");
+}
+
+bool Launch::wait_to_restart(const Outcome& outcome) {
+  if (ending_signal_ != 0) return false;
+  const Instant now = Clock::now();
+  const Instant restart_at = std::max(now, outcome.lost_ranks_end_by.value_or(now));
+  if (has_passed(time_limit(), restart_at)) {
+    console_.say("--timeout leaves no time to start the job again");
+    return false;
+  }
+  if (restart_at == now) return true;
+  // They may still be writing a checkpoint, or holding a GPU or a port that the next run needs.
+  console_.say(formatted("waiting {} for the ranks that are out of reach to end",
+                         duration_text(std::chrono::ceil<std::chrono::seconds>(restart_at - now))));
+  Timer timer(loop_);
+  timer.at(restart_at, [this] { loop_.stop(); });
+  loop_.run();
+  return ending_signal_ == 0;
 }
 
 JobSpec Launch::make_spec(const std::vector<HostId>& wanted, uint32_t restart) {
@@ -173,7 +206,7 @@ JobSpec Launch::make_spec(const std::vector<HostId>& wanted, uint32_t restart) {
                .prepare = describe_job(options_, selection_, environment_, user_),
                .heartbeat_timeout = spawn_.heartbeat_timeout,
                .end = options_.end,
-               .ends_at = options_.end.timeout ? Deadline(began_ + *options_.end.timeout) : std::nullopt,
+               .ends_at = time_limit(),
                .stdin_target = queue_ ? StdinTarget{StdinTarget::Kind::none}
                                       : options_.stdin_target.value_or(StdinTarget()),
                .queue = queue_,
@@ -226,6 +259,8 @@ void Launch::run_once(JobSpec spec) {
     facts_ = {};
     runner_.emplace(around, std::move(head), std::move(for_head), std::move(files));
     job_is_live_ = true;
+    only_ranks_are_stopped_ = false;
+    if (ending_signal_ != 0) runner_->on_signal(ending_signal_);
     runner_->run();
     job_is_live_ = false;
   };
@@ -259,12 +294,20 @@ void Launch::run_once(JobSpec spec) {
 }
 
 void Launch::on_signal(int signal) {
-  if (job_is_live_) {
-    runner_->on_signal(signal);
-  } else if (ends_the_job(signal)) {
-    loop_.stop();
+  if (ends_the_job(signal)) ending_signal_ = signal;
+  if (ends_the_job(signal) && !job_is_live_) loop_.stop();
+  const auto tell_job = [this](int number) {
+    if (job_is_live_) runner_->on_signal(number);
+  };
+  if (signal == SIGCONT || (signal == SIGTSTP && only_ranks_are_stopped_)) {
+    only_ranks_are_stopped_ = false;
+    tell_job(SIGCONT);
+  } else if (signal != SIGTSTP) {
+    tell_job(signal);
+  } else if (!stop_until_continued([&] { tell_job(SIGTSTP); }) && job_is_live_) {
+    only_ranks_are_stopped_ = true;
+    console_.say("there is no shell to return to, so only the ranks are stopped; Ctrl-Z resumes them");
   }
-  if (signal == SIGTSTP) raise(SIGSTOP);
 }
 
 void Launch::write_report() {

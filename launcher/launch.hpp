@@ -13,9 +13,13 @@ class Launch {
 
  private:
   void select();
+  void select_in_time();
+  Deadline time_limit() const;
   void find_routes(const std::vector<HostId>& wanted);
   void dry_run();
   void real_run();
+  /// False if the job is not to start again after all.
+  bool wait_to_restart(const Outcome& outcome);
   JobSpec make_spec(const std::vector<HostId>& wanted, uint32_t restart);
   std::string tree_identity(wire::Setup setup) const;
   void run_once(JobSpec spec);
@@ -43,6 +47,8 @@ class Launch {
   std::unique_ptr<HeadDaemon> early_head_;
   std::optional<JobRunner> runner_;
   bool job_is_live_ = false;
+  bool only_ranks_are_stopped_ = false;
+  int ending_signal_ = 0;  // it may come when one run is over and the next has not begun
   std::optional<Roster> dry_roster_;
   Plan dry_plan_;
   ReportFacts facts_;

@@ -1,5 +1,6 @@
 #include "common/link/descriptor_link.hpp"
 
+#include <poll.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -48,6 +49,14 @@ void DescriptorLink::write_some(std::string_view& bytes) {
 }
 
 void DescriptorLink::hang_up() { shutdown(input_.fd(), SHUT_RDWR); }
+
+void DescriptorLink::flush_within(Millis limit) {
+  const Instant deadline = Clock::now() + limit;
+  for (flush(); blocked_ && Clock::now() < deadline; flush()) {
+    pollfd writable{output().fd(), POLLOUT, 0};
+    poll(&writable, 1, 100);
+  }
+}
 
 void DescriptorLink::flush() {
   std::string_view rest = unsent_.view();

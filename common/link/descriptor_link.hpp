@@ -16,6 +16,8 @@ class DescriptorLink final : public Link {
 
   /// Writes what it can now, without waiting for the end of the current callback.
   void flush();
+  /// Blocks until all is written, or the time is up.
+  void flush_within(Millis limit);
   /// For a socket: the peer sees its end at once.
   void hang_up();
 

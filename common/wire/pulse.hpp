@@ -35,7 +35,11 @@ class Silence {
  public:
   void heard() { beats_ = 0; }
   /// Counts a beat; true once the time-out has passed.
-  bool too_long_after_beat() { return ++beats_ > Pulse::kBeatsPerTimeout; }
+  bool too_long_after_beat() {
+    ++beats_;
+    return is_too_long();
+  }
+  bool is_too_long() const { return beats_ > Pulse::kBeatsPerTimeout; }
 
  private:
   int beats_ = 0;

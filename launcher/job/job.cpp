@@ -133,6 +133,7 @@ void Job::stage(Instant now) {
 
 void Job::start(Instant now) {
   world_.send(make_start(plan_, roster_, spec_));
+  if (is_stopped_) world_.send(Signal{SIGSTOP});
   phase_ = Phase::running;
   started_at_ = last_activity_ = now;
   ledger_ = Ledger(plan_, spec_.queue ? &*spec_.queue : nullptr);

@@ -12,10 +12,11 @@ namespace plaunch {
 struct Outcome {
   int status = 0;
   std::string error;
-  bool may_restart = false;  // ranks ran, and neither the user nor the clock ended them
+  bool may_restart = false;  // it failed after its ranks had started, and our own output still works
   bool tree_is_stale = false;
   bool tree_is_leaving = false;  // it has finished, and its daemons are on their way out
   std::vector<HostId> lost_hosts;
+  Deadline lost_ranks_end_by;  // when the daemons that we no longer hear will have ended theirs
 };
 
 /// The life of one job, as the launcher sees it. It does no I/O: events and the time come in, actions go out.
@@ -75,6 +76,7 @@ class Job {
 
  private:
   void on_lost(const wire::HostLost& lost, Instant now);
+  void write_off_ranks(bool after_silence, Instant now);
   void on_exit(const wire::RankExit& exit, Instant now);
   void on_job_failure(const wire::JobFailure& failure, Instant now);
   void on_rank_failure(RankFailure failure, bool others_can_go_on, Instant now);
@@ -121,11 +123,12 @@ class Job {
   bool has_failed_ = false;
   bool is_announced_ = false;
   bool ends_by_rank_ = false;
-  bool is_terminating_ = false;
+  bool was_told_to_end_ = false;
   bool tree_is_sound_ = true;
   bool tree_is_done_ = false;
   bool keeps_tree_ = false;
   std::vector<RankFailure> failures_;
+  std::map<std::string, std::vector<HostId>> later_losses_;  // by cause; after another failure had come first
   size_t others_ended_ = 0;  // the ranks that we end, without those in `failures_`
   std::set<HostId> inspections_awaited_;
   std::vector<wire::Inspection> inspections_;

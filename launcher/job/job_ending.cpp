@@ -110,11 +110,22 @@ void Job::on_lost(const HostLost& lost, Instant now) {
     inspections_awaited_.erase(host);
     window_.on_consumed({host, Consumed::kWantsNoMore});
   }
+  const size_t running_before = ledger_.running();
   ledger_.lose(gone);
+  if (ledger_.running() < running_before) write_off_ranks(lost.was_silent, now);
   if (!had_ranks) return world_.say(text + "; it had no ranks");
   // Even after its ranks have ended, some of their output may have gone with it.
   set_failure(exit_status::kOwnFailure, text);
+  // It may well be the real cause: a peer's connection error comes sooner than the heartbeat time-out.
+  if (outcome_.error != text) later_losses_[lost.cause].push_back(lost.host);
   end_ranks(now, false);
+}
+
+void Job::write_off_ranks(bool after_silence, Instant now) {
+  // The other end of a silent link counts its own beats, which may be two behind.
+  const Millis unaware_for = after_silence ? spec_.heartbeat_timeout * 2 / Pulse::kBeatsPerTimeout : 0ms;
+  outcome_.lost_ranks_end_by =
+      std::max(outcome_.lost_ranks_end_by, Deadline(now + unaware_for + spec_.end.grace + 1s));
 }
 
 void Job::on_head_lost(const std::string& cause, Instant now) {
@@ -124,7 +135,10 @@ void Job::on_head_lost(const std::string& cause, Instant now) {
     phase_ = Phase::over;
     return;
   }
-  set_failure(exit_status::kOwnFailure, formatted("lost the head daemon on this machine: {}", cause));
+  if (!set_failure(exit_status::kOwnFailure, formatted("lost the head daemon on this machine: {}", cause)) &&
+      phase_ != Phase::running)
+    later_losses_[cause].push_back(kHead);
+  if (ledger_.running() > 0) write_off_ranks(false, now);
   phase_ = Phase::finishing;
   tree_is_done_ = true;
   pulse_.stop();
@@ -158,9 +172,11 @@ void Job::on_signal(int signal, Instant now) {
   }
   set_failure(exit_status::for_signal(signal), formatted("got {}", signal_name(signal)));
   // timeout(1) and batch systems may deliver TERM twice; only a person's second Ctrl-C means "now".
-  if (signal == SIGINT && (is_terminating_ || leave_at_)) {
+  if (std::exchange(was_told_to_end_, true) && signal == SIGINT) {
     if (!tree_is_done_) world_.send(Signal{SIGKILL, true});
     leave_at_ = earliest(leave_at_, now + kWindDown / 2);
+  } else if (signal == SIGINT && phase_ == Phase::ending) {
+    world_.say("the ranks are being ended already; another Ctrl-C kills them");
   }
   leave_soon(now);
   if (phase_ == Phase::running || phase_ == Phase::diagnosing) terminate(signal, now);
@@ -170,13 +186,13 @@ void Job::on_signal(int signal, Instant now) {
 
 void Job::on_output_failure(int status, const std::string& message, Instant now) {
   set_failure(status, message);
+  outcome_.may_restart = false;
   leave_soon(now);
   end_ranks(now, false);
   advance(now);
 }
 
 void Job::leave_soon(Instant now) {
-  outcome_.may_restart = false;
   spec_.ends_at.reset();
   leave_at_ = earliest(leave_at_, now + spec_.end.grace + kWindDown +
                                       (phase_ == Phase::diagnosing ? Inspect::kTimeLimit : 0ms));
@@ -192,7 +208,6 @@ void Job::end_ranks(Instant now, bool with_stacks) {
 
 void Job::terminate(int signal, Instant now) {
   phase_ = Phase::ending;
-  is_terminating_ = true;
   // A rank can fail and still run, as after MPI_Abort.
   const auto failed_but_running = std::ranges::count_if(failures_, [&](const RankFailure& failure) {
     return ledger_.entries().at(failure.rank).state == Ledger::State::running;
@@ -223,6 +238,7 @@ void Job::on_time(Instant now) {
   if (phase_ == Phase::over) return;
   if (has_passed(reuse_deadline_, now)) return on_head_lost({}, now);
   if (pulse_.beats(now) && head_silence_.too_long_after_beat()) {
+    if (ledger_.running() > 0) write_off_ranks(true, now);
     return on_head_lost(formatted("no heartbeat for {}", duration_text(spec_.heartbeat_timeout)), now);
   }
   if (has_passed(spec_.ends_at, now)) {
@@ -246,7 +262,12 @@ void Job::on_time(Instant now) {
     is_announced_ = true;
     if (const std::string text = failure_text(); !text.empty()) world_.say(text);
   }
-  if (has_passed(ending_deadline_, now)) finish();
+  if (has_passed(ending_deadline_, now)) {
+    if (!has_passed(leave_at_, now))
+      world_.say(formatted("still waiting for {} to confirm the end of the ranks",
+                           roster_.names_of(ledger_.busy_hosts())));
+    finish();
+  }
   if (has_passed(leave_at_, now)) {
     if (ledger_.running() > 0)
       world_.say(
@@ -277,8 +298,13 @@ std::string Job::failure_text() const {
     lines.back() += others_ended_ == 1 ? "; ending the other rank"
                                        : formatted("; ending the other {} ranks", others_ended_);
   }
-  if (!lines.empty() && ledger_.waiting() > 0)
-    lines.push_back(formatted("{} did not get to run", counted(ledger_.waiting(), noun)));
+  if (lines.empty()) return {};
+  const std::vector<Rank> tried = ledger_.awaiting_retry();
+  if (!tried.empty())
+    lines.push_back(formatted("task{} {} failed and did not get another try", tried.size() > 1 ? "s" : "",
+                              ranges_text(tried)));
+  if (ledger_.waiting() > tried.size())
+    lines.push_back(formatted("{} did not get to run", counted(ledger_.waiting() - tried.size(), noun)));
   return joined(lines, "\n");
 }
 
@@ -291,6 +317,13 @@ void Job::conclude() {
                          spec_.queue ? "task" : "rank", failures_.front().rank, last_words));
   } else if (!is_announced_ && !outcome_.error.empty()) {
     world_.say(outcome_.error);
+  }
+  if (outcome_.error.empty()) return;  // a closed pipe ends the job quietly
+  for (const auto& [cause, hosts] : later_losses_) {
+    const std::string line = formatted(
+        "also lost {}: {}", hosts == std::vector{kHead} ? "the head daemon" : roster_.names_of(hosts), cause);
+    world_.say(line);
+    outcome_.error += "\n" + line;
   }
 }
 

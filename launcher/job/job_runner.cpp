@@ -10,6 +10,7 @@ namespace {
 constexpr Millis kProgressDelay = 1s;
 constexpr Millis kProgressInterval = 200ms;
 constexpr Millis kTreeExitPatience = 5s;
+constexpr Millis kStopPatience = 5s;
 
 }  // namespace
 
@@ -41,11 +42,6 @@ JobRunner::JobRunner(const Surroundings& around, std::unique_ptr<HeadDaemon> hea
   if (around_.console.shows_progress()) progress_timer_.after(kProgressDelay, [this] { show_progress(); });
 }
 
-JobRunner::~JobRunner() {
-  around_.console.listen({});
-  around_.input.forget_callback();
-}
-
 Channel::Handlers JobRunner::handlers() {
   return {.message = [this](wire::Message&& message) { on_message(std::move(message)); },
           .closed = [this](const std::string& cause) { on_head_closed(cause); },
@@ -61,6 +57,10 @@ Channel::Handlers JobRunner::handlers() {
 void JobRunner::run() {
   settle();
   around_.loop.run();
+  // The loop runs again for others, and nothing of ours may then stop it.
+  around_.console.listen({});
+  around_.input.forget_callback();
+  for (Timer* timer : {&job_timer_, &progress_timer_, &failure_timer_, &exit_timer_}) timer->cancel();
   around_.console.show_progress({});
   channel_.reset();
   // Now, and not when the link is destroyed, so that a tree that we give up on ends at once.
@@ -108,7 +108,8 @@ void JobRunner::on_head_closed(const std::string& cause) {
 
 void JobRunner::on_signal(int signal) {
   job_.on_signal(signal, Clock::now());
-  if (signal == SIGTSTP) link_->flush();
+  // We are about to stop, and the message may be queued behind stdin.
+  if (signal == SIGTSTP) link_->flush_within(kStopPatience);
   settle();
 }
 

@@ -30,7 +30,6 @@ struct Surroundings {
 class JobRunner final : Job::World {
  public:
   JobRunner(const Surroundings& around, std::unique_ptr<HeadDaemon> head, JobSpec spec, PreloadSource files);
-  ~JobRunner() override;
 
   /// Returns when the job is over and, unless it is kept, the tree is gone.
   void run();

@@ -58,6 +58,14 @@ void Ledger::lose(const std::vector<HostId>& hosts) {
   }
 }
 
+std::vector<Rank> Ledger::awaiting_retry() const {
+  std::vector<Rank> tasks;
+  for (const Rank task : waiting_) {
+    if (entries_[task].tries > 0) tasks.push_back(task);
+  }
+  return tasks;
+}
+
 std::vector<HostId> Ledger::busy_hosts() const {
   std::set<HostId> hosts;
   for (const Entry& entry : entries_) {

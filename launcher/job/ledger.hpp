@@ -38,6 +38,8 @@ class Ledger {
   HostId host_of(Rank rank) const { return plan_->host_of(entries_.at(rank).seat); }
   size_t running() const { return running_; }
   size_t waiting() const { return waiting_.size(); }
+  /// Those of the waiting tasks that have failed before.
+  std::vector<Rank> awaiting_retry() const;
   std::vector<HostId> busy_hosts() const;
 
  private:

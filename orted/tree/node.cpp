@@ -200,15 +200,15 @@ void Node::on_child_closed(HostId child, const std::string& cause, Instant now) 
 }
 
 void Node::lose(HostId child, const std::string& cause, Instant now) {
-  const bool was_done = children_.extract(child).mapped().done;
+  const Child last_seen = children_.extract(child).mapped();
   world_.disconnect(child);
   if (is_ending()) return;
   if (phase_ == Phase::idle) return abandon(now);
   finish_.keep_for = {};
   output_.close_source(child);
-  if (was_done) return;
+  if (last_seen.done) return;
   --children_working_;
-  HostLost lost{child, setup_.is_head ? kHead : setup_.self, cause};
+  HostLost lost{child, setup_.is_head ? kHead : setup_.self, cause, {}, last_seen.silence.is_too_long()};
   std::erase_if(child_toward_, [&](const auto& entry) {
     if (entry.second == child && entry.first != child) lost.below.push_back(entry.first);
     return entry.second == child;

@@ -232,6 +232,10 @@ class Cluster:
     def states(self, name):
         return [each.state for each in self.processes(name=name)]
 
+    def kill(self, host, name, number=signal.SIGKILL):
+        (process,) = self.processes(host, name)
+        os.kill(process.pid, number)
+
     def kill_leftovers(self):
         for process in [] if self.loopback else self.processes():
             with contextlib.suppress(ProcessLookupError):

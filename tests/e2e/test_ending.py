@@ -2,20 +2,15 @@
 
 import os
 import signal
+import stat
 import time
 from pathlib import Path
 
 import pytest
 
 from cluster import names, wait_until
-from terminal import Terminal
 
 DEAF = "trap '' INT TERM HUP; setsid sleep 1000 & echo up; exec sleep 1000"
-
-
-def kill_on(cluster, host, name, number=signal.SIGKILL):
-    (process,) = cluster.processes(host, name)
-    os.kill(process.pid, number)
 
 
 @pytest.mark.loopback
@@ -120,6 +115,7 @@ def test_killing_plaunch_ends_the_ranks(cluster, shape, ssh):
         ("n1", "plaunch-orted", "lost n1 (started from this machine): its daemon was killed by SIGKILL"),
         ("n2", "plaunch-orted", "lost n2"),
         ("n1", "plaunch-guard", "n1"),
+        ("login", "plaunch-guard", "this machine had its daemon's guardian, plaunch-guard, killed"),
         ("n1", "sshd", "lost n1"),
         ("login", "plaunch-orted", "lost the head daemon on this machine: its daemon was killed by SIGKILL"),
     ],
@@ -130,16 +126,16 @@ def test_the_death_of_any_process_ends_the_job(cluster, shape, host, victim, phr
         (guardian,) = cluster.processes(host, "plaunch-guard")
         os.kill(int(Path(f"/proc/{guardian.pid}/stat").read_text().split()[3]), signal.SIGKILL)
     else:
-        kill_on(cluster, host, victim)
+        cluster.kill(host, victim)
     job.finish().fails(125, phrase)
 
 
 @pytest.mark.parametrize("host, phrase", [("n1", "lost n1"), ("login", "lost the head daemon")])
 def test_a_frozen_daemon_is_given_up(cluster, shape, host, phrase):
     job = cluster.sleepers(*shape, "--heartbeat-timeout", 2)
-    kill_on(cluster, host, "plaunch-orted", signal.SIGSTOP)
+    cluster.kill(host, "plaunch-orted", signal.SIGSTOP)
     job.finish().fails(125, phrase, "no heartbeat for 2 s")
-    kill_on(cluster, host, "plaunch-orted", signal.SIGCONT)
+    cluster.kill(host, "plaunch-orted", signal.SIGCONT)
 
 
 def test_a_host_that_is_cut_off_ends_its_own_ranks(cluster, shape):
@@ -168,7 +164,7 @@ def test_no_sweep_leaves_background_processes_of_a_good_job_only(cluster):
     assert cluster.job_processes() == []
     cluster.plaunch("--no-sweep", "-H", "n1", "sh", "-c", "setsid sleep 1000 &").clean()
     wait_until(lambda: cluster.processes("n1", "sleep"), "the background process")
-    kill_on(cluster, "n1", "sleep")
+    cluster.kill("n1", "sleep")
 
 
 def test_a_low_descriptor_limit_is_raised_for_plaunch_alone(cluster):
@@ -198,34 +194,6 @@ def test_a_low_descriptor_limit_with_64_hosts(cluster, shape, ssh):
         assert all("(ulimit -n is 64)" in cause for cause in result.err.splitlines()), result.err
 
 
-def test_ctrl_z_stops_the_whole_job_for_longer_than_any_time_out(cluster):
-    shell = Terminal(cluster, "bash", "--norc", "-i")
-    shell.type(
-        "plaunch --radix 2 --heartbeat-timeout 1 --stall-timeout 3 -H login,n[1-4] "
-        "sh -c 'echo up$RANK; [ $RANK != 0 ] || exec sed -u q; setsid sleep 1000 &'; echo status=$?\n"
-    )
-    wait_until(lambda: len(cluster.states("sleep") + cluster.states("sed")) == 5, "the ranks")
-    shell.type("\x1a")
-    wait_until(lambda: cluster.states("sleep") + cluster.states("sed") == ["T"] * 5, "the ranks to stop")
-    time.sleep(4)
-    shell.type("fg; echo resumed=$?\n")
-    wait_until(lambda: cluster.states("sed") == ["S"], "the ranks to resume")
-    shell.type("line\n")
-    shell.expect("resumed=0")
-    shell.type("exit\n")
-
-
-def test_a_background_job_does_not_stop_on_terminal_input(cluster):
-    shell = Terminal(cluster, "bash", "--norc", "-i")
-    shell.type("plaunch -H n1 sh -c 'sleep 1; echo ran$RANK; read x; echo got$x' &\n")
-    shell.expect("ran0")
-    shell.type("jobs; fg\n")
-    shell.expect("Running")
-    shell.type("it\n")
-    shell.expect("gotit")
-    shell.process.kill()
-
-
 @pytest.mark.loopback
 def test_time_outs(cluster):
     cluster.plaunch("--timeout", 1, "-H", "n1", "sleep", 1000).fails(124, "--timeout of 1 s")
@@ -239,34 +207,6 @@ def test_keep_going_lets_the_others_finish(cluster):
     job = cluster.start("plaunch", "--keep-going", "-H", "n1,n2", "sh", "-c", "[ $RANK = 0 ] || exit 3; cat; exit 4")
     job.read_until("rank 1 on n2 exited with status 3; the others go on")
     assert job.finish(b"finished\n").fails(3, "rank 0 on n1 exited with status 4").out == "finished\n"
-
-
-@pytest.mark.loopback
-def test_restarts(cluster):
-    script = ["-H", "n1", "sh", "-c", "echo $PLAUNCH_RESTART; [ $PLAUNCH_RESTART = 2 ]"]
-    assert cluster.plaunch("--restarts", 5, *script).ok().out == "0\n1\n2\n"
-    assert cluster.plaunch("--restarts", 1, *script).fails(1).out == "0\n1\n"
-
-
-def test_a_restart_moves_onto_a_spare_host(cluster):
-    job = cluster.start(
-        "plaunch",
-        "--radix",
-        1,
-        "--restarts",
-        1,
-        "--skip-bad-hosts",
-        "-np",
-        3,
-        "-H",
-        "n[1-4]",
-        "sh",
-        "-c",
-        "hostname; [ $PLAUNCH_RESTART = 1 ] || exec sleep 1000",
-    )
-    assert sorted(job.read_lines(3)) == ["n1", "n2", "n3"]
-    kill_on(cluster, "n2", "plaunch-orted")
-    assert job.finish().ok().lines == ["n1", "n3", "n4"]
 
 
 def test_a_rank_that_changes_its_limits_is_still_watched_and_swept(cluster):
@@ -299,8 +239,72 @@ def test_a_queue_that_is_cut_short_after_a_failure_says_both(cluster):
     job.finish().fails(3, "got SIGTERM; ending 1 task", "1 of 4 tasks failed", "2 tasks did not get to run")
 
 
+def test_a_host_that_is_lost_after_another_failure_is_named_too(cluster, shape):
+    options = [*shape, "--grace", 0, "--heartbeat-timeout", 8, "--report", "report.json"]
+    job = cluster.sleepers(*options, hosts=4, script="echo up; [ $RANK = 0 ] || exec sleep 1000; read x; exit 3")
+    cluster.cut("n2")
+    job.finish(b"\n").fails(3, "rank 0 on n1 exited", "still waiting for n2 to confirm", "also lost n2: no heartbeat")
+    assert cluster.report()["error"].endswith("also lost n2: no heartbeat for 8 s")
+
+
 @pytest.mark.loopback
-def test_a_restart_reads_a_file_again_and_says_when_it_cannot(cluster):
-    line = "plaunch -np 1 --restarts 1 sh -c 'cat; [ $PLAUNCH_RESTART = 1 ]'"
-    assert cluster.sh(f"echo deck >in; {line} <in").ok().out == "deck\n" * 2
-    assert "stdin is not a file" in cluster.sh(f"echo deck | {line}").ok().err
+def test_last_words_that_wait_behind_other_output_are_the_ones_repeated(cluster):
+    fail = "echo early >&2; until [ -e go ]; do sleep 0.1; done; echo fatal >&2; exit 3"
+    script = f"[ $RANK = 0 ] && {{ {fail}; }}; until [ -e flood ]; do sleep 0.1; done; trap 'seq 99' TERM; yes"
+    job = cluster.start("plaunch", "-H", "n1:4,n2:4", "sh", "-c", script)
+    job.read_until("early")
+    cluster.write("flood", "")
+    time.sleep(2)
+    cluster.write("go", "")
+    job.read_until("rank 0 on n1 exited")
+    assert job.finish().fails(3).err.count("[0] early\n  [0] fatal\n") == 1
+
+
+def test_a_setgid_program_is_swept(cluster):
+    assert os.stat("/usr/bin/ssh-agent").st_mode & stat.S_ISGID
+    pid = cluster.plaunch("-H", "n1", "sh", "-c", "eval $(ssh-agent -a agent) >&-; echo $SSH_AGENT_PID").ok().out
+    assert not Path(f"/proc/{int(pid)}").exists()
+
+
+@pytest.mark.loopback
+def test_the_first_ctrl_c_after_a_failure_leaves_the_grace_time(cluster):
+    saver = "trap 'echo saving; until [ -e go ]; do sleep 0.1; done; echo saved; exit' TERM; echo up; sleep 1000 & wait"
+    job = cluster.sleepers("--grace", "1h", hosts=2, script=f"[ $RANK = 0 ] && {{ echo up; read x; exit 3; }}; {saver}")
+    os.write(job.process.stdin.fileno(), b"\n")
+    job.read_until("saving", "stdout")
+    job.signal(signal.SIGINT)
+    job.read_until("another Ctrl-C kills them")
+    cluster.write("go", "")
+    assert job.finish().fails(3).out == "saved\n"
+
+
+@pytest.mark.loopback
+def test_a_task_that_still_awaits_its_retry_is_not_said_never_to_have_run(cluster):
+    task = "[ $PLAUNCH_RANK = 0 ] && exit 3; echo up; exec sleep 1000"
+    job = cluster.start("plaunch", "-H", "n1", "--queue", "-np", 3, "--retries", 1, "sh", "-c", task)
+    job.read_lines(1)
+    job.signal(signal.SIGTERM)
+    job.finish().fails(143, "task 0 failed and did not get another try", "1 task did not get to run")
+
+
+@pytest.fixture
+def slow_hostfile(cluster):
+    cluster.run("mkfifo", "pipe").clean()
+    return cluster.work / "pipe"
+
+
+@pytest.mark.loopback
+def test_the_time_out_covers_a_hostfile_that_never_ends(cluster, slow_hostfile):
+    result = cluster.plaunch("--timeout", 1, "-f", slow_hostfile, "--report", "report.json", "true")
+    result.fails(124, "--timeout of 1 s, still reading its list of hosts")
+    assert cluster.report()["exit_code"] == 124
+
+
+@pytest.mark.loopback
+@pytest.mark.parametrize("number", [signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2])
+def test_a_signal_for_the_ranks_does_not_end_plaunch_before_there_are_any(cluster, slow_hostfile, number):
+    job = cluster.start("plaunch", "-np", 1, "-f", slow_hostfile, "echo", "ran")
+    with slow_hostfile.open("w") as pipe:
+        job.signal(number)
+        pipe.write("n1\n")
+    assert job.finish().ok().out == "ran\n"

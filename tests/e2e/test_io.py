@@ -129,3 +129,12 @@ def test_a_full_disk_is_named(cluster, shape):
 def test_a_time_out_does_not_wait_for_a_blocked_reader(cluster):
     job = cluster.start("plaunch", "--timeout", 2, "--grace", 0, "-H", "n1", "yes")
     assert job.process.wait(60) == 124
+
+
+@pytest.mark.loopback
+def test_stdin_that_ends_after_the_job_does_not_cut_the_report_short(cluster):
+    job = cluster.start("plaunch", "--oversubscribe", "-np", 600, "--report", "-", "true")
+    assert job.read_lines(1)[0].startswith('{"version"')
+    job.process.stdin.close()
+    assert not job.ends_within(1)
+    assert job.process.stdout.read().endswith(b"}}\n")
