@@ -1,8 +1,6 @@
 #include "launcher/launch.hpp"
 
 #include <fcntl.h>
-#include <sys/resource.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -14,6 +12,7 @@
 #include "common/sys/sockets.hpp"
 #include "launcher/job/dry_run.hpp"
 #include "launcher/job/job_description.hpp"
+#include "launcher/job/kept_tree.hpp"
 #include "launcher/job/own_signals.hpp"
 #include "launcher/job/watchdog.hpp"
 #include "launcher/output/displays.hpp"
@@ -202,50 +201,29 @@ JobSpec Launch::make_spec(const std::vector<HostId>& wanted, uint32_t restart) {
     if (selection_.uses_srun) used.push_back(selection_.hosts[host]);
   }
   if (selection_.uses_srun) setup.slurm_steps = plan_slurm_steps(*selection_.allocation, used, environment_);
-  JobSpec spec{.contacted = wanted,
-               .prepare = describe_job(options_, selection_, environment_, user_),
-               .heartbeat_timeout = spawn_.heartbeat_timeout,
-               .end = options_.end,
-               .ends_at = time_limit(),
-               .stdin_target = queue_ ? StdinTarget{StdinTarget::Kind::none}
-                                      : options_.stdin_target.value_or(StdinTarget()),
-               .queue = queue_,
-               .skip_bad_hosts = options_.skip_bad_hosts,
-               .check_only = options_.look.check,
-               .apply_binding = !topology_,
-               .binding_required = selection_.request.binding_requested || !selection_.request.pins.empty(),
-               .keep_for = options_.keep.value_or(0ms),
-               .keep_socket = options_.keep ? keep_socket_for(tree_identity(setup)) : ""};
+  JobSpec spec{
+      .contacted = wanted,
+      .prepare = describe_job(options_, selection_, environment_, user_),
+      .heartbeat_timeout = spawn_.heartbeat_timeout,
+      .end = options_.end,
+      .ends_at = time_limit(),
+      .stdin_target =
+          queue_ ? StdinTarget{StdinTarget::Kind::none} : options_.stdin_target.value_or(StdinTarget()),
+      .queue = queue_,
+      .skip_bad_hosts = options_.skip_bad_hosts,
+      .check_only = options_.look.check,
+      .apply_binding = !topology_,
+      .binding_required = selection_.request.binding_requested || !selection_.request.pins.empty(),
+      .keep_for = options_.keep.value_or(0ms),
+      .keep_socket = options_.keep
+                         ? keep_socket_for(setup, selection_.allocation ? selection_.allocation->job_id : "")
+                         : ""};
   spec.setup = std::move(setup);
   if (job_id_.empty()) job_id_ = to_hex(random_bytes(6));
   spec.prepare.job_id = job_id_;
   spec.prepare.pmix_namespace = "plaunch-" + to_hex(random_bytes(16));
   spec.prepare.restart = restart;
   return spec;
-}
-
-/// Equal for two launches that would build the same tree.
-std::string Launch::tree_identity(wire::Setup setup) const {
-  setup.options.report_steps = false;
-  // Keys that the first launch learned must not make the second look different; a revocation must.
-  for (Route& route : setup.share) {
-    const bool learns = route.profile < spawn_.profiles.size() &&
-                        spawn_.profiles[route.profile].policy != HostKeyPolicy::strict;
-    if (learns)
-      std::erase_if(route.keys, [](const KnownKey& key) { return key.trust != KnownKey::Trust::revoked; });
-  }
-  struct stat daemon {};
-  stat(spawn_.installed_daemon.c_str(), &daemon);
-  // The head daemon keeps the CPUs, niceness and hard limits of the plaunch that started it.
-  std::string inherited = std::to_string(getpriority(PRIO_PROCESS, 0));
-  for (int resource = 0; resource < RLIMIT_NLIMITS; ++resource) {
-    rlimit limit{};
-    if (getrlimit(resource, &limit) == 0) inherited += formatted(" {}", limit.rlim_max);
-  }
-  const std::string status = read_file("/proc/self/status").value_or("");
-  return formatted("{} {} {} {} {} {} {}", wire::source_id(), inherited, daemon.st_mtime, own_host_name(),
-                   selection_.allocation ? selection_.allocation->job_id : "",
-                   value_after(status, "Cpus_allowed:").value_or(""), wire::to_frame(std::move(setup)));
 }
 
 void Launch::run_once(JobSpec spec) {

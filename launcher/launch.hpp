@@ -21,7 +21,6 @@ class Launch {
   /// False if the job is not to start again after all.
   bool wait_to_restart(const Outcome& outcome);
   JobSpec make_spec(const std::vector<HostId>& wanted, uint32_t restart);
-  std::string tree_identity(wire::Setup setup) const;
   void run_once(JobSpec spec);
   void on_signal(int signal);
   void write_report();

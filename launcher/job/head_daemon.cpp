@@ -3,8 +3,6 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "common/sys/account.hpp"
-#include "common/sys/crypto.hpp"
 #include "common/sys/folders.hpp"
 #include "common/sys/process.hpp"
 #include "common/sys/sockets.hpp"
@@ -42,18 +40,6 @@ std::string HeadDaemon::last_words() const {
   std::string text(4096, '\0');
   const ssize_t size = errors_ ? read(errors_.get(), text.data(), text.size()) : 0;
   return size > 0 ? std::string(last_line({text.data(), static_cast<size_t>(size)})) : "";
-}
-
-std::string keep_socket_for(std::string_view identity) {
-  const std::string runtime = value_of(own_environment(), "XDG_RUNTIME_DIR");
-  for (const std::string& parent : {runtime, std::string("/tmp"), std::string("/var/tmp")}) {
-    const std::string folder = formatted("{}/plaunch-{}", parent, getuid());
-    // A socket's path has room for 107 characters.
-    if (parent.starts_with('/') && folder.size() < 70 && make_private_folder(folder)) {
-      return formatted("{}/tree-{}", folder, to_hex(sha256(identity).substr(0, 12)));
-    }
-  }
-  throw Error(formatted("--keep needs a private folder, and /tmp/plaunch-{} is not one", getuid()));
 }
 
 }  // namespace plaunch

@@ -30,8 +30,4 @@ class HeadDaemon {
   Descriptor errors_;
 };
 
-/// The socket of the kept tree that has this identity, in a folder that only this user can enter. Throws
-/// Error.
-std::string keep_socket_for(std::string_view identity);
-
 }  // namespace plaunch
