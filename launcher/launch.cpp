@@ -46,7 +46,8 @@ int Launch::run() {
   }
   write_report();
   // Someone who has asked us to end does not want us to wait on a blocked reader.
-  if (runner_ && runner_->job().is_in_a_hurry()) give_up_.after(1s, [this] { loop_.stop(); });
+  if (ending_signal_ != 0 || (runner_ && runner_->job().is_in_a_hurry()))
+    give_up_.after(1s, [this] { loop_.stop(); });
   console_.drain();
   if (const int error = console_.error(); error != 0 && facts_.exit_code == 0) {
     if (error == EPIPE) return exit_status::for_signal(SIGPIPE);
@@ -111,7 +112,7 @@ void Launch::find_routes(const std::vector<HostId>& wanted) {
 }
 
 void Launch::dry_run() {
-  select();
+  select_in_time();
   const std::vector<HostId> wanted = hosts_that_may_be_needed(selection_.request, selection_.hosts);
   find_routes(wanted);
   const Inventory assumed =
@@ -188,8 +189,15 @@ bool Launch::wait_to_restart(const Outcome& outcome) {
                          duration_text(std::chrono::ceil<std::chrono::seconds>(restart_at - now))));
   Timer timer(loop_);
   timer.at(restart_at, [this] { loop_.stop(); });
+  console_.listen({.failed = [this](Stream, int) { loop_.stop(); }});
   loop_.run();
-  return ending_signal_ == 0;
+  console_.listen({});
+  if (ending_signal_ != 0) {
+    const std::string line = formatted("got {}; not starting the job again", signal_name(ending_signal_));
+    console_.say(line);
+    facts_.error += "\n" + line;
+  }
+  return ending_signal_ == 0 && console_.error() == 0;
 }
 
 JobSpec Launch::make_spec(const std::vector<HostId>& wanted, uint32_t restart) {
@@ -282,7 +290,8 @@ void Launch::on_signal(int signal) {
     tell_job(SIGCONT);
   } else if (signal != SIGTSTP) {
     tell_job(signal);
-  } else if (!stop_until_continued([&] { tell_job(SIGTSTP); }) && job_is_live_) {
+  } else if (!stop_until_continued([&] { tell_job(SIGTSTP); }) && job_is_live_ &&
+             runner_->job().phase() < Job::Phase::ending) {
     only_ranks_are_stopped_ = true;
     console_.say("there is no shell to return to, so only the ranks are stopped; Ctrl-Z resumes them");
   }

@@ -35,11 +35,14 @@ class Silence {
  public:
   void heard() { beats_ = 0; }
   /// Counts a beat; true once the time-out has passed.
-  bool too_long_after_beat() {
-    ++beats_;
-    return is_too_long();
+  bool too_long_after_beat() { return ++beats_ > Pulse::kBeatsPerTimeout; }
+
+  /// How long the peer may go on, unaware, once we give the link up. If it has missed a heartbeat we take it
+  /// to be cut off, and it must then count out its own time-out, which may be two beats behind ours.
+  Millis peer_unaware_for(Millis timeout) const {
+    if (beats_ < 2) return 0ms;
+    return timeout * std::max(Pulse::kBeatsPerTimeout + 1 - beats_ + 2, 0) / Pulse::kBeatsPerTimeout;
   }
-  bool is_too_long() const { return beats_ > Pulse::kBeatsPerTimeout; }
 
  private:
   int beats_ = 0;

@@ -56,7 +56,7 @@ struct HostLost {
   HostId parent = kHead;
   std::string cause;
   std::vector<HostId> below;
-  bool was_silent = false;  // as opposed to its link having closed
+  Millis unaware_for{};  // until it starts to end its ranks, at the latest
 };
 
 /// Up: a key that the user's policy accepted, for the launcher to add to known_hosts.

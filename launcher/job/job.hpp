@@ -76,7 +76,7 @@ class Job {
 
  private:
   void on_lost(const wire::HostLost& lost, Instant now);
-  void write_off_ranks(bool after_silence, Instant now);
+  void write_off_ranks(Millis unaware_for, Instant now);
   void on_exit(const wire::RankExit& exit, Instant now);
   void on_job_failure(const wire::JobFailure& failure, Instant now);
   void on_rank_failure(RankFailure failure, bool others_can_go_on, Instant now);

@@ -112,7 +112,7 @@ void Job::on_lost(const HostLost& lost, Instant now) {
   }
   const size_t running_before = ledger_.running();
   ledger_.lose(gone);
-  if (ledger_.running() < running_before) write_off_ranks(lost.was_silent, now);
+  if (ledger_.running() < running_before) write_off_ranks(lost.unaware_for, now);
   if (!had_ranks) return world_.say(text + "; it had no ranks");
   // Even after its ranks have ended, some of their output may have gone with it.
   set_failure(exit_status::kOwnFailure, text);
@@ -121,9 +121,7 @@ void Job::on_lost(const HostLost& lost, Instant now) {
   end_ranks(now, false);
 }
 
-void Job::write_off_ranks(bool after_silence, Instant now) {
-  // The other end of a silent link counts its own beats, which may be two behind.
-  const Millis unaware_for = after_silence ? spec_.heartbeat_timeout * 2 / Pulse::kBeatsPerTimeout : 0ms;
+void Job::write_off_ranks(Millis unaware_for, Instant now) {
   outcome_.lost_ranks_end_by =
       std::max(outcome_.lost_ranks_end_by, Deadline(now + unaware_for + spec_.end.grace + 1s));
 }
@@ -138,7 +136,7 @@ void Job::on_head_lost(const std::string& cause, Instant now) {
   if (!set_failure(exit_status::kOwnFailure, formatted("lost the head daemon on this machine: {}", cause)) &&
       phase_ != Phase::running)
     later_losses_[cause].push_back(kHead);
-  if (ledger_.running() > 0) write_off_ranks(false, now);
+  if (ledger_.running() > 0) write_off_ranks(head_silence_.peer_unaware_for(spec_.heartbeat_timeout), now);
   phase_ = Phase::finishing;
   tree_is_done_ = true;
   pulse_.stop();
@@ -175,8 +173,8 @@ void Job::on_signal(int signal, Instant now) {
   if (std::exchange(was_told_to_end_, true) && signal == SIGINT) {
     if (!tree_is_done_) world_.send(Signal{SIGKILL, true});
     leave_at_ = earliest(leave_at_, now + kWindDown / 2);
-  } else if (signal == SIGINT && phase_ == Phase::ending) {
-    world_.say("the ranks are being ended already; another Ctrl-C kills them");
+  } else if (signal == SIGINT && phase_ >= Phase::ending) {
+    world_.say("the job is ending already; another Ctrl-C cuts that short");
   }
   leave_soon(now);
   if (phase_ == Phase::running || phase_ == Phase::diagnosing) terminate(signal, now);
@@ -238,7 +236,6 @@ void Job::on_time(Instant now) {
   if (phase_ == Phase::over) return;
   if (has_passed(reuse_deadline_, now)) return on_head_lost({}, now);
   if (pulse_.beats(now) && head_silence_.too_long_after_beat()) {
-    if (ledger_.running() > 0) write_off_ranks(true, now);
     return on_head_lost(formatted("no heartbeat for {}", duration_text(spec_.heartbeat_timeout)), now);
   }
   if (has_passed(spec_.ends_at, now)) {

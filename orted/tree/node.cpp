@@ -208,7 +208,11 @@ void Node::lose(HostId child, const std::string& cause, Instant now) {
   output_.close_source(child);
   if (last_seen.done) return;
   --children_working_;
-  HostLost lost{child, setup_.is_head ? kHead : setup_.self, cause, {}, last_seen.silence.is_too_long()};
+  HostLost lost{child,
+                setup_.is_head ? kHead : setup_.self,
+                cause,
+                {},
+                last_seen.silence.peer_unaware_for(setup_.options.heartbeat_timeout)};
   std::erase_if(child_toward_, [&](const auto& entry) {
     if (entry.second == child && entry.first != child) lost.below.push_back(entry.first);
     return entry.second == child;

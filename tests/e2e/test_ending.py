@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from cluster import names, wait_until
+from cluster import PATIENCE, names, wait_until
 
 DEAF = "trap '' INT TERM HUP; setsid sleep 1000 & echo up; exec sleep 1000"
 
@@ -266,14 +266,23 @@ def test_a_setgid_program_is_swept(cluster):
     assert not Path(f"/proc/{int(pid)}").exists()
 
 
-@pytest.mark.loopback
+def test_ctrl_c_is_answered_while_a_failed_jobs_output_is_blocked(cluster):
+    job = cluster.start("plaunch", "--grace", "1h", "-H", "n1", "sh", "-c", "seq 30000; exit 3")
+    job.read_until("exited with status 3")
+    job.signal(signal.SIGINT)
+    job.read_until("another Ctrl-C cuts that short")
+    job.signal(signal.SIGINT)
+    assert job.process.wait(PATIENCE) == 3
+
+
 def test_the_first_ctrl_c_after_a_failure_leaves_the_grace_time(cluster):
     saver = "trap 'echo saving; until [ -e go ]; do sleep 0.1; done; echo saved; exit' TERM; echo up; sleep 1000 & wait"
     job = cluster.sleepers("--grace", "1h", hosts=2, script=f"[ $RANK = 0 ] && {{ echo up; read x; exit 3; }}; {saver}")
+    wait_until(lambda: cluster.states("sleep"), "the rank to wait")
     os.write(job.process.stdin.fileno(), b"\n")
     job.read_until("saving", "stdout")
     job.signal(signal.SIGINT)
-    job.read_until("another Ctrl-C kills them")
+    job.read_until("another Ctrl-C cuts that short")
     cluster.write("go", "")
     assert job.finish().fails(3).out == "saved\n"
 

@@ -5,6 +5,8 @@ import signal
 
 import pytest
 
+from cluster import PATIENCE, wait_until
+
 FAILS_ONCE = "[ $PLAUNCH_RESTART = 1 ] && exec sleep 5; exit 3"
 
 
@@ -72,7 +74,37 @@ def test_ctrl_c_ends_the_wait_for_a_restart(cluster):
     cluster.kill("n2", "plaunch-orted")
     job.read_until("for the ranks that are out of reach to end")
     job.signal(signal.SIGINT)
-    assert "again" not in job.finish().fails(125).err
+    assert job.finish().fails(125).err == "plaunch: got SIGINT; not starting the job again\n"
+
+
+def test_a_signal_in_that_wait_is_not_held_up_by_a_blocked_reader(cluster):
+    options = ["--restarts", 1, "--grace", "1h", "--report", "-", "--oversubscribe", "-np", 600, "-H", "n1,n2"]
+    job = cluster.start("plaunch", *options, "sleep", 1000)
+    wait_until(lambda: len(cluster.states("sleep")) == 600, "the ranks")
+    cluster.kill("n2", "plaunch-orted")
+    job.read_until("for the ranks that are out of reach to end")
+    job.signal(signal.SIGTERM)
+    assert job.process.wait(PATIENCE) == 125
+
+
+def test_no_restart_follows_a_write_error_in_that_wait(cluster):
+    script = "trap 'sleep 2; exit' TERM; echo up; while :; do sleep 0.1; done 2>&-"
+    job = cluster.sleepers("--restarts", 1, "--grace", "1h", hosts=2, script=script)
+    cluster.kill("n2", "plaunch-orted")
+    job.read_until("lost n2")
+    job.process.stderr.close()
+    assert job.process.wait(PATIENCE) == 125
+
+
+def test_a_restart_waits_for_a_cut_host_that_ssh_gave_up_on_first(cluster):
+    script = "[ $PLAUNCH_RESTART = 1 ] && { echo again >>log; exit; }; trap 'echo ended >>log; exit' TERM; echo up; cat"
+    ssh = ["--ssh", "system", "--ssh-args", "-o ServerAliveInterval=2 -o ServerAliveCountMax=1"]
+    options = ["--restarts", 1, "--skip-bad-hosts", "--grace", 1, "--heartbeat-timeout", 10, "--stdin", "all"]
+    job = cluster.sleepers(*ssh, *options, hosts=2, script=script)
+    cluster.cut("n2")
+    job.read_until("starting the job again")
+    job.finish().ok()
+    assert (cluster.work / "log").read_text() == "ended\nended\nagain\n"
 
 
 def test_a_restart_with_no_spare_host_reports_the_loss_too(cluster):

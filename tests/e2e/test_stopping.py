@@ -37,8 +37,8 @@ def test_a_background_job_does_not_stop_on_terminal_input(cluster):
 
 def test_a_stop_reaches_ranks_that_are_being_sent_input(cluster):
     with open("/dev/zero") as endless:
-        job = cluster.start("plaunch", "-H", "n1", "sh", "-c", "echo up; exec cat >/dev/null", stdin=endless)
-    job.read_lines(1)
+        job = cluster.start("plaunch", "-H", "n1", "sh", "-c", "exec cat >/dev/null", stdin=endless)
+    wait_until(lambda: cluster.states("cat"), "the rank")
     for _ in range(20):
         job.signal(signal.SIGTSTP)
         wait_until(lambda: cluster.states("cat") + cluster.states("plaunch") == ["T", "T"], "the job to stop")
@@ -65,6 +65,7 @@ def test_a_stop_does_not_use_up_the_grace_time(cluster):
         "trap 'echo saving; until [ -e go ]; do sleep 0.1; done; touch saved; exit' TERM; echo up; sleep 1000 & wait"
     )
     job = cluster.sleepers("--grace", "1h", hosts=1, script=saver)
+    wait_until(lambda: cluster.states("sleep"), "the rank to wait")
     job.signal(signal.SIGTERM)
     job.read_lines(1)
     job.signal(signal.SIGTSTP)
