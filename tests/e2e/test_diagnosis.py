@@ -11,6 +11,8 @@ import pytest
 from cluster import wait_until
 from mpi_programs import TOOLS
 
+IS_CGROUP_1 = Path("/sys/fs/cgroup/memory").is_dir()
+
 
 def stacks_of(job):
     """Asks a running job for its stacks, and ends it."""
@@ -79,12 +81,11 @@ def test_a_refusal_to_trace_is_explained_once(cluster, scope, cause):
 @pytest.fixture
 def in_200_megabytes(cluster):
     """Runs plaunch in a memory cgroup."""
-    version_1 = Path("/sys/fs/cgroup/memory").is_dir()
-    group = Path("/sys/fs/cgroup", "memory" if version_1 else "", f"plaunch-test-{time.monotonic_ns()}")
+    group = Path("/sys/fs/cgroup", "memory" if IS_CGROUP_1 else "", f"plaunch-test-{time.monotonic_ns()}")
     try:
         group.mkdir()
         cluster.undo.callback(group.rmdir)
-        (group / ("memory.limit_in_bytes" if version_1 else "memory.max")).write_text("200M")
+        (group / ("memory.limit_in_bytes" if IS_CGROUP_1 else "memory.max")).write_text("200M")
     except OSError as error:
         pytest.skip(f"needs a memory cgroup: {error}")
     yield lambda *argv: cluster.plaunch(*argv, preexec_fn=lambda: (group / "cgroup.procs").write_text("0"))
@@ -103,5 +104,14 @@ def test_the_oom_killer_is_named_behind_a_wrapper(in_200_megabytes):
 
 
 def test_the_oom_killer_is_not_blamed_for_a_later_kill(cluster, in_200_megabytes):
+    # The testbed hides the cgroup's own count of kills, and the host's would count other people's.
+    if IS_CGROUP_1:
+        cluster.cover("login", "/sys/fs/cgroup")
+        cluster.root("login", "mkdir", "/sys/fs/cgroup/memory")
+        cluster.mount("login", "-t", "cgroup", "-o", "memory", "cgroup", "/sys/fs/cgroup/memory")
+    else:
+        cluster.mount("login", "-t", "cgroup2", "cgroup2", "/sys/fs/cgroup")
     result = in_200_megabytes("-N", 1, "--commands", cluster.write("tasks", "exec tail /dev/zero\nkill -KILL $$\n"))
-    assert result.fails(137, "task 1 on login was killed by SIGKILL\n").err.count("OOM killer") == 1
+    result.fails(
+        137, "task 0 on login was killed by the kernel's OOM killer", "task 1 on login was killed by SIGKILL\n"
+    )
