@@ -31,7 +31,10 @@ class SimDaemon final : Node::World, wire::Outbox {
   void to_ranks(const wire::Message& message) override;
   void connect(const Route& route, const Attempt& attempt) override;
   void disconnect(HostId child) override;
-  bool keep_at(const std::string& /*socket*/) override { return false; }
+  bool keep_at(const std::string& /*socket*/) override {
+    stage_.require(false, "a tree that is not to be kept ends");
+    return false;
+  }
   void exit() override { die(); }
   void send(wire::Message message) override;
 
