@@ -11,6 +11,8 @@
 #include <csignal>
 #include <utility>
 
+#include "common/sys/signal_mask.hpp"
+
 namespace plaunch {
 namespace {
 
@@ -21,10 +23,7 @@ void call_once(Callback& callback) {
 }
 
 Descriptor signal_descriptor(const std::vector<int>& signals) {
-  sigset_t set;
-  sigemptyset(&set);
-  for (const int signal : signals) sigaddset(&set, signal);
-  pthread_sigmask(SIG_BLOCK, &set, nullptr);
+  const sigset_t set = change_signal_mask(SIG_BLOCK, signals);
   return checked(signalfd(-1, &set, SFD_CLOEXEC), "cannot watch signals");
 }
 

@@ -14,6 +14,8 @@
 #include <climits>
 #include <csignal>
 
+#include "common/sys/folders.hpp"
+
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/asan_interface.h>
 #endif
@@ -232,10 +234,8 @@ std::string wait_status_text(int status) {
 }
 
 std::string own_executable_path() {
-  std::string path(PATH_MAX, '\0');
-  const ssize_t size = readlink("/proc/self/exe", path.data(), path.size());
-  if (size < 0) throw_errno("cannot read /proc/self/exe");
-  path.resize(static_cast<size_t>(size));
+  std::string path = link_target("/proc/self/exe");
+  if (path.empty()) throw_errno("cannot read /proc/self/exe");
   return path;
 }
 

@@ -44,6 +44,11 @@ std::vector<Setting> defaults_from(const Environment& environment, Strings& warn
   return settings;
 }
 
+bool asks_for_gpus(const Options& options) {
+  return std::ranges::any_of(options.programs,
+                             [](const ProgramOptions& program) { return program.demand.gpus > 0U; });
+}
+
 /// Applies settings in order, so that a later one wins.
 class Builder {
  public:
@@ -80,10 +85,8 @@ class Builder {
     if (given_.contains("ssh-args") && !options_.spawn.remote_shell.empty()) {
       throw Error("--ssh-args does not apply to --remote-shell; put the arguments in that command");
     }
-    const bool has_gpus = std::ranges::any_of(
-        options_.programs, [](const ProgramOptions& program) { return program.demand.gpus > 0U; });
     for (const char* name : {"gpu-bind", "gpu-visible"}) {
-      if (given_.contains(name) && !has_gpus)
+      if (given_.contains(name) && !asks_for_gpus(options_))
         options_.warnings.push_back(formatted("--{} has no effect without --gpus-per-rank", name));
     }
     if (std::ranges::count(options_.spawn.ssh_arguments, "-A") > 0)
@@ -151,9 +154,7 @@ void check_queue(const Options& options) {
 }
 
 void check_gpu_masks(const Options& options) {
-  if (std::ranges::none_of(options.programs,
-                           [](const ProgramOptions& program) { return program.demand.gpus > 0U; }))
-    return;
+  if (!asks_for_gpus(options)) return;
   for (const std::string_view mask : kGpuMaskVariables) {
     for (const ProgramOptions& program : options.programs) {
       refuse_if(value_of(program.environment, mask) != value_of(options.programs.front().environment, mask),

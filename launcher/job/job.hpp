@@ -76,6 +76,7 @@ class Job {
 
  private:
   void on_lost(const wire::HostLost& lost, Instant now);
+  void fail_by_loss(HostId host, const std::string& cause, const std::string& message);
   void write_off_ranks(Millis unaware_for, Instant now);
   void on_exit(const wire::RankExit& exit, Instant now);
   void on_job_failure(const wire::JobFailure& failure, Instant now);

@@ -115,10 +115,14 @@ void Job::on_lost(const HostLost& lost, Instant now) {
   if (ledger_.running() < running_before) write_off_ranks(lost.unaware_for, now);
   if (!had_ranks) return world_.say(text + "; it had no ranks");
   // Even after its ranks have ended, some of their output may have gone with it.
-  set_failure(exit_status::kOwnFailure, text);
-  // It may well be the real cause: a peer's connection error comes sooner than the heartbeat time-out.
-  if (outcome_.error != text) later_losses_[lost.cause].push_back(lost.host);
+  fail_by_loss(lost.host, lost.cause, text);
   end_ranks(now, false);
+}
+
+void Job::fail_by_loss(HostId host, const std::string& cause, const std::string& message) {
+  set_failure(exit_status::kOwnFailure, message);
+  // It may well be the real cause: a peer's connection error comes sooner than the heartbeat time-out.
+  if (outcome_.error != message) later_losses_[cause].push_back(host);
 }
 
 void Job::write_off_ranks(Millis unaware_for, Instant now) {
@@ -133,9 +137,7 @@ void Job::on_head_lost(const std::string& cause, Instant now) {
     phase_ = Phase::over;
     return;
   }
-  if (!set_failure(exit_status::kOwnFailure, formatted("lost the head daemon on this machine: {}", cause)) &&
-      phase_ != Phase::running)
-    later_losses_[cause].push_back(kHead);
+  fail_by_loss(kHead, cause, formatted("lost the head daemon on this machine: {}", cause));
   if (ledger_.running() > 0) write_off_ranks(head_silence_.peer_unaware_for(spec_.heartbeat_timeout), now);
   phase_ = Phase::finishing;
   tree_is_done_ = true;

@@ -5,15 +5,10 @@
 
 #include <csignal>
 
+#include "common/sys/signal_mask.hpp"
+
 namespace plaunch {
 namespace {
-
-void change_mask(int how, std::initializer_list<int> signals) {
-  sigset_t set;
-  sigemptyset(&set);
-  for (const int signal : signals) sigaddset(&set, signal);
-  pthread_sigmask(how, &set, nullptr);
-}
 
 bool is_pending(int signal) {
   sigset_t pending;
@@ -37,15 +32,15 @@ std::vector<int> signals_to_watch() {
 
 bool ends_the_job(int signal) { return signal == SIGINT || signal == SIGTERM || signal == SIGHUP; }
 
-void hold_signals_meant_for_the_ranks() { change_mask(SIG_BLOCK, {SIGQUIT, SIGUSR1, SIGUSR2}); }
+void hold_signals_meant_for_the_ranks() { change_signal_mask(SIG_BLOCK, {SIGQUIT, SIGUSR1, SIGUSR2}); }
 
 bool stop_until_continued(const Callback& stop_ranks) {
   if (is_pending(SIGCONT)) return true;
   // Left pending while the ranks are told, so that the kernel withdraws it should SIGCONT come meanwhile.
   raise(SIGTSTP);
   stop_ranks();
-  change_mask(SIG_UNBLOCK, {SIGTSTP});
-  change_mask(SIG_BLOCK, {SIGTSTP});
+  change_signal_mask(SIG_UNBLOCK, {SIGTSTP});
+  change_signal_mask(SIG_BLOCK, {SIGTSTP});
   if (is_pending(SIGCONT) || is_pending(SIGTSTP)) return true;
   // The kernel dropped it, as it does where no shell looks after the process group.
   if (holds_a_terminal()) return false;

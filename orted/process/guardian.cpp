@@ -9,6 +9,7 @@
 
 #include "common/sys/descriptor.hpp"
 #include "common/sys/process.hpp"
+#include "common/sys/signal_mask.hpp"
 #include "orted/process/descendants.hpp"
 #include "orted/ranks/job_folder.hpp"
 
@@ -40,12 +41,8 @@ void kill_descendants() {
 
 void fork_guardian(const std::string& job_folder_name) {
   // A batch system sends its warnings to every process of a job; the ranks get theirs without our help.
-  sigset_t signals;
-  sigemptyset(&signals);
-  for (const int signal : {SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGPIPE}) {
-    sigaddset(&signals, signal);
-  }
-  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  const sigset_t signals =
+      change_signal_mask(SIG_BLOCK, {SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGPIPE});
   std::signal(SIGCHLD, SIG_DFL);
 
   prctl(PR_SET_CHILD_SUBREAPER, 1);

@@ -64,12 +64,7 @@ struct Inspector::Trace {
 
 Inspector::Inspector(EventLoop& loop, Reaper& reaper, const std::vector<Subject>& subjects,
                      std::string_view search_path, std::function<void(std::vector<wire::RankState>)> on_done)
-    : loop_(loop),
-      reaper_(reaper),
-
-      on_done_(std::move(on_done)),
-      advance_soon_(loop),
-      deadline_(loop) {
+    : loop_(loop), reaper_(reaper), on_done_(std::move(on_done)), advance_soon_(loop), deadline_(loop) {
   const std::vector<Descendant> processes = find_descendants();
   for (const Subject& subject : subjects) {
     const auto top = std::ranges::find(processes, subject.pid, &Descendant::pid);
