@@ -4,8 +4,8 @@
 #include <csignal>
 
 #include "common/sys/heap.hpp"
-#include "launcher/launch.hpp"
-#include "launcher/output/displays.hpp"
+#include "launcher/client/displays.hpp"
+#include "launcher/client/launch.hpp"
 
 namespace plaunch {
 namespace {

@@ -1,8 +1,8 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/main.cpp$")
 
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS link/bootstrap.sh)
-file(READ link/bootstrap.sh script)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS start/bootstrap.sh)
+file(READ start/bootstrap.sh script)
 file(CONFIGURE OUTPUT bootstrap_script.inc CONTENT "R\"script(@script@)script\"\n" @ONLY)
 
 add_library(plaunch_daemon STATIC ${sources})

@@ -2,10 +2,10 @@
 
 #include <deque>
 
-#include "orted/link/child_links.hpp"
-#include "orted/link/keep_socket.hpp"
-#include "orted/link/slurm_starter.hpp"
 #include "orted/ranks/host_job.hpp"
+#include "orted/start/child_links.hpp"
+#include "orted/start/keep_socket.hpp"
+#include "orted/start/slurm_starter.hpp"
 #include "orted/tree/node.hpp"
 
 namespace plaunch {

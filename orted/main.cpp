@@ -5,9 +5,9 @@
 #include "common/sys/crypto.hpp"
 #include "common/sys/heap.hpp"
 #include "orted/daemon.hpp"
-#include "orted/link/dial_listener.hpp"
 #include "orted/pmi/pmix_helper.hpp"
 #include "orted/process/guardian.hpp"
+#include "orted/start/dial_listener.hpp"
 
 namespace plaunch {
 namespace {

@@ -157,20 +157,20 @@ void leave_signals_to_the_loop() {
   pthread_sigmask(SIG_BLOCK, &all, nullptr);
 }
 
-void Doorbell::Button::press() const { eventfd_write(descriptor_.get(), 1); }
+void Wakeup::Sender::send() const { eventfd_write(descriptor_.get(), 1); }
 
-Doorbell::Doorbell(EventLoop& loop, Callback handler)
+Wakeup::Wakeup(EventLoop& loop, Callback handler)
     : source_(loop, checked(eventfd(0, EFD_CLOEXEC), "cannot make an event descriptor")),
       handler_(std::move(handler)) {
   wait();
 }
 
-void Doorbell::wait() {
+void Wakeup::wait() {
   source_.when_readable([this] {
-    eventfd_t presses = 0;
-    const bool pressed = eventfd_read(source_.fd(), &presses) == 0;
+    eventfd_t wakeups = 0;
+    const bool was_woken = eventfd_read(source_.fd(), &wakeups) == 0;
     wait();
-    if (pressed) Callback{handler_}();
+    if (was_woken) Callback{handler_}();
   });
 }
 

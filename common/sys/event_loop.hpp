@@ -85,20 +85,20 @@ class SignalWatch {
 /// Blocks every signal in the calling thread, which may have started before a SignalWatch did.
 void leave_signals_to_the_loop();
 
-/// Lets another thread wake the loop. The thread keeps a Button, which may outlive the bell.
-class Doorbell {
+/// Lets another thread wake the loop. The thread keeps a Sender, which may outlive this.
+class Wakeup {
  public:
-  class Button {
+  class Sender {
    public:
-    explicit Button(int fd) : descriptor_(duplicate(fd)) {}
-    void press() const;
+    explicit Sender(int fd) : descriptor_(duplicate(fd)) {}
+    void send() const;
 
    private:
     Descriptor descriptor_;
   };
 
-  Doorbell(EventLoop& loop, Callback handler);
-  Button button() const { return Button(source_.fd()); }
+  Wakeup(EventLoop& loop, Callback handler);
+  Sender sender() const { return Sender(source_.fd()); }
 
  private:
   void wait();

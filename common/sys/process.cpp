@@ -34,9 +34,9 @@ std::vector<char*> pointers_to(const Strings& strings) {
 }
 
 /// The child shares our memory until it executes, so all that it needs is made here beforehand.
-class Birth {
+class ChildSetup {
  public:
-  explicit Birth(const ProcessSpec& spec) : spec_(spec), arguments_(pointers_to(spec.arguments)) {
+  explicit ChildSetup(const ProcessSpec& spec) : spec_(spec), arguments_(pointers_to(spec.arguments)) {
     for (const auto& [name, value] : spec.environment) entries_.push_back(formatted("{}={}", name, value));
     environment_ = pointers_to(entries_);
     shell_arguments_ = arguments_;
@@ -52,7 +52,7 @@ class Birth {
   pid_t run() {
     alignas(16) std::array<char, 32768> stack;
     const pid_t pid =
-        clone(&Birth::in_child, stack.data() + stack.size(), CLONE_VM | CLONE_VFORK | SIGCHLD, this);
+        clone(&ChildSetup::in_child, stack.data() + stack.size(), CLONE_VM | CLONE_VFORK | SIGCHLD, this);
 #ifdef __SANITIZE_ADDRESS__
     // The child never returned from its frames, so their guard zones are still marked.
     ASAN_UNPOISON_MEMORY_REGION(stack.data(), stack.size());
@@ -67,9 +67,9 @@ class Birth {
   enum class Stage { directory, binding, exec };
 
   static int in_child(void* self) {
-    auto& birth = *static_cast<Birth*>(self);
-    birth.become_program();
-    birth.error_ = errno;
+    auto& setup = *static_cast<ChildSetup*>(self);
+    setup.become_program();
+    setup.error_ = errno;
     syscall(SYS_exit, exit_status::kNotFound);
     return 0;
   }
@@ -158,7 +158,7 @@ class Birth {
 
 }  // namespace
 
-pid_t start_process(const ProcessSpec& spec) { return Birth(spec).run(); }
+pid_t start_process(const ProcessSpec& spec) { return ChildSetup(spec).run(); }
 
 bool is_executable_file(const std::string& path) {
   struct stat info {};

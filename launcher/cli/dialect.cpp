@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "common/values/parse.hpp"
 #include "launcher/cli/foreign_options.hpp"
-#include "launcher/cli/values.hpp"
 
 namespace plaunch {
 namespace {

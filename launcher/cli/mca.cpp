@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "launcher/cli/values.hpp"
+#include "common/values/parse.hpp"
 
 namespace plaunch {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "common/values/parse.hpp"
 #include "launcher/cli/option_values.hpp"
-#include "launcher/cli/values.hpp"
 
 namespace plaunch {
 namespace {

@@ -1,6 +1,7 @@
 #include "launcher/cli/option_values.hpp"
 
-#include "launcher/cli/values.hpp"
+#include "common/values/parse.hpp"
+#include "launcher/hosts/host.hpp"
 
 namespace plaunch {
 namespace {
@@ -78,13 +79,6 @@ void apply_gpu_bind(std::string_view text, PlacementRequest& request) {
   } else {
     throw Error(formatted("{} is not closest, order or a list such as map:0,2,1,3", quoted_text(text)));
   }
-}
-
-std::optional<GpuVendor> gpu_resource_vendor(std::string_view name) {
-  if (name == "nvidia.com/gpu") return GpuVendor::nvidia;
-  if (name == "amd.com/gpu") return GpuVendor::amd;
-  if (name == "gpu.intel.com/i915" || name == "gpu.intel.com/xe") return GpuVendor::intel;
-  return std::nullopt;
 }
 
 void apply_resource(std::string_view text, Demand& demand) {

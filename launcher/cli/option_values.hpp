@@ -6,8 +6,6 @@
 
 namespace plaunch {
 
-constexpr uint32_t kMostGpus = 4096;
-
 void apply_map_by(std::string_view text, Options& options);
 void apply_bind_to(std::string_view text, PlacementRequest& request);
 void apply_gpu_bind(std::string_view text, PlacementRequest& request);
@@ -17,8 +15,5 @@ void apply_variable(std::string_view text, const Environment& source, Environmen
 Bounds<uint32_t> parse_cpu_bounds(std::string_view text);
 Bounds<uint64_t> parse_memory_bounds(std::string_view text);
 StdinTarget parse_stdin_target(std::string_view text);
-
-/// The vendor, if this resource name is one of Kubernetes' names for a GPU.
-std::optional<GpuVendor> gpu_resource_vendor(std::string_view name);
 
 }  // namespace plaunch

@@ -5,9 +5,9 @@
 #include <array>
 #include <cxxopts.hpp>
 
+#include "common/values/parse.hpp"
 #include "launcher/cli/dialect.hpp"
 #include "launcher/cli/mca.hpp"
-#include "launcher/cli/values.hpp"
 
 namespace plaunch {
 namespace {

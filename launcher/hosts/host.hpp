@@ -27,4 +27,12 @@ struct Host {
 
 using Hosts = std::vector<Host>;
 
+/// The vendor, if this resource name is one of Kubernetes' names for a GPU.
+inline std::optional<GpuVendor> gpu_resource_vendor(std::string_view name) {
+  if (name == "nvidia.com/gpu") return GpuVendor::nvidia;
+  if (name == "amd.com/gpu") return GpuVendor::amd;
+  if (name == "gpu.intel.com/i915" || name == "gpu.intel.com/xe") return GpuVendor::intel;
+  return std::nullopt;
+}
+
 }  // namespace plaunch

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "launcher/cli/values.hpp"
+#include "common/values/parse.hpp"
 #include "launcher/hosts/host_names.hpp"
 
 namespace plaunch {

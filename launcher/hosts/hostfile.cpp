@@ -2,9 +2,8 @@
 
 #include <algorithm>
 
-#include "launcher/cli/option_values.hpp"
-#include "launcher/cli/text_file.hpp"
-#include "launcher/cli/values.hpp"
+#include "common/sys/text_file.hpp"
+#include "common/values/parse.hpp"
 #include "launcher/hosts/host_names.hpp"
 
 namespace plaunch {

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "launcher/cli/values.hpp"
+#include "common/values/parse.hpp"
 
 namespace plaunch {
 

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "common/values/error.hpp"
-#include "launcher/job/diagnosis.hpp"
+#include "launcher/client/diagnosis.hpp"
 #include "launcher/job/job.hpp"
 
 namespace plaunch {

@@ -4,7 +4,7 @@
 #include <numeric>
 #include <set>
 
-#include "launcher/cli/values.hpp"
+#include "common/values/parse.hpp"
 #include "launcher/placement/core_sharing.hpp"
 #include "launcher/placement/gpu_assignment.hpp"
 
@@ -47,11 +47,14 @@ CoreSet pinned_cores(std::string_view text, const Inventory& inventory) {
 
 class Binder {
  public:
-  Binder(const Inventory& inventory, const Tenants& tenants, const PlacementRequest& request)
-      : inventory_(inventory), tenants_(tenants), request_(request), bindings_(tenants.programs.size()) {}
+  Binder(const Inventory& inventory, const LocalRanks& local_ranks, const PlacementRequest& request)
+      : inventory_(inventory),
+        local_ranks_(local_ranks),
+        request_(request),
+        bindings_(local_ranks.programs.size()) {}
 
   std::vector<Binding> run() {
-    assign_gpus(inventory_.gpus, tenants_.programs, request_, bindings_);
+    assign_gpus(inventory_.gpus, local_ranks_.programs, request_, bindings_);
     const std::vector<CoreSet> cores = choose_cores();
     std::vector<uint32_t> users(inventory_.cores.size());
     for (const CoreSet& set : cores) {
@@ -67,7 +70,7 @@ class Binder {
   }
 
  private:
-  const Demand& demand_of(size_t rank) const { return request_.programs[tenants_.programs[rank]]; }
+  const Demand& demand_of(size_t rank) const { return request_.programs[local_ranks_.programs[rank]]; }
   bool binds_single_cores() const {
     return request_.bind_to == BindTo::level && request_.bind_level >= Level::core;
   }
@@ -75,9 +78,9 @@ class Binder {
   std::vector<CoreSet> choose_cores() const {
     std::vector<CoreSet> cores(bindings_.size());
     if (request_.bind_to == BindTo::none) return cores;
-    if (!tenants_.pinned_cores.empty()) {
+    if (!local_ranks_.pinned_cores.empty()) {
       for (size_t rank = 0; rank < cores.size(); ++rank)
-        cores[rank] = pinned_cores(tenants_.pinned_cores[rank], inventory_);
+        cores[rank] = pinned_cores(local_ranks_.pinned_cores[rank], inventory_);
       return cores;
     }
     const std::vector<CoreWish> wishes = make_wishes();
@@ -204,17 +207,17 @@ class Binder {
   }
 
   const Inventory& inventory_;
-  const Tenants& tenants_;
+  const LocalRanks& local_ranks_;
   const PlacementRequest& request_;
   std::vector<Binding> bindings_;
 };
 
 }  // namespace
 
-std::vector<Binding> bind_ranks(const Inventory& usable, const Tenants& tenants,
+std::vector<Binding> bind_ranks(const Inventory& usable, const LocalRanks& local_ranks,
                                 const PlacementRequest& request) {
   const bool by_threads = request.bind_to == BindTo::level && request.bind_level == Level::hwthread;
-  return Binder(by_threads ? split_into_threads(usable) : usable, tenants, request).run();
+  return Binder(by_threads ? split_into_threads(usable) : usable, local_ranks, request).run();
 }
 
 }  // namespace plaunch

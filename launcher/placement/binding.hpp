@@ -17,15 +17,15 @@ struct Binding {
 };
 
 /// The ranks of one host, in local-rank order.
-struct Tenants {
+struct LocalRanks {
   std::vector<uint32_t> programs;
   Strings pinned_cores;  // empty without a rankfile
 
-  auto operator<=>(const Tenants&) const = default;
+  auto operator<=>(const LocalRanks&) const = default;
 };
 
 /// Throws Error, whose message completes "on HOST, ...", if a binding that was asked for cannot be had.
-std::vector<Binding> bind_ranks(const Inventory& usable, const Tenants& tenants,
+std::vector<Binding> bind_ranks(const Inventory& usable, const LocalRanks& local_ranks,
                                 const PlacementRequest& request);
 
 }  // namespace plaunch

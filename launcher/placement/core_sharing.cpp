@@ -162,17 +162,17 @@ class Sharer {
       }
       return pieces;
     }
-    std::vector<size_t> tenants(nodes.size(), 1);
+    std::vector<size_t> ranks_on(nodes.size(), 1);
     for (size_t placed = nodes.size(); placed < count; ++placed) {
       size_t roomiest = 0;
       for (size_t node = 1; node < nodes.size(); ++node) {
-        if (nodes[node].size() * (tenants[roomiest] + 1) > nodes[roomiest].size() * (tenants[node] + 1))
+        if (nodes[node].size() * (ranks_on[roomiest] + 1) > nodes[roomiest].size() * (ranks_on[node] + 1))
           roomiest = node;
       }
-      ++tenants[roomiest];
+      ++ranks_on[roomiest];
     }
     for (size_t node = 0; node < nodes.size(); ++node)
-      std::ranges::move(cut_evenly(nodes[node], tenants[node]), std::back_inserter(pieces));
+      std::ranges::move(cut_evenly(nodes[node], ranks_on[node]), std::back_inserter(pieces));
     return pieces;
   }
 

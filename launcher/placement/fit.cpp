@@ -5,7 +5,7 @@
 #include <set>
 #include <utility>
 
-#include "launcher/cli/values.hpp"
+#include "common/values/parse.hpp"
 
 namespace plaunch {
 

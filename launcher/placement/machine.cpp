@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "launcher/cli/values.hpp"
+#include "common/values/parse.hpp"
 
 namespace plaunch {
 namespace {

@@ -4,7 +4,7 @@
 #include <numeric>
 #include <set>
 
-#include "launcher/cli/values.hpp"
+#include "common/values/parse.hpp"
 #include "launcher/placement/fit.hpp"
 #include "launcher/placement/refusal.hpp"
 
@@ -196,16 +196,16 @@ class Planner {
 
   void bind(NodePlan& node, const Plan& plan) {
     const Inventory& usable = *machines_.usable[node.host];
-    Tenants tenants;
+    LocalRanks local_ranks;
     for (const Rank rank : node.ranks) {
-      tenants.programs.push_back(plan.ranks[rank].program);
-      if (!request_.pins.empty()) tenants.pinned_cores.push_back(request_.pins[rank].cores);
+      local_ranks.programs.push_back(plan.ranks[rank].program);
+      if (!request_.pins.empty()) local_ranks.pinned_cores.push_back(request_.pins[rank].cores);
     }
     node.oversubscribed = node.ranks.size() > usable.cores.size();
-    auto& bindings = bindings_[{&usable, tenants}];
+    auto& bindings = bindings_[{&usable, local_ranks}];
     try {
       if (!bindings)
-        bindings = std::make_shared<const std::vector<Binding>>(bind_ranks(usable, tenants, request_));
+        bindings = std::make_shared<const std::vector<Binding>>(bind_ranks(usable, local_ranks, request_));
     } catch (const Error& error) {
       throw Error(formatted("on {}, {}", label_of(node.host), error.what()));
     }
@@ -216,7 +216,7 @@ class Planner {
   const std::string& source_;
   Machines machines_;
   FitProblem problem_;
-  std::map<std::pair<const Inventory*, Tenants>, std::shared_ptr<const std::vector<Binding>>> bindings_;
+  std::map<std::pair<const Inventory*, LocalRanks>, std::shared_ptr<const std::vector<Binding>>> bindings_;
 };
 
 /// How many ranks the job has, if that alone decides how far down the list it reaches.

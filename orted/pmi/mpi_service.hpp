@@ -1,10 +1,10 @@
 #pragma once
 
 #include "common/link/descriptor_link.hpp"
+#include "orted/files/job_folder.hpp"
 #include "orted/pmi/pmi1_server.hpp"
 #include "orted/pmi/pmix_gateway.hpp"
 #include "orted/pmi/private_port.hpp"
-#include "orted/ranks/job_folder.hpp"
 
 namespace plaunch {
 

@@ -10,8 +10,8 @@
 #include "common/sys/descriptor.hpp"
 #include "common/sys/process.hpp"
 #include "common/sys/signal_mask.hpp"
+#include "orted/files/job_folder.hpp"
 #include "orted/process/descendants.hpp"
-#include "orted/ranks/job_folder.hpp"
 
 namespace plaunch {
 namespace {

@@ -1,10 +1,10 @@
 #pragma once
 
+#include "orted/files/job_folder.hpp"
 #include "orted/pmi/mpi_service.hpp"
 #include "orted/probe/program_setup.hpp"
 #include "orted/ranks/input_feed.hpp"
 #include "orted/ranks/inspector.hpp"
-#include "orted/ranks/job_folder.hpp"
 #include "orted/ranks/output_reader.hpp"
 #include "orted/ranks/rank_processes.hpp"
 

@@ -2,8 +2,8 @@
 
 #include <cstdlib>
 
+#include "common/sys/text_file.hpp"
 #include "common/values/error.hpp"
-#include "launcher/cli/text_file.hpp"
 #include "tests/fuzz/small_ranges.hpp"
 
 using namespace plaunch;

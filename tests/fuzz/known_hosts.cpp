@@ -1,4 +1,4 @@
-#include "launcher/hosts/known_hosts.hpp"
+#include "launcher/ssh/known_hosts.hpp"
 
 #include <cstdlib>
 

@@ -1,7 +1,7 @@
-#include "launcher/cli/text_file.hpp"
+#include "common/sys/text_file.hpp"
+#include "launcher/client/selection.hpp"
 #include "launcher/hosts/host_names.hpp"
 #include "launcher/hosts/hostfile.hpp"
-#include "launcher/hosts/selection.hpp"
 #include "tests/unit/scratch_folder.hpp"
 #include "tests/unit/support.hpp"
 

@@ -1,6 +1,6 @@
 #include "launcher/cli/options.hpp"
 
-#include "launcher/cli/values.hpp"
+#include "common/values/parse.hpp"
 #include "tests/unit/support.hpp"
 
 namespace plaunch {

@@ -1,9 +1,9 @@
 #include <random>
 
 #include "common/hardware/topology.hpp"
+#include "launcher/client/displays.hpp"
+#include "launcher/client/selection.hpp"
 #include "launcher/hosts/hostfile.hpp"
-#include "launcher/hosts/selection.hpp"
-#include "launcher/output/displays.hpp"
 #include "tests/unit/scratch_folder.hpp"
 #include "tests/unit/support.hpp"
 

@@ -1,9 +1,9 @@
 #include "common/sys/crypto.hpp"
 #include "common/sys/process.hpp"
-#include "launcher/hosts/known_hosts.hpp"
-#include "launcher/hosts/ssh_config_outline.hpp"
-#include "orted/link/bootstrap.hpp"
-#include "orted/link/host_key.hpp"
+#include "launcher/ssh/known_hosts.hpp"
+#include "launcher/ssh/ssh_config_outline.hpp"
+#include "orted/start/bootstrap.hpp"
+#include "orted/start/host_key.hpp"
 #include "tests/unit/scratch_folder.hpp"
 #include "tests/unit/support.hpp"
 

@@ -1,0 +1,88 @@
+#include "launcher/client/console.hpp"
+
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <utility>
+
+namespace plaunch {
+namespace {
+
+constexpr std::string_view kEraseLine = "\r\x1b[K";
+
+bool are_one_file(int a, int b) {
+  struct stat first {};
+  struct stat second {};
+  return fstat(a, &first) == 0 && fstat(b, &second) == 0 && first.st_dev == second.st_dev &&
+         first.st_ino == second.st_ino;
+}
+
+}  // namespace
+
+Console::Console(EventLoop& loop)
+    : loop_(loop),
+      out_(loop, STDOUT_FILENO, [this](uint64_t cost, int error) { on_progress(Stream::out, cost, error); }),
+      shows_progress_(isatty(STDERR_FILENO) != 0 && value_of(own_environment(), "TERM") != "dumb") {
+  if (!are_one_file(STDOUT_FILENO, STDERR_FILENO)) {
+    err_.emplace(loop, STDERR_FILENO,
+                 [this](uint64_t cost, int error) { on_progress(Stream::err, cost, error); });
+  }
+}
+
+void Console::listen(Listener listener) {
+  listener_ = std::move(listener);
+  for (const Stream stream : {Stream::out, Stream::err})
+    destination(stream).unheard = destination(stream).unwritten;
+}
+
+void Console::on_progress(Stream stream, uint64_t cost, int error) {
+  Destination& to = destination(stream);
+  const uint64_t unheard = std::min(cost, to.unheard);
+  to.unwritten -= cost;
+  to.unheard -= unheard;
+  if (error_ == 0) error_ = error;
+  if (error != 0 && listener_.failed) listener_.failed(stream, error);
+  if (cost > unheard && listener_.written) listener_.written(cost - unheard);
+  if (is_draining_ && is_idle()) loop_.stop();
+}
+
+void Console::write(Stream stream, std::string bytes, uint64_t cost) {
+  Destination& to = destination(stream);
+  if (&to == &destination(Stream::err)) show_progress({});
+  if (!bytes.empty()) to.mid_line = bytes.back() != '\n';
+  to.unwritten += cost;
+  to.writer.write(std::move(bytes), cost);
+}
+
+void Console::say(std::string_view text) {
+  std::string lines = is_mid_line(Stream::err) ? "\n" : "";
+  for (const std::string_view line : split(text, '\n'))
+    lines.append(line.starts_with(' ') ? "" : "plaunch: ").append(line).append("\n");
+  write(Stream::err, std::move(lines));
+}
+
+void Console::show_progress(std::string text) {
+  Destination& to = destination(Stream::err);
+  if (text.empty()) {
+    if (std::exchange(progress_is_drawn_, false)) to.writer.write(std::string(kEraseLine), 0);
+    return;
+  }
+  const pid_t foreground = tcgetpgrp(STDERR_FILENO);
+  if (to.mid_line || !to.writer.is_idle() || (foreground > 0 && foreground != getpgrp())) return;
+  // A line that wrapped could not be erased.
+  winsize size{};
+  ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
+  text.insert(0, "plaunch: ");
+  text.resize(std::min<size_t>(text.size(), size.ws_col > 0 ? size.ws_col - 1U : 79U));
+  to.writer.write(formatted("{}{}", kEraseLine, text), 0);
+  progress_is_drawn_ = true;
+}
+
+void Console::drain() {
+  is_draining_ = true;
+  if (!is_idle()) loop_.run();
+  is_draining_ = false;
+}
+
+}  // namespace plaunch

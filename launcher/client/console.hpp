@@ -1,0 +1,61 @@
+#pragma once
+
+#include <array>
+
+#include "common/wire/job_messages.hpp"
+#include "launcher/client/stream_writer.hpp"
+
+namespace plaunch {
+
+/// plaunch's stdout and stderr: the ranks' bytes, its own messages and the progress line, kept apart.
+class Console {
+ public:
+  struct Listener {
+    std::function<void(uint64_t cost)> written;
+    std::function<void(Stream, int error)> failed;
+  };
+
+  explicit Console(EventLoop& loop);
+
+  /// Replaces the listener, who hears nothing of what was written before.
+  void listen(Listener listener);
+  void write(Stream stream, std::string bytes, uint64_t cost = 0);
+  /// One of our messages. Each of its lines that is not indented gets "plaunch: ".
+  void say(std::string_view text);
+  bool shows_progress() const { return shows_progress_; }
+  /// Empty text removes the line.
+  void show_progress(std::string text);
+
+  bool is_mid_line(Stream stream) const { return destination(stream).mid_line; }
+  bool streams_are_one() const { return !err_; }
+  /// The first write error, if there has been one.
+  int error() const { return error_; }
+  /// Runs the loop until all has been written, or something else stops it.
+  void drain();
+
+ private:
+  struct Destination {
+    Destination(EventLoop& loop, int fd, StreamWriter::Progress on_progress)
+        : writer(loop, fd, std::move(on_progress)) {}
+    StreamWriter writer;
+    bool mid_line = false;
+    uint64_t unwritten = 0;
+    uint64_t unheard = 0;  // of that, what an earlier listener was waiting for
+  };
+
+  Destination& destination(Stream stream) { return stream == Stream::err && err_ ? *err_ : out_; }
+  const Destination& destination(Stream stream) const { return stream == Stream::err && err_ ? *err_ : out_; }
+  void on_progress(Stream stream, uint64_t cost, int error);
+  bool is_idle() const { return out_.writer.is_idle() && (!err_ || err_->writer.is_idle()); }
+
+  EventLoop& loop_;
+  Destination out_;
+  std::optional<Destination> err_;  // empty when both are one file, where two writers could mix lines
+  Listener listener_;
+  bool shows_progress_;
+  bool progress_is_drawn_ = false;
+  bool is_draining_ = false;
+  int error_ = 0;
+};
+
+}  // namespace plaunch

@@ -1,0 +1,54 @@
+#include "launcher/client/diagnosis.hpp"
+
+#include <algorithm>
+
+#include "launcher/client/table.hpp"
+
+namespace plaunch {
+namespace {
+
+std::string stack_text(Strings frames) {
+  // Inside an MPI call the frames change from one instant to the next, and would keep like ranks apart.
+  const auto outermost_call = std::find_if(frames.rbegin(), frames.rend(), [](const std::string& frame) {
+    return frame.starts_with("PMPI_") || frame.starts_with("MPI_");
+  });
+  if (outermost_call != frames.rend()) frames.erase(frames.begin(), outermost_call.base() - 1);
+  if (const auto main = std::ranges::find(frames, "main"); main != frames.end())
+    frames.erase(main + 1, frames.end());
+  std::erase_if(frames, [](const std::string& frame) {
+    return frame == "_start" || frame.starts_with("__libc_start");
+  });
+  frames.erase(std::unique(frames.begin(), frames.end()), frames.end());
+  return joined(frames, " < ");
+}
+
+}  // namespace
+
+std::string describe_ranks(const std::vector<wire::Inspection>& inspections, const Roster& roster) {
+  std::map<Rank, std::pair<HostId, const wire::RankState*>> ranks;
+  for (const wire::Inspection& inspection : inspections) {
+    for (const wire::RankState& state : inspection.ranks) ranks[state.rank] = {inspection.host, &state};
+  }
+  if (ranks.empty()) return "no rank is running";
+
+  Table table({"rank", "host", "state", "cpu", "memory", "silent for"});
+  std::map<std::string, std::vector<Rank>> by_stack;
+  for (const auto& [rank, entry] : ranks) {
+    const wire::RankState& state = *entry.second;
+    table.add({std::to_string(rank), roster.name_of(entry.first), state.state,
+               formatted("{:.1f} s", to_seconds(state.cpu_time)), size_text(state.rss),
+               formatted("{:.1f} s", to_seconds(state.silent_for))});
+    by_stack[state.frames.empty() ? "no stack: " + state.why_no_frames : stack_text(state.frames)].push_back(
+        rank);
+  }
+  std::vector<std::pair<std::string, std::vector<Rank>>> groups(by_stack.begin(), by_stack.end());
+  std::ranges::sort(groups, {},
+                    [](const auto& group) { return std::pair(group.second.size(), group.second.front()); });
+  std::string text =
+      formatted("{} running\n{}\nstacks, the rarest first", counted(ranks.size(), "rank"), table.text("  "));
+  for (const auto& [stack, members] : groups)
+    text += formatted("\n  rank{} {}: {}", members.size() > 1 ? "s" : "", ranges_text(members), stack);
+  return text;
+}
+
+}  // namespace plaunch

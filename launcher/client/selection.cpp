@@ -1,0 +1,229 @@
+#include "launcher/client/selection.hpp"
+
+#include <algorithm>
+
+#include "common/sys/text_file.hpp"
+#include "common/values/parse.hpp"
+#include "launcher/hosts/host_names.hpp"
+#include "launcher/hosts/hostfile.hpp"
+#include "launcher/hosts/rankfile.hpp"
+
+namespace plaunch {
+namespace {
+
+Strings names_of(const Hosts& hosts) {
+  Strings names;
+  for (const Host& host : hosts) names.push_back(host.name);
+  return names;
+}
+
+/// Finds hosts by their whole name or, where that is unambiguous, with or without a domain.
+class NameIndex {
+ public:
+  explicit NameIndex(const Hosts& hosts) : hosts_(hosts) {
+    for (size_t i = 0; i < hosts.size(); ++i) by_short_name_.emplace(short_name(hosts[i].name), i);
+  }
+
+  std::optional<size_t> find(const std::string& name) const {
+    std::vector<size_t> matches;
+    for (auto [entry, end] = by_short_name_.equal_range(short_name(name)); entry != end; ++entry) {
+      if (hosts_[entry->second].name == name) return entry->second;
+      if (is_same_or_short_name(hosts_[entry->second].name, name)) matches.push_back(entry->second);
+    }
+    if (matches.size() > 1) {
+      throw Error(formatted("{} could be {} or {}; write it in full", name, hosts_[matches[0]].name,
+                            hosts_[matches[1]].name));
+    }
+    return matches.empty() ? std::nullopt : std::optional(matches[0]);
+  }
+
+ private:
+  static std::string short_name(const std::string& name) {
+    const bool is_address = name.find_first_not_of("0123456789.") == std::string::npos;
+    return lowered(is_address ? name : name.substr(0, name.find('.')));
+  }
+
+  const Hosts& hosts_;
+  std::multimap<std::string, size_t> by_short_name_;
+};
+
+class Selector {
+ public:
+  Selector(const Options& options, const Environment& environment, const LocalIdentity& local)
+      : options_(options), local_(local) {
+    result_.allocation = find_allocation(environment);
+    result_.uses_srun = result_.allocation && result_.allocation->is_slurm() &&
+                        options.spawn.remote_shell.empty() && options.transport == Transport::automatic;
+    result_.request = options.placement;
+    if (!options.rankfile.empty())
+      rankfile_ = parse_rankfile(read_text_file(options.rankfile, "the rankfile"), options.rankfile);
+  }
+
+  Selection run() {
+    const bool all_have_lists = std::ranges::none_of(
+        options_.programs, [](const auto& program) { return program.host_lists.empty(); });
+    if (!all_have_lists) add_shared_hosts();
+    const size_t shared = result_.hosts.size();
+    for (const ProgramOptions& program : options_.programs) {
+      Demand& demand = result_.request.programs.emplace_back(program.demand);
+      if (!demand.cpus && result_.allocation && result_.allocation->cpus_per_task) {
+        demand.granted_cpus = result_.allocation->cpus_per_task;
+      }
+      if (program.host_lists.empty()) continue;
+      for (Host& host : within_allocation(parse_host_lists(program.host_lists))) {
+        const uint32_t slots = host.slots.value_or(1);
+        const HostId id = add(std::move(host), shared);
+        if (options_.programs.size() > 1) demand.only_hosts[id] += slots;
+      }
+      if (result_.source.empty()) result_.source = "-H";
+    }
+    if (result_.hosts.empty()) add_last_resort();
+    if (result_.allocation && !options_.placement.oversubscribe) check_granted_slots();
+    label_hosts();
+    pin_ranks();
+    return std::move(result_);
+  }
+
+ private:
+  void add_shared_hosts() {
+    const std::string& hostfile =
+        options_.hostfile.empty() && !result_.allocation ? options_.default_hostfile : options_.hostfile;
+    if (!hostfile.empty()) {
+      result_.source = hostfile;
+      const HostListing listing = read_hostfile(hostfile);
+      if (listing.hosts.empty() && !result_.allocation)
+        throw Error(formatted("{}: it only leaves hosts out; name some too", hostfile));
+      add_all(within_allocation(listing));
+      if (result_.hosts.empty()) throw Error(formatted("{}: its ^ lines leave out every host", hostfile));
+    } else if (result_.allocation) {
+      result_.source = formatted("the {} allocation", result_.allocation->system);
+      add_all(result_.allocation->hosts);
+    }
+  }
+
+  void add_last_resort() {
+    Strings names;
+    for (const RankfileLine& line : rankfile_) {
+      if (!line.host.starts_with('+')) names.push_back(line.host);
+    }
+    result_.source = names.empty() ? "this machine" : options_.rankfile;
+    add_all(names.empty() ? Hosts{{.name = local_.host_name}} : parse_host_lists(names).hosts);
+  }
+
+  Hosts within_allocation(const HostListing& listing) const {
+    if (!result_.allocation) return listing.hosts;
+    const Hosts& granted = result_.allocation->hosts;
+    Hosts hosts = listing.hosts.empty() ? granted : listing.hosts;
+    const NameIndex index(granted);
+    Strings outside;
+    for (Host& host : hosts) {
+      const auto position = index.find(host.name == "localhost" ? local_.host_name : host.name);
+      if (!position) {
+        outside.push_back(host.name);
+        continue;
+      }
+      const Host& grant = granted[*position];
+
+      host.name = grant.name;
+      host.granted_gpus = grant.granted_gpus;
+      if (!host.has_count) host.slots = grant.slots;
+    }
+    if (!outside.empty()) {
+      throw Error(formatted("the {} allocation has {}, and not {}", result_.allocation->system,
+                            fold_host_names(names_of(granted)), fold_host_names(outside)));
+    }
+    for (const std::string& name : listing.left_out) {
+      if (const auto position = index.find(name))
+        std::erase_if(hosts, [&](const Host& host) { return host.name == granted[*position].name; });
+    }
+    return hosts;
+  }
+
+  void check_granted_slots() const {
+    const Hosts& granted = result_.allocation->hosts;
+    const NameIndex index(granted);
+    for (const Host& host : result_.hosts) {
+      const Host& grant = granted[index.find(host.name).value()];
+      if (host.slots <= grant.slots) continue;
+      throw Error(
+          formatted("{} is given {}, but has {} in the {} allocation; use --oversubscribe to allow that",
+                    host.name, counted(*host.slots, "slot"), *grant.slots, result_.allocation->system));
+    }
+  }
+
+  bool is_this_machine(const Host& host) const {
+    if (result_.uses_srun || host.port != 0 || (!host.user.empty() && host.user != local_.user)) return false;
+    if (host.name.size() > local_.host_name.size() && is_same_or_short_name(host.name, local_.host_name)) {
+      return local_.resolves_here != nullptr && local_.resolves_here(host.name);
+    }
+    return host.name == "localhost" || host.name == "127.0.0.1" || host.name == "::1" ||
+           is_same_or_short_name(host.name, local_.host_name) ||
+           std::ranges::count(local_.addresses, host.name) > 0;
+  }
+
+  void add_all(Hosts hosts) {
+    for (Host& host : hosts) add(std::move(host), 0);
+  }
+
+  /// Slots add up, except that the first `settled` hosts keep what they were declared with.
+  HostId add(Host host, size_t settled) {
+    if (result_.uses_srun && (host.port != 0 || (!host.user.empty() && host.user != local_.user))) {
+      throw Error(
+          formatted("{} has another user or a port, which srun cannot honour; add --ssh system", host.name));
+    }
+    host.is_local = is_this_machine(host);
+    // All names of this machine are one host, or two daemons would hand out the same cores.
+    const auto [entry, is_new] =
+        ids_.try_emplace(host.is_local ? "" : identity_of(host), static_cast<HostId>(result_.hosts.size()));
+    if (is_new) {
+      result_.hosts.push_back(std::move(host));
+    } else if (entry->second >= settled) {
+      Host& known = result_.hosts[entry->second];
+      if (!result_.allocation || host.has_count) add_mention(known, host);
+    }
+    return entry->second;
+  }
+
+  void label_hosts() {
+    std::unordered_map<std::string_view, unsigned> uses;
+    for (const Host& host : result_.hosts) ++uses[host.name];
+    for (Host& host : result_.hosts) {
+      host.label = host.name;
+      if (uses[host.name] == 1) continue;
+      if (host.port != 0)
+        host.label = contains(host.name, ":") ? formatted("[{}]:{}", host.name, host.port)
+                                              : formatted("{}:{}", host.name, host.port);
+      if (!host.user.empty()) host.label = formatted("{}@{}", host.user, host.label);
+    }
+  }
+
+  void pin_ranks() {
+    if (rankfile_.empty()) return;
+    const Hosts& hosts = result_.hosts;
+    const NameIndex index(hosts);
+    for (const RankfileLine& line : rankfile_) {
+      auto position =
+          line.host.starts_with("+n") ? to_number<size_t>(line.host.substr(2)) : index.find(line.host);
+      if (!position && is_this_machine({.name = line.host}) && ids_.contains("")) position = ids_.at("");
+      if (!position || *position >= hosts.size()) {
+        throw Error(formatted("{}: {} is not among the hosts, which are {}", options_.rankfile, line.host,
+                              fold_host_names(names_of(hosts))));
+      }
+      result_.request.pins.push_back({static_cast<HostId>(*position), line.cores});
+    }
+  }
+
+  const Options& options_;
+  const LocalIdentity& local_;
+  std::vector<RankfileLine> rankfile_;
+  std::unordered_map<std::string, HostId> ids_;
+  Selection result_;
+};
+
+}  // namespace
+
+Selection select_hosts(const Options& options, const Environment& environment, const LocalIdentity& local) {
+  return Selector(options, environment, local).run();
+}
+
+}  // namespace plaunch

@@ -1,0 +1,150 @@
+#include "orted/start/bootstrap.hpp"
+
+#include <fcntl.h>
+#include <link.h>
+#include <sys/stat.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include <cstring>
+
+#include "common/sys/crypto.hpp"
+#include "common/wire/greeting.hpp"
+
+namespace plaunch {
+namespace {
+
+using Kind = AttemptFailure::Kind;
+
+constexpr std::string_view kScriptSource =
+#include "bootstrap_script.inc"
+    ;
+constexpr size_t kUploadPiece = size_t{128} * 1024;
+constexpr std::string_view kInstallAdvice = "build plaunch there and name its folder with --prefix";
+
+std::string as_one_line(std::string_view script) {
+  std::string line;
+  for (std::string_view statement : split(script, '\n')) {
+    statement = trimmed(statement);
+    if (statement.empty() || statement.starts_with('#')) continue;
+    const bool opens_block =
+        statement.ends_with('{') || statement.ends_with("; do") || statement.ends_with("; then");
+    line.append(statement).append(opens_block ? " " : "; ");
+  }
+  return line;
+}
+
+/// The hash that the linker stored, which saves reading the whole file at every launch.
+std::string linker_build_id() {
+  std::string id;
+  dl_iterate_phdr(
+      [](dl_phdr_info* program, size_t, void* result) {
+        for (size_t i = 0; i < program->dlpi_phnum; ++i) {
+          const auto& segment = program->dlpi_phdr[i];
+          if (segment.p_type != PT_NOTE) continue;
+          // NOLINTNEXTLINE(performance-no-int-to-ptr): the loader gives addresses as integers
+          std::string_view notes(reinterpret_cast<const char*>(program->dlpi_addr + segment.p_vaddr),
+                                 segment.p_memsz);
+          for (ElfW(Nhdr) note{}; notes.size() >= sizeof note;) {
+            std::memcpy(&note, notes.data(), sizeof note);
+            const size_t start = sizeof note + (size_t{note.n_namesz} + 3) / 4 * 4;
+            if (note.n_type == NT_GNU_BUILD_ID)
+              *static_cast<std::string*>(result) = notes.substr(start, note.n_descsz);
+            notes.remove_prefix(std::min(notes.size(), start + (size_t{note.n_descsz} + 3) / 4 * 4));
+          }
+        }
+        return 1;
+      },
+      &id);
+  return id;
+}
+
+}  // namespace
+
+const std::string& bootstrap_script() {
+  static const std::string line = as_one_line(kScriptSource);
+  return line;
+}
+
+std::string bootstrap_command() { return formatted("exec /bin/sh -c '{}'", bootstrap_script()); }
+
+DaemonImage::DaemonImage()
+    : file_(checked(open("/proc/self/exe", O_RDONLY | O_CLOEXEC), "cannot read the daemon")) {
+  struct stat info {};
+  fstat(file_.get(), &info);
+  size_ = static_cast<size_t>(info.st_size);
+  name_ = formatted("orted-{}-{}", to_hex(linker_build_id()), size_);
+}
+
+std::string DaemonImage::read(size_t offset, size_t size) const {
+  std::string piece(size, '\0');
+  const ssize_t got = pread(file_.get(), piece.data(), size, static_cast<off_t>(offset));
+  if (got <= 0) throw_errno("cannot read the daemon");
+  piece.resize(static_cast<size_t>(got));
+  return piece;
+}
+
+std::optional<std::string> why_incompatible(std::string_view machine, std::string_view c_library) {
+  utsname here{};
+  uname(&here);
+  if (machine != here.machine)
+    return formatted("it is {} and this plaunch is for {}; {}", machine, here.machine, kInstallAdvice);
+  constexpr std::string_view kGlibc2 = "glibc 2.";
+  const int minor = c_library.starts_with(kGlibc2)
+                        ? to_number<int>(split(c_library.substr(kGlibc2.size()), '.').front()).value_or(0)
+                        : 0;
+  if (minor >= __GLIBC_MINOR__) return std::nullopt;
+  return formatted("it has {} and this plaunch needs glibc 2.{}; {}",
+                   c_library.empty() ? "no glibc" : c_library, __GLIBC_MINOR__, kInstallAdvice);
+}
+
+Bootstrap::Bootstrap(Link& link, const DaemonImage& image, const SpawnOptions& options,
+                     const Attempt& attempt)
+    : link_(link), image_(image), options_(options), uploaded_(image.size()) {
+  const bool has_prefix = !options.prefix.empty();
+  const std::string path = options.remote_daemon();
+  const std::string_view own_mode = attempt.fresh_upload ? "fresh" : "usual";
+  link_.write(formatted("{} {} {}\n{}\n", has_prefix ? "prefix" : own_mode, image.name(), image.size(),
+                        contains(path, "\n") ? "" : path));
+}
+
+Bootstrap::Outcome Bootstrap::on_line(const std::string& line) {
+  const auto failed = [](Kind kind, std::string cause) {
+    return Outcome{.failure = AttemptFailure{kind, std::move(cause)}};
+  };
+  const auto fields = words(line);
+  const std::string_view word = fields.empty() ? "" : fields[0];
+  if (word == "hello") {
+    if (fields.size() == 2 && fields[1] == wire::source_id()) return {.greeted = true};
+    if (options_.prefix.empty()) return failed(Kind::bad_daemon, "its daemon is another build");
+    return failed(Kind::fatal,
+                  formatted("the plaunch under --prefix {} is another version", options_.prefix));
+  }
+  if (word == "upload" && fields.size() >= 2) {
+    const std::string c_library = joined({fields.begin() + 2, fields.end()}, " ");
+    if (auto why = why_incompatible(fields[1], c_library)) return failed(Kind::fatal, std::move(*why));
+    uploaded_ = 0;
+    continue_upload();
+    return {.uploading = true};
+  }
+  if (word == "missing") {
+    return failed(Kind::fatal,
+                  formatted("it has no libexec/plaunch/plaunch-orted under --prefix {}", options_.prefix));
+  }
+  if (word == "nowhere") {
+    return failed(
+        Kind::fatal,
+        "none of ~/.cache, /var/tmp, /tmp and /dev/shm is private, executable and has room for the daemon; "
+        "install plaunch there and use --prefix");
+  }
+  return {};
+}
+
+void Bootstrap::continue_upload() {
+  if (uploaded_ == image_.size()) return;
+  const std::string piece = image_.read(uploaded_, kUploadPiece);
+  uploaded_ += piece.size();
+  link_.write(piece);
+}
+
+}  // namespace plaunch

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <map>
+
+#include "common/link/channel.hpp"
+#include "orted/process/reaper.hpp"
+#include "orted/start/bootstrap.hpp"
+#include "orted/start/child_link.hpp"
+#include "orted/start/identities.hpp"
+
+namespace plaunch {
+
+/// A daemon's links to its children, from the first attempt to the end.
+class ChildLinks {
+ public:
+  /// No event is raised from within a call to ChildLinks.
+  class Events {
+   public:
+    virtual ~Events() = default;
+    virtual void on_step(HostId host, Step step) = 0;
+    virtual void on_hello(HostId host, const Arrival& arrival) = 0;
+    virtual void on_failure(HostId host, const AttemptFailure& failure) = 0;
+    virtual void on_heard(HostId host) = 0;
+    virtual void on_message(HostId host, wire::Message message) = 0;
+    virtual void on_closed(HostId host, const std::string& cause) = 0;
+  };
+
+  /// `dial_secret` is empty unless the daemons were started by srun.
+  ChildLinks(EventLoop& loop, Reaper& reaper, Events& events, SpawnOptions options, bool is_head,
+             std::string dial_secret);
+  ~ChildLinks();
+
+  void connect(const Route& route, const Attempt& attempt);
+  void disconnect(HostId host);
+  void send(HostId host, const wire::Message& message);
+
+ private:
+  struct Connection;
+
+  std::shared_ptr<ChildLink> open_link(const Route& route, Transport transport);
+  const Identities& identities_for(const Route& route);
+  bool on_greeting(HostId host, const std::string& line);
+  void on_closed(HostId host, const std::string& cause);
+  void fail(HostId host, AttemptFailure failure);
+
+  EventLoop& loop_;
+  Reaper& reaper_;
+  Events& events_;
+  SpawnOptions options_;
+  bool is_head_;
+  std::string dial_secret_;
+  std::optional<DaemonImage> image_;
+  std::map<uint32_t, Identities> identities_;
+  std::map<HostId, std::unique_ptr<Connection>> connections_;
+};
+
+}  // namespace plaunch

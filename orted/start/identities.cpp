@@ -1,0 +1,115 @@
+#include "orted/start/identities.hpp"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+
+#include "common/sys/account.hpp"
+#include "common/sys/crypto.hpp"
+#include "common/sys/descriptor.hpp"
+#include "common/values/environment.hpp"
+#include "orted/start/ssh_agent.hpp"
+
+namespace plaunch {
+namespace {
+
+struct KeyFile {
+  std::string path;
+  std::string text;  // empty if only the public half is here
+  std::string public_key;
+  std::string type;
+  bool locked = false;
+};
+
+void read_openssh_header(KeyFile& key) {
+  std::string base64;
+  for (const std::string_view line : split(key.text, '\n')) {
+    if (!line.starts_with("-----")) base64 += trimmed(line);
+  }
+  const std::string decoded = from_base64(base64).value_or("");
+  std::string_view rest = decoded;
+  rest.remove_prefix(std::min(rest.size(), sizeof "openssh-key-v1"));
+  key.locked = take_ssh_string(rest) != "none";
+  take_ssh_string(rest);                                 // the key derivation
+  take_ssh_string(rest);                                 // and its options
+  rest.remove_prefix(std::min<size_t>(rest.size(), 4));  // the number of keys
+  key.public_key = take_ssh_string(rest).value_or("");
+}
+
+KeyFile read_key_file(const std::string& path) {
+  KeyFile key{path, read_file(path).value_or("")};
+  const bool is_private = contains(key.text, "PRIVATE KEY-----");
+  if (contains(key.text, "BEGIN OPENSSH PRIVATE KEY")) {
+    read_openssh_header(key);
+  } else {
+    key.locked = is_private && contains(key.text, "ENCRYPTED");
+    const std::string line =
+        is_private || key.text.empty() ? read_file(path + ".pub").value_or("") : key.text;
+    if (const auto fields = words(line); fields.size() >= 2)
+      key.public_key = from_base64(fields[1]).value_or("");
+  }
+  key.type = contains(key.text, "BEGIN RSA") ? "ssh-rsa" : ssh_key_type(key.public_key);
+  // ssh ignores a private key that others can read.
+  struct stat info {};
+  if (!is_private || stat(path.c_str(), &info) != 0 || (info.st_mode & 0077) != 0) key.text.clear();
+  return key;
+}
+
+bool can_offer(const std::string& type, const SshProfile& profile) {
+  const auto permitted = [&](std::string_view name) {
+    return std::ranges::count(profile.user_key_algorithms, name) > 0;
+  };
+  if (type == "ssh-rsa")
+    return SshSession::supports_rsa() && (permitted("rsa-sha2-256") || permitted("rsa-sha2-512"));
+  return (type == "ssh-ed25519" || type.starts_with("ecdsa-sha2-")) && !contains(type, "@") &&
+         permitted(type);
+}
+
+std::string agent_socket_of(const SshProfile& profile, const std::string& home) {
+  if (profile.agent_socket == "none") return {};
+  if (profile.agent_socket.empty()) return value_of(own_environment(), "SSH_AUTH_SOCK");
+  return expand_home(profile.agent_socket, home);
+}
+
+}  // namespace
+
+Identities find_identities(const SshProfile& profile) {
+  const std::string home = own_account().home;
+  Identities found{.agent_socket = agent_socket_of(profile, home),
+                   .why_none = "there is no key to log in with"};
+  const auto offer = [&](const std::string& type, Identity identity) {
+    if (can_offer(type, profile)) {
+      found.usable.push_back(std::move(identity));
+    } else {
+      found.why_none = formatted("libssh2 {} cannot log in with a key of type {}", libssh2_version(0), type);
+    }
+  };
+
+  std::vector<KeyFile> files;
+  for (const std::string& path : profile.identity_files)
+    files.push_back(read_key_file(expand_home(path, home)));
+  Strings in_agent;
+  if (!found.agent_socket.empty()) {
+    SshSession unconnected(-1);
+    in_agent = SshAgent(unconnected, found.agent_socket).public_keys();
+  }
+
+  const auto is_configured = [&](const std::string& key) {
+    return std::ranges::count(files, key, &KeyFile::public_key) > 0;
+  };
+  std::stable_partition(in_agent.begin(), in_agent.end(), is_configured);
+  for (const std::string& key : in_agent) {
+    if (!profile.identities_only || is_configured(key)) offer(ssh_key_type(key), {key, {}});
+  }
+  for (KeyFile& file : files) {
+    if (file.text.empty() || std::ranges::count(in_agent, file.public_key) > 0) continue;
+    if (file.locked) {
+      found.advice = formatted("{} is locked with a passphrase: run ssh-add first", file.path);
+    } else {
+      offer(file.type, {file.public_key, std::move(file.text)});
+    }
+  }
+  return found;
+}
+
+}  // namespace plaunch

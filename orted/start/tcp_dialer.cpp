@@ -1,0 +1,114 @@
+#include "orted/start/tcp_dialer.hpp"
+
+#include <netdb.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cstring>
+#include <thread>
+
+namespace plaunch {
+namespace {
+// An address that stays silent this long is raced against the next one.
+constexpr Millis kHeadStart = 250ms;
+}  // namespace
+
+struct TcpDialer::Lookup {
+  void run(int flags) {
+    const addrinfo hints{.ai_flags = flags | AI_NUMERICSERV, .ai_family = family, .ai_socktype = SOCK_STREAM};
+    addrinfo* list = nullptr;
+    error = getaddrinfo(name.c_str(), std::to_string(port).c_str(), &hints, &list);
+    system_error = errno;
+    if (error != 0) return;
+    for (const addrinfo* entry = list; entry != nullptr; entry = entry->ai_next) {
+      SocketAddress& address = addresses.emplace_back();
+      address.size = entry->ai_addrlen;
+      std::memcpy(&address.storage, entry->ai_addr, entry->ai_addrlen);
+    }
+    freeaddrinfo(list);
+  }
+
+  std::string name;
+  uint16_t port = 0;
+  int family = AF_UNSPEC;
+  std::vector<SocketAddress> addresses;
+  int error = 0;
+  int system_error = 0;
+  std::atomic<bool> finished = false;
+};
+
+TcpDialer::TcpDialer(EventLoop& loop, std::string name, uint16_t port, AddressFamily family,
+                     Handlers handlers)
+    : loop_(loop), handlers_(std::move(handlers)), lookup_(std::make_shared<Lookup>()), next_step_(loop) {
+  lookup_->name = std::move(name);
+  lookup_->port = port;
+  if (family != AddressFamily::any) lookup_->family = family == AddressFamily::ipv4 ? AF_INET : AF_INET6;
+  next_step_.soon([this] { resolve(); });
+}
+
+void TcpDialer::resolve() {
+  lookup_->run(AI_NUMERICHOST);
+  if (lookup_->error == 0) return on_resolved();
+  // A thread for each name, since a look-up cannot be cancelled and one slow name must not delay the rest.
+  try {
+    lookup_done_.emplace(loop_, [this] {
+      if (lookup_->finished) on_resolved();
+    });
+    std::thread([lookup = lookup_, sender = lookup_done_->sender()] {
+      lookup->run(0);
+      lookup->finished = true;
+      sender.send();
+    }).detach();
+  } catch (const std::exception& error) {
+    handlers_.failed({AttemptFailure::Kind::fatal, formatted("cannot look its name up: {}", error.what())});
+  }
+}
+
+void TcpDialer::on_resolved() {
+  lookup_done_.reset();
+  if (lookup_->error != 0) {
+    const std::string why = lookup_->error == EAI_SYSTEM ? error_text(lookup_->system_error)
+                                                         : lowered(gai_strerror(lookup_->error));
+    return handlers_.failed(
+        {AttemptFailure::Kind::unreachable, formatted("the name does not resolve ({})", why)});
+  }
+  handlers_.resolved();
+  sockets_.reserve(lookup_->addresses.size());
+  try_next_address();
+}
+
+void TcpDialer::try_next_address() {
+  const SocketAddress& address = lookup_->addresses[sockets_.size()];
+  std::unique_ptr<Watched>& slot = sockets_.emplace_back();
+  next_step_.cancel();
+  Descriptor opened(socket(address.storage.ss_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  if (!opened || (connect(opened.get(), address.raw(), address.size) != 0 && errno != EINPROGRESS)) {
+    return fail_if_none_left(errno);
+  }
+  send_without_delay(opened.get());
+  slot = std::make_unique<Watched>(loop_, std::move(opened));
+  slot->when_writable([this, &slot] { on_connect_result(slot); });
+  if (sockets_.size() < lookup_->addresses.size())
+    next_step_.after(kHeadStart, [this] { try_next_address(); });
+}
+
+void TcpDialer::on_connect_result(std::unique_ptr<Watched>& socket) {
+  int error = 0;
+  socklen_t size = sizeof error;
+  getsockopt(socket->fd(), SOL_SOCKET, SO_ERROR, &error, &size);
+  std::unique_ptr<Watched> finished = std::move(socket);
+  if (error != 0) return fail_if_none_left(error);
+  next_step_.cancel();
+  sockets_.clear();
+  handlers_.connected(std::move(finished));
+}
+
+void TcpDialer::fail_if_none_left(int error) {
+  if (sockets_.size() < lookup_->addresses.size()) return try_next_address();
+  if (std::ranges::any_of(sockets_, [](const auto& socket) { return socket != nullptr; })) return;
+  if (error == EMFILE) return handlers_.failed({AttemptFailure::Kind::fatal, error_text(error)});
+  handlers_.failed(
+      {AttemptFailure::Kind::unreachable, formatted("{} on port {}", error_text(error), lookup_->port)});
+}
+
+}  // namespace plaunch
