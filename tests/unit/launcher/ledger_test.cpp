@@ -1,0 +1,83 @@
+#include "launcher/job/ledger.hpp"
+
+#include "tests/unit/support.hpp"
+
+namespace plaunch {
+namespace {
+
+/// A ledger with two seats on host 5 and one on host 7. Only this class knows the messages.
+class ALedger : public testing::Test {
+ protected:
+  void queue(uint32_t tasks, uint32_t retries, Strings commands = {}) {
+    queue_ = {tasks, std::move(commands), retries};
+    ledger_ = Ledger(plan_, &queue_);
+  }
+  bool exits(Rank rank, int code) { return ledger_.record({.rank = rank, .code = code}); }
+  bool is_spared(Rank rank) {
+    return ledger_.record({.rank = rank, .ended_by_plaunch = true, .never_started = true});
+  }
+
+  /// Every task that can start now, as "task at host.seat".
+  std::string starts() {
+    Strings tasks;
+    while (const auto task = ledger_.next_task()) {
+      tasks.push_back(formatted("{} at {}.{}", task->task, task->host, task->seat));
+      for (const std::string& argument : task->arguments) tasks.back() += " " + argument;
+    }
+    return joined(tasks, " | ");
+  }
+  std::string states() const {
+    Strings texts;
+    for (const Ledger::Entry& entry : ledger_.entries()) {
+      const Strings names{"waiting", "running", formatted("ended {}", entry.code), "lost", "never started"};
+      texts.push_back(names.at(static_cast<size_t>(entry.state)));
+    }
+    return joined(texts, " | ");
+  }
+
+  const Plan plan_{{{5, {0, 1}}, {7, {2}}}, {{0, 0}, {0, 1}, {1, 0}}};
+  QueueSpec queue_;
+  Ledger ledger_{plan_, nullptr};
+};
+
+TEST_F(ALedger, RecordsEachRanksEndOnce) {
+  EXPECT_TRUE(exits(2, 3));
+  EXPECT_FALSE(exits(2, 4));
+  EXPECT_TRUE(is_spared(0));
+  EXPECT_EQ(states(), "never started | running | ended 3");
+  EXPECT_EQ(ledger_.running(), 1);
+  EXPECT_THAT(ledger_.busy_hosts(), ElementsAre(5));
+}
+
+TEST_F(ALedger, LosesOnlyWhatStillRanOnTheHost) {
+  exits(0, 0);
+  ledger_.lose({5});
+  EXPECT_FALSE(exits(1, 0));
+  EXPECT_EQ(states(), "ended 0 | lost | running");
+  EXPECT_EQ(ledger_.running(), 1);
+}
+
+TEST_F(ALedger, GivesAFreedSeatToTheNextTask) {
+  queue(5, 0, {"a", "b", "c", "d", "e"});
+  EXPECT_EQ(starts(), "0 at 5.0 sh -c a | 1 at 5.1 sh -c b | 2 at 7.0 sh -c c");
+  exits(2, 0);
+  EXPECT_EQ(starts(), "3 at 7.0 sh -c d");
+  EXPECT_EQ(ledger_.host_of(3), 7);
+  EXPECT_EQ(states(), "running | running | ended 0 | running | waiting");
+}
+
+TEST_F(ALedger, PutsAFailedTaskLastUntilItsTriesAreUsed) {
+  queue(4, 1);
+  starts();
+  exits(0, 1);
+  EXPECT_TRUE(ledger_.retry(0));
+  EXPECT_EQ(ledger_.waiting(), 2);
+  EXPECT_THAT(ledger_.awaiting_retry(), ElementsAre(0));
+  exits(2, 0);
+  EXPECT_EQ(starts(), "3 at 5.0 | 0 at 7.0");
+  exits(0, 1);
+  EXPECT_FALSE(ledger_.retry(0));
+}
+
+}  // namespace
+}  // namespace plaunch
