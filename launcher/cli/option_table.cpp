@@ -2,31 +2,18 @@
 
 #include <algorithm>
 
-#include "common/values/parse.hpp"
-#include "launcher/cli/option_values.hpp"
+#include "launcher/cli/typed_values.hpp"
 
 namespace plaunch {
 namespace {
 
+using namespace typed;
 using Use = const OptionUse&;
 constexpr auto kProgram = OptionSpec::Scope::program;
 
-bool on(Use use) { return parse_flag(use.value); }
-
-Millis positive_duration(Use use) {
-  const Millis span = parse_duration(use.value);
-  if (span == 0ms) throw Error("it must be longer than zero");
-  return span;
-}
-
-std::optional<Millis> limit_unless_zero(Use use) {
-  const Millis span = parse_duration(use.value);
-  return span == 0ms ? std::nullopt : std::optional(span);
-}
-
-const std::string& not_empty(Use use) {
-  if (use.value.empty()) throw Error("its value is empty");
-  return use.value;
+template <class Type>
+auto as(Use use) {
+  return use.argument.as<Type>().value;
 }
 
 void set_per_host(Use use, uint32_t count, bool replaces_slots) {
@@ -34,165 +21,163 @@ void set_per_host(Use use, uint32_t count, bool replaces_slots) {
   use.program.demand.per_host_replaces_slots = replaces_slots;
 }
 
-template <class Choice>
-Choice one_of(Use use, std::initializer_list<std::pair<std::string_view, Choice>> choices) {
-  Strings names;
-  for (const auto& [name, choice] : choices) {
-    if (lowered(use.value) == name) return choice;
-    names.emplace_back(name);
+bool has_alias(const OptionSpec& option, std::string_view name) {
+  for (std::string_view rest = option.aliases; !rest.empty();) {
+    const std::string_view alias = rest.substr(0, rest.find(' '));
+    if (alias == name) return true;
+    rest.remove_prefix(std::min(alias.size() + 1, rest.size()));
   }
-  throw Error(formatted("{} is not one of {}", quoted_text(use.value), joined(names, ", ")));
+  return false;
 }
 
 // clang-format off
 constexpr OptionSpec kOptions[] = {
   {"Size", "np", "n", "N", "Ranks in total (default: as many as fit)",
-   [](Use u) { u.program.demand.count = parse_count(u.value, 1); }, kProgram},
+   [](Use u) { u.program.demand.count = as<Count<1>>(u); }, kProgram},
   {"Size", "pernode", "", "", "One rank a host",
-   [](Use u) { if (on(u)) set_per_host(u, 1, false); else u.program.demand.per_host.reset(); }, kProgram},
+   [](Use u) { if (as<Flag>(u)) set_per_host(u, 1, false); else u.program.demand.per_host.reset(); }, kProgram},
   {"Size", "npernode", "N", "K", "K ranks a host, within its slots",
-   [](Use u) { set_per_host(u, parse_count(u.value, 1), false); }, kProgram},
+   [](Use u) { set_per_host(u, as<Count<1>>(u), false); }, kProgram},
   {"Size", "ppn", "perhost", "K", "K ranks a host, in place of its slots",
-   [](Use u) { set_per_host(u, parse_count(u.value, 1), true); }, kProgram},
+   [](Use u) { set_per_host(u, as<Count<1>>(u), true); }, kProgram},
   {"Size", "oversubscribe", "", "", "Allow more ranks than slots",
-   [](Use u) { u.all.placement.oversubscribe = on(u); }},
+   [](Use u) { u.all.placement.oversubscribe = as<Flag>(u); }},
 
   {"Hosts", "hostfile", "machinefile f", "FILE", "Read the hosts from FILE",
-   [](Use u) { u.all.hostfile = not_empty(u); }},
+   [](Use u) { u.all.hostfile = as<NotEmpty>(u); }},
   {"Hosts", "host", "H hosts", "LIST", "Hosts such as a,b:4,n[1-8]; one slot a mention",
-   [](Use u) { u.program.host_lists.push_back(not_empty(u)); }, kProgram},
+   [](Use u) { u.program.host_lists.push_back(as<NotEmpty>(u)); }, kProgram},
   {"Hosts", "default-slots", "", "N", "Slots of a host that declares none (default: one a core)",
-   [](Use u) { u.all.placement.default_slots = parse_count(u.value, 1); }},
+   [](Use u) { u.all.placement.default_slots = as<Count<1>>(u); }},
 
   {"Spawn", "radix", "", "K", "At most K children a daemon (default 64)",
-   [](Use u) { u.all.spawn.radix = parse_count(u.value, 1); }},
+   [](Use u) { u.all.spawn.radix = as<Count<1>>(u); }},
   {"Spawn", "no-tree-spawn", "", "", "Start every host from this machine",
-   [](Use u) { u.all.flat = on(u); }},
+   [](Use u) { u.all.flat = as<Flag>(u); }},
   {"Spawn", "max-concurrent", "", "K", "Handshakes in flight for each daemon (default 128)",
-   [](Use u) { u.all.spawn.max_concurrent = parse_count(u.value, 1); }},
+   [](Use u) { u.all.spawn.max_concurrent = as<Count<1>>(u); }},
   {"Spawn", "ssh", "", "KIND", "auto, libssh2 or system (default auto)",
-   [](Use u) { u.all.transport = one_of<Transport>(u, {{"auto", Transport::automatic}, {"libssh2", Transport::libssh2},
-                                                       {"system", Transport::system_ssh}}); }},
+   [](Use u) { u.all.transport = as<SshKind>(u); }},
   {"Spawn", "ssh-args", "", "STR", "Options as for ssh: -p, -i, -l, -F, -o ...",
-   [](Use u) { u.all.spawn.ssh_arguments = parse_words(u.value); }},
+   [](Use u) { u.all.spawn.ssh_arguments = as<Words>(u); }},
   {"Spawn", "remote-shell", "", "CMD", "Reach hosts with CMD in place of SSH; %h is the host",
-   [](Use u) { u.all.spawn.remote_shell = parse_words(u.value); }},
+   [](Use u) { u.all.spawn.remote_shell = as<Words>(u); }},
   {"Spawn", "prefix", "", "DIR", "Where plaunch is installed on the other hosts",
-   [](Use u) { u.all.spawn.prefix = u.value; }},
+   [](Use u) { u.all.spawn.prefix = u.argument.value(); }},
   {"Spawn", "launch-timeout", "", "T", "Deadline for starting each host (default 30)",
-   [](Use u) { u.all.spawn.retry_for = u.all.spawn.launch_timeout = positive_duration(u); }},
+   [](Use u) { u.all.spawn.retry_for = u.all.spawn.launch_timeout = as<PositiveDuration>(u); }},
   {"Spawn", "skip-bad-hosts", "", "", "Warn of bad hosts, and go on if the job fits the rest",
-   [](Use u) { u.all.skip_bad_hosts = on(u); }},
+   [](Use u) { u.all.skip_bad_hosts = as<Flag>(u); }},
   {"Spawn", "keep", "", "T", "Keep the tree for the next job, until idle for T",
-   [](Use u) { u.all.keep = parse_duration(u.value); }},
+   [](Use u) { u.all.keep = as<Duration>(u); }},
   {"Spawn", "mca", "prtemca gmca omca", "K V", "An Open MPI parameter, for plaunch or for the ranks",
    nullptr},
 
   {"Place", "map-by", "", "HOW", "slot, node, numa, package, core or ppr:K:OBJECT (default slot)",
-   [](Use u) { apply_map_by(u.value, u.all); }},
+   [](Use u) { apply_map_by(u.argument.value(), u.all); }},
   {"Place", "bind-to", "", "WHAT", "share, none, hwthread, core, numa or package (default share)",
-   [](Use u) { apply_bind_to(u.value, u.all.placement); }},
+   [](Use u) { apply_bind_to(u.argument.value(), u.all.placement); }},
   {"Place", "rankfile", "rf", "FILE", "Give each rank its host and cores, as in Open MPI",
-   [](Use u) { u.all.rankfile = not_empty(u); }},
+   [](Use u) { u.all.rankfile = as<NotEmpty>(u); }},
   {"Place", "use-hwthread-cpus", "", "", "Count hardware threads as cores",
-   [](Use u) { u.all.placement.use_hwthreads = on(u); }},
+   [](Use u) { u.all.placement.use_hwthreads = as<Flag>(u); }},
   {"Place", "cpus-per-rank", "cpus-per-proc", "MIN[:MAX]", "MIN cores of its own; up to MAX with vacant ones",
-   [](Use u) { u.program.demand.cpus = parse_cpu_bounds(u.value); }, kProgram},
+   [](Use u) { u.program.demand.cpus = as<CpuBounds>(u); }, kProgram},
   {"Place", "mem-per-rank", "", "MIN[:MAX]", "Memory: placed by MIN, ended above MAX",
-   [](Use u) { u.program.demand.memory = parse_memory_bounds(u.value); }, kProgram},
+   [](Use u) { u.program.demand.memory = as<MemoryBounds>(u); }, kProgram},
   {"Place", "reserve-mem-per-core", "", "SIZE", "Hold memory back for each core left vacant",
-   [](Use u) { u.all.placement.reserve_per_core = parse_size(u.value); }},
+   [](Use u) { u.all.placement.reserve_per_core = as<Size>(u); }},
   {"Place", "gpus-per-rank", "", "N", "GPUs of its own for each rank; 0 hides them all",
-   [](Use u) { u.program.demand.gpus = parse_count(u.value, 0, kMostGpus); }, kProgram},
+   [](Use u) { u.program.demand.gpus = as<Count<0, kMostGpus>>(u); }, kProgram},
   {"Place", "ranks-per-gpu", "", "K", "K ranks share each GPU",
-   [](Use u) { u.program.demand.ranks_per_gpu = parse_count(u.value, 1);
+   [](Use u) { u.program.demand.ranks_per_gpu = as<Count<1>>(u);
                u.program.demand.gpus = u.program.demand.gpus.value_or(1); }, kProgram},
   {"Place", "gpu-bind", "", "HOW", "closest, order or map:0,2,1,3 (default closest)",
-   [](Use u) { apply_gpu_bind(u.value, u.all.placement); }},
+   [](Use u) { apply_gpu_bind(u.argument.value(), u.all.placement); }},
   {"Place", "gpu-visible", "", "WHICH", "own, or all of the job's on that host: job (default own)",
-   [](Use u) { u.all.placement.show_all_gpus = one_of<bool>(u, {{"own", false}, {"job", true}}); }},
+   [](Use u) { u.all.placement.show_all_gpus = as<ShowsAllGpus>(u); }},
   {"Place", "nic-bind", "", "", "Name the nearest InfiniBand card to UCX and NCCL",
-   [](Use u) { u.all.placement.bind_nic = on(u); }},
+   [](Use u) { u.all.placement.bind_nic = as<Flag>(u); }},
   {"Place", "resource", "", "NAME=N", "N of a counted resource for each rank",
-   [](Use u) { apply_resource(u.value, u.program.demand); }, kProgram},
+   [](Use u) { apply_resource(u.argument.value(), u.program.demand); }, kProgram},
   {"Place", "topology", "", "FILE", "Take every host to be this hwloc XML",
-   [](Use u) { u.all.topology = not_empty(u); }},
+   [](Use u) { u.all.topology = as<NotEmpty>(u); }},
 
   {"Run", "export", "x", "K[=V]", "Pass or set a variable for this program",
-   [](Use u) { apply_variable(u.value, u.environment, u.program.environment, u.all.warnings); }, kProgram},
+   [](Use u) { apply_variable(u.argument.value(), u.environment, u.program.environment, u.all.warnings); }, kProgram},
   {"Run", "env", "", "K V", "Set a variable for this program",
-   [](Use u) { apply_variable(u.value, u.environment, u.program.environment, u.all.warnings); }, kProgram},
+   [](Use u) { apply_variable(u.argument.value(), u.environment, u.program.environment, u.all.warnings); }, kProgram},
   {"Run", "genv", "", "K V", "Set a variable for every program",
-   [](Use u) { apply_variable(u.value, u.environment, u.all.environment, u.all.warnings); }},
+   [](Use u) { apply_variable(u.argument.value(), u.environment, u.all.environment, u.all.warnings); }},
   {"Run", "clean-env", "", "", "Forward only the variables that are named",
-   [](Use u) { u.all.clean_environment = on(u); }},
+   [](Use u) { u.all.clean_environment = as<Flag>(u); }},
   {"Run", "wdir", "wd", "DIR", "Working directory (default: this one)",
-   [](Use u) { u.program.directory = not_empty(u); }, kProgram},
+   [](Use u) { u.program.directory = as<NotEmpty>(u); }, kProgram},
   {"Run", "preload", "", "FILE", "Copy FILE to $PLAUNCH_STAGE on every host",
-   [](Use u) { u.all.preload.push_back(not_empty(u)); }},
+   [](Use u) { u.all.preload.push_back(as<NotEmpty>(u)); }},
   {"Run", "preload-binary", "", "", "Copy the program to every host, and run the copy",
-   [](Use u) { u.all.preload_binary = on(u); }},
+   [](Use u) { u.all.preload_binary = as<Flag>(u); }},
   {"Run", "queue", "", "", "Run -np independent tasks, each as room frees up",
-   [](Use u) { u.all.queue = on(u); }},
+   [](Use u) { u.all.queue = as<Flag>(u); }},
   {"Run", "commands", "", "FILE", "Queue one shell command for each line of FILE",
-   [](Use u) { u.all.commands_file = not_empty(u); }},
+   [](Use u) { u.all.commands_file = as<NotEmpty>(u); }},
   {"Run", "retries", "", "K", "Try a failed task up to K more times",
-   [](Use u) { u.all.retries = parse_count(u.value, 0); }},
+   [](Use u) { u.all.retries = as<Count<0>>(u); }},
   {"Run", "allow-run-as-root", "", "", "Accepted, and not needed",
    [](Use) {}},
 
   {"I/O", "stdin", "", "WHO", "A rank, all or none (default 0)",
-   [](Use u) { u.all.stdin_target = parse_stdin_target(u.value); }},
+   [](Use u) { u.all.stdin_target = as<StdinReader>(u); }},
   {"I/O", "tag-output", "l prepend-rank", "", "Start each line with [RANK@HOST]",
-   [](Use u) { u.all.output.tag = on(u); }},
+   [](Use u) { u.all.output.tag = as<Flag>(u); }},
   {"I/O", "timestamp-output", "", "", "Start each line with the time",
-   [](Use u) { u.all.output.timestamp = on(u); }},
+   [](Use u) { u.all.output.timestamp = as<Flag>(u); }},
   {"I/O", "merge-stderr-to-stdout", "", "", "Send the ranks' stderr to stdout",
-   [](Use u) { u.all.output.merge_stderr = on(u); }},
+   [](Use u) { u.all.output.merge_stderr = as<Flag>(u); }},
   {"I/O", "output-filename", "", "DIR", "Also write DIR/rank.N/stdout and stderr",
-   [](Use u) { u.all.output.folder = not_empty(u); }},
+   [](Use u) { u.all.output.folder = as<NotEmpty>(u); }},
   {"I/O", "pty", "", "yes|no", "Give ranks a terminal for stdout (default: if ours is one)",
-   [](Use u) { u.all.output.pty = on(u); }},
+   [](Use u) { u.all.output.pty = as<Flag>(u); }},
 
   {"End", "timeout", "", "T", "End the job after T",
-   [](Use u) { u.all.end.timeout = limit_unless_zero(u); }},
+   [](Use u) { u.all.end.timeout = as<TimeLimit>(u); }},
   {"End", "stall-timeout", "", "T", "End the job after T with no output",
-   [](Use u) { u.all.end.stall_timeout = limit_unless_zero(u); }},
+   [](Use u) { u.all.end.stall_timeout = as<TimeLimit>(u); }},
   {"End", "grace", "", "T", "Time between SIGTERM and SIGKILL (default 10)",
-   [](Use u) { u.all.end.grace = parse_duration(u.value); }},
+   [](Use u) { u.all.end.grace = as<Duration>(u); }},
   {"End", "heartbeat-timeout", "", "T", "Silence after which a host is lost (default 60)",
-   [](Use u) { u.all.spawn.heartbeat_timeout = positive_duration(u); }},
+   [](Use u) { u.all.spawn.heartbeat_timeout = as<PositiveDuration>(u); }},
   {"End", "keep-going", "", "", "Let the others finish after a rank fails",
-   [](Use u) { u.all.end.keep_going = on(u); }},
+   [](Use u) { u.all.end.keep_going = as<Flag>(u); }},
   {"End", "restarts", "", "K", "Start a failed job again, up to K times",
-   [](Use u) { u.all.end.restarts = parse_count(u.value, 0); }},
+   [](Use u) { u.all.end.restarts = as<Count<0>>(u); }},
   {"End", "no-sweep", "", "", "Leave the ranks' background processes after a success",
-   [](Use u) { u.all.end.sweep = !on(u); }},
+   [](Use u) { u.all.end.sweep = !as<Flag>(u); }},
   {"End", "stacks", "", "", "Print stacks before ending ranks on a failure or time-out",
-   [](Use u) { u.all.end.stacks = on(u); }},
+   [](Use u) { u.all.end.stacks = as<Flag>(u); }},
 
   {"Look", "dry-run", "", "", "Print the plan and contact no host",
-   [](Use u) { u.all.look.dry_run = on(u); }},
+   [](Use u) { u.all.look.dry_run = as<Flag>(u); }},
   {"Look", "check", "", "", "Try every host, print a table, run nothing",
-   [](Use u) { u.all.look.check = on(u); }},
+   [](Use u) { u.all.look.check = as<Flag>(u); }},
   {"Look", "display-allocation", "display-devel-allocation", "", "Show the hosts and what they have",
-   [](Use u) { u.all.look.allocation = on(u); }},
+   [](Use u) { u.all.look.allocation = as<Flag>(u); }},
   {"Look", "display-map", "display-devel-map", "", "Show each rank's host, cores, GPUs and card",
-   [](Use u) { u.all.look.map = on(u); }},
+   [](Use u) { u.all.look.map = as<Flag>(u); }},
   {"Look", "report-bindings", "", "", "Show what each rank is bound to",
-   [](Use u) { u.all.look.bindings = on(u); }},
+   [](Use u) { u.all.look.bindings = as<Flag>(u); }},
   {"Look", "display-tree", "", "", "Show who started whom",
-   [](Use u) { u.all.look.tree = on(u); }},
+   [](Use u) { u.all.look.tree = as<Flag>(u); }},
   {"Look", "display-request", "", "", "Print what to ask a batch system for, and exit",
-   [](Use u) { u.all.look.request = on(u); }},
+   [](Use u) { u.all.look.request = as<Flag>(u); }},
   {"Look", "report", "", "FILE", "Write a JSON report; - is stdout",
-   [](Use u) { u.all.look.report = u.value; }},
+   [](Use u) { u.all.look.report = u.argument.value(); }},
   {"Look", "verbose", "v", "", "Show each host's steps and their times",
-   [](Use u) { u.all.look.verbose = on(u); }},
+   [](Use u) { u.all.look.verbose = as<Flag>(u); }},
   {"Look", "help", "h", "", "Print this and exit",
-   [](Use u) { u.all.look.help = on(u); }},
+   [](Use u) { u.all.look.help = as<Flag>(u); }},
   {"Look", "version", "V", "", "Print the version and exit",
-   [](Use u) { u.all.look.version = on(u); }},
+   [](Use u) { u.all.look.version = as<Flag>(u); }},
 };
 // clang-format on
 
@@ -201,9 +186,8 @@ constexpr OptionSpec kOptions[] = {
 std::span<const OptionSpec> option_table() { return kOptions; }
 
 const OptionSpec* find_option(std::string_view name) {
-  const auto* found = std::ranges::find_if(kOptions, [&](const OptionSpec& option) {
-    return option.name == name || std::ranges::count(words(option.aliases), name) > 0;
-  });
+  const auto* found = std::ranges::find_if(
+      kOptions, [&](const OptionSpec& option) { return option.name == name || has_alias(option, name); });
   return found == std::end(kOptions) ? nullptr : found;
 }
 

@@ -4,6 +4,10 @@
 
 #include "launcher/cli/options.hpp"
 
+namespace cxxopts {
+class KeyValue;
+}
+
 namespace plaunch {
 
 /// One use of an option: its value, and where that goes.
@@ -11,7 +15,7 @@ struct OptionUse {
   Options& all;
   ProgramOptions& program;
   const Environment& environment;
-  const std::string& value;
+  const cxxopts::KeyValue& argument;
 };
 
 struct OptionSpec {

@@ -23,6 +23,16 @@ Bounds<Amount> parse_bounds(std::string_view text, const Parse& parse) {
   return bounds;
 }
 
+template <class Choice>
+Choice one_of(std::string_view text, std::initializer_list<std::pair<std::string_view, Choice>> choices) {
+  Strings names;
+  for (const auto& [name, choice] : choices) {
+    if (lowered(text) == name) return choice;
+    names.emplace_back(name);
+  }
+  throw Error(formatted("{} is not one of {}", quoted_text(text), joined(names, ", ")));
+}
+
 void apply_map_modifier(std::string_view modifier, Options& options) {
   if (modifier.starts_with("pe=")) {
     options.cpus_per_mapped_rank = parse_count(modifier.substr(3), 1);
@@ -123,6 +133,32 @@ StdinTarget parse_stdin_target(std::string_view text) {
   const auto rank = to_number<Rank>(text);
   if (!rank) throw Error(formatted("{} is not a rank, all or none", quoted_text(text)));
   return {StdinTarget::Kind::rank, *rank};
+}
+
+Millis parse_positive_duration(std::string_view text) {
+  const Millis span = parse_duration(text);
+  if (span == 0ms) throw Error("it must be longer than zero");
+  return span;
+}
+
+std::optional<Millis> parse_time_limit(std::string_view text) {
+  const Millis span = parse_duration(text);
+  return span == 0ms ? std::nullopt : std::optional(span);
+}
+
+std::string parse_not_empty(std::string_view text) {
+  if (text.empty()) throw Error("its value is empty");
+  return std::string(text);
+}
+
+Transport parse_ssh_kind(std::string_view text) {
+  return one_of<Transport>(
+      text,
+      {{"auto", Transport::automatic}, {"libssh2", Transport::libssh2}, {"system", Transport::system_ssh}});
+}
+
+bool parse_gpu_visibility(std::string_view text) {
+  return one_of<bool>(text, {{"own", false}, {"job", true}});
 }
 
 }  // namespace plaunch

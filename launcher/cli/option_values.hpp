@@ -15,5 +15,12 @@ void apply_variable(std::string_view text, const Environment& source, Environmen
 Bounds<uint32_t> parse_cpu_bounds(std::string_view text);
 Bounds<uint64_t> parse_memory_bounds(std::string_view text);
 StdinTarget parse_stdin_target(std::string_view text);
+Millis parse_positive_duration(std::string_view text);
+/// Zero means no limit.
+std::optional<Millis> parse_time_limit(std::string_view text);
+std::string parse_not_empty(std::string_view text);
+Transport parse_ssh_kind(std::string_view text);
+/// Whether a rank sees all of the job's GPUs on its host.
+bool parse_gpu_visibility(std::string_view text);
 
 }  // namespace plaunch

@@ -1,32 +1,31 @@
 #include "launcher/cli/options.hpp"
 
-#define CXXOPTS_NO_REGEX
 #include <algorithm>
-#include <array>
-#include <cxxopts.hpp>
+#include <set>
 
-#include "common/values/parse.hpp"
 #include "launcher/cli/dialect.hpp"
 #include "launcher/cli/mca.hpp"
+#include "launcher/cli/typed_values.hpp"
 
 namespace plaunch {
 namespace {
 
 constexpr std::string_view kDefaultPrefix = "PLAUNCH_OPT_";
 
-cxxopts::Options make_parser() {
-  cxxopts::Options parser("plaunch",
-                          "Starts a parallel job on this machine, on SSH hosts or in a batch allocation.");
-  parser.custom_help("[options] PROGRAM [ARGS...] [: [options] PROGRAM [ARGS...]]...").set_width(120);
-  for (const OptionSpec& option : option_table()) {
-    std::string help(option.help);
-    for (const std::string_view alias : words(option.aliases)) help += formatted("; -{}", alias);
-    std::shared_ptr<cxxopts::Value> value = cxxopts::value<std::string>();
-    if (option.is_flag()) value = cxxopts::value<bool>();
-    parser.add_options(std::string(option.group))(std::string(option.name), help, value,
-                                                  std::string(option.value_name));
+/// Gives one argument per setting, in order. They stay text until each is converted with as<T>(), since an
+/// error thrown from within parse() could not say which spelling it is about.
+cxxopts::ParseResult parse_line(const std::vector<Setting>& settings) {
+  cxxopts::Options parser("plaunch");
+  std::set<std::string_view> registered;  // only those in use: the whole table would slow every start
+  Strings line;
+  for (const Setting& setting : settings) {
+    if (registered.insert(setting.name).second)
+      parser.add_options()(setting.name, "", cxxopts::value<std::string>());
+    line.push_back(formatted("--{}={}", setting.name, setting.value));
   }
-  return parser;
+  std::vector<const char*> argv{"plaunch"};
+  for (const std::string& word : line) argv.push_back(word.c_str());
+  return parser.parse(static_cast<int>(argv.size()), argv.data());
 }
 
 std::vector<Setting> defaults_from(const Environment& environment, Strings& warnings) {
@@ -92,41 +91,45 @@ class Builder {
     if (std::ranges::count(options_.spawn.ssh_arguments, "-A") > 0)
       options_.warnings.emplace_back("-A has no effect: plaunch never forwards an agent");
   }
+
   void apply(const std::vector<Setting>& settings, ProgramOptions& program) {
-    for (const Setting& setting : settings) {
-      if (setting.name == "default-hostfile") {
-        options_.default_hostfile = setting.value;
-      } else if (setting.name == "mca") {
-        const size_t equals = setting.value.find('=');
-        const std::string key = setting.value.substr(0, equals);
-        const std::string spelling = formatted("{} {}", setting.spelling, key);
-        if (equals == std::string::npos) throw Error(formatted("{} needs a value", spelling));
-        apply(translate_mca(key, setting.value.substr(equals + 1), spelling, options_.warnings), program);
+    const cxxopts::ParseResult parsed = parse_line(settings);
+    auto setting = settings.begin();
+    for (const cxxopts::KeyValue& argument : parsed.arguments()) {
+      const std::string& spelling = (setting++)->spelling;
+      if (argument.key() == "default-hostfile") {
+        options_.default_hostfile = argument.value();
+      } else if (argument.key() == "mca") {
+        apply_mca(argument.value(), spelling, program);
       } else {
-        at_place(setting.spelling, [&] { apply_one(setting, program); });
+        at_place(spelling, [&] { apply_one(argument, program); });
       }
     }
   }
 
-  void apply_one(const Setting& setting, ProgramOptions& program) {
-    const OptionSpec& option = *find_option(setting.name);
-    const std::string value =
-        option.is_flag() ? (parse_flag(setting.value) ? "true" : "false") : setting.value;
-    const auto earlier = given_for_earlier_programs_.find(setting.name);
-    const bool is_one_for_all =
-        option.scope == OptionSpec::Scope::job && setting.name != "genv" && setting.name != "preload";
+  void apply_mca(const std::string& pair, const std::string& option_spelling, ProgramOptions& program) {
+    const size_t equals = pair.find('=');
+    const std::string key = pair.substr(0, equals);
+    const std::string spelling = formatted("{} {}", option_spelling, key);
+    if (equals == std::string::npos) throw Error(formatted("{} needs a value", spelling));
+    apply(translate_mca(key, pair.substr(equals + 1), spelling, options_.warnings), program);
+  }
+
+  void apply_one(const cxxopts::KeyValue& argument, ProgramOptions& program) {
+    const std::string& name = argument.key();
+    const OptionSpec& option = *find_option(name);
+    std::string value = argument.value();
+    if (option.is_flag()) value = argument.as<typed::Flag>().value ? "true" : "false";
+    const auto earlier = given_for_earlier_programs_.find(name);
+    const bool is_one_for_all = option.scope == OptionSpec::Scope::job && name != "genv" && name != "preload";
     if (is_one_for_all && earlier != given_for_earlier_programs_.end() && earlier->second != value) {
       throw Error("it applies to the whole job, and an earlier program has another value for it");
     }
-    given_[setting.name] = value;
-    const std::string word = formatted("--{}={}", option.name, value);
-    const std::array<const char*, 2> line{"plaunch", word.c_str()};
-    const cxxopts::ParseResult parsed = parser_.parse(line.size(), line.data());
-    option.apply({options_, program, environment_, parsed.arguments().at(0).value()});
+    given_[name] = value;
+    option.apply({options_, program, environment_, argument});
   }
 
   const Environment& environment_;
-  cxxopts::Options parser_ = make_parser();
   Options options_;
   std::map<std::string, std::string> given_;  // on the command line
   std::map<std::string, std::string> given_for_earlier_programs_;
@@ -211,11 +214,20 @@ std::string report_named_in(const Strings& arguments) {
 }
 
 std::string help_text() {
+  cxxopts::Options parser("plaunch",
+                          "Starts a parallel job on this machine, on SSH hosts or in a batch allocation.");
+  parser.custom_help("[options] PROGRAM [ARGS...] [: [options] PROGRAM [ARGS...]]...").set_width(120);
   Strings groups;
   for (const OptionSpec& option : option_table()) {
     if (groups.empty() || groups.back() != option.group) groups.emplace_back(option.group);
+    std::string help(option.help);
+    for (const std::string_view alias : words(option.aliases)) help += formatted("; -{}", alias);
+    parser.add_options(groups.back())(
+        std::string(option.name), help,
+        option.is_flag() ? cxxopts::value<bool>() : cxxopts::value<std::string>(),
+        std::string(option.value_name));
   }
-  return make_parser().help(groups) +
+  return parser.help(groups) +
          "\nLong options take one dash or two, and PLAUNCH_OPT_NAME sets a default for --name.\n"
          "T is 30, 500ms, 5m or 2h; a size is 512M or 16G. The manual is plaunch(1).\n";
 }

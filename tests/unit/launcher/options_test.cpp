@@ -1,6 +1,7 @@
 #include "launcher/cli/options.hpp"
 
 #include "common/values/parse.hpp"
+#include "launcher/cli/option_table.hpp"
 #include "tests/unit/support.hpp"
 
 namespace plaunch {
@@ -79,6 +80,39 @@ TEST(Options, ThatWouldBeIgnoredAreRefusedOrWarnedOf) {
   EXPECT_THAT(refusal("-np 1 x : -np 1 --gpus-per-rank 1 -x CUDA_VISIBLE_DEVICES=1 y"),
               HasSubstr("one pool"));
   EXPECT_THAT(parse("--gpu-visible job a").warnings, ElementsAre(HasSubstr("no effect")));
+}
+
+TEST(Options, ABadValueIsReportedUnderTheSpellingThatWasUsed) {
+  const std::pair<const char*, const char*> cases[] = {
+      {"-np 2 -n 0x10 -np 3 a", "-n: '0x10' is not a whole number from 1 to 16000000"},
+      {"--map-by x -np 0 a", "--map-by: 'x' is not one of slot"},
+      {"-l=maybe a", "-l: 'maybe' is neither yes nor no"},
+      {"--allow-run-as-root=x a", "--allow-run-as-root: 'x' is neither"},
+      {"-grace= a", "-grace: '' is not a duration"},
+      {"--launch-timeout 0 a", "--launch-timeout: it must be longer than zero"},
+      {"--reserve-mem-per-core 5 a", "--reserve-mem-per-core: '5' is not a size"},
+      {"-ssh rsh a", "-ssh: 'rsh' is not one of auto, libssh2, system"},
+      {"-machinefile= a", "-machinefile: its value is empty"},
+      {"-gmca routed_radix x a", "-gmca routed_radix: 'x' is not"}};
+  for (const auto& [line, message] : cases) EXPECT_THAT(refusal(line), testing::StartsWith(message));
+}
+
+TEST(Options, ValuesArriveWhole) {
+  for (const std::string text : {" a b ", "a,b", "--", "-x=y", "a\nb", "\xff"})
+    EXPECT_EQ(parse_options({"-wdir", text, "a"}, {}).programs[0].directory, text);
+}
+
+TEST(Options, ApplyInTheOrderGiven) {
+  EXPECT_EQ(parse("-ppn 2 -N 3 -ppn 4 a").programs[0].demand.per_host, 4);
+  EXPECT_EQ(parse("--radix 2 -mca routed_radix 3 a").spawn.radix, 3);
+  EXPECT_EQ(parse("-mca routed_radix 3 --radix 2 a").spawn.radix, 2);
+  EXPECT_THAT(parse("-H a,b -hosts c x").programs[0].host_lists, ElementsAre("a,b", "c"));
+  EXPECT_TRUE(parse("-l=yes -np 1 a : --tag-output -np 1 b").output.tag);
+}
+
+TEST(Options, AnAliasMatchesOnlyAsAWhole) {
+  for (const char* name : {"mca", "prtemca", "gmca", "omca"}) EXPECT_EQ(find_option(name)->name, "mca");
+  for (const char* name : {"", "prte", "gmca omca"}) EXPECT_EQ(find_option(name), nullptr);
 }
 
 TEST(Values, DurationsSizesAndWords) {
