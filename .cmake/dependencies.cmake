@@ -2,7 +2,8 @@ find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(PMIX REQUIRED pmix) # headers only: the library is loaded at run time
 
-foreach(header asio.hpp cxxopts.hpp spdlog/spdlog.h fmt/core.h nlohmann/json.hpp hwloc.h lz4.h libssh2.h openssl/ssl.h)
+foreach(header asio.hpp cxxopts.hpp spdlog/spdlog.h fmt/core.h nlohmann/json.hpp hwloc.h lz4.h libssh2.h openssl/ssl.h
+               utf8cpp/utf8.h boost/pfr/core.hpp)
   string(MAKE_C_IDENTIFIER "INCLUDE_${header}" variable)
   find_path(${variable} ${header} REQUIRED)
   include_directories(SYSTEM ${${variable}})

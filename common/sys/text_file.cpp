@@ -1,6 +1,10 @@
 #include "common/sys/text_file.hpp"
 
+#include <endian.h>
+#include <utf8cpp/utf8.h>
+
 #include <algorithm>
+#include <cstring>
 
 #include "common/sys/descriptor.hpp"
 #include "common/values/parse.hpp"
@@ -10,29 +14,16 @@ namespace {
 
 constexpr size_t kLargestFile = size_t{64} << 20;
 
-void append_utf8(std::string& text, uint32_t code) {
-  if (code < 0x80) return text.push_back(static_cast<char>(code));
-  const int tail = code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  text += static_cast<char>(0xff80 >> tail | code >> (6 * tail));
-  for (int i = tail - 1; i >= 0; --i) text += static_cast<char>(0x80 | (code >> (6 * i) & 0x3f));
-}
-
-// By hand, since iconv's UTF-16 module is missing from slim containers.
 std::string from_utf16(std::string_view bytes, bool big_endian) {
-  const auto unit_at = [&](size_t i) {
-    const uint32_t first = static_cast<unsigned char>(bytes[i]);
-    const uint32_t second = static_cast<unsigned char>(bytes[i + 1]);
-    return big_endian ? first << 8 | second : second << 8 | first;
-  };
   if (bytes.size() % 2 != 0) throw Error("it is neither UTF-8 nor whole UTF-16 text; save it as UTF-8");
-  std::string text;
-  for (size_t i = 0; i < bytes.size(); i += 2) {
-    uint32_t code = unit_at(i);
-    if (code >> 10 == 0x36 && i + 3 < bytes.size())
-      code = 0x10000 + ((code & 0x3ff) << 10 | (unit_at(i += 2) & 0x3ff));
-    append_utf8(text, code);
+  std::u16string units(bytes.size() / 2, 0);
+  std::memcpy(units.data(), bytes.data(), bytes.size());
+  for (char16_t& unit : units) unit = big_endian ? be16toh(unit) : le16toh(unit);
+  try {
+    return utf8::utf16to8(units);
+  } catch (const utf8::exception&) {
+    throw Error("it is neither UTF-8 nor valid UTF-16 text; save it as UTF-8");
   }
-  return text;
 }
 
 }  // namespace

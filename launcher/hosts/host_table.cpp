@@ -1,5 +1,7 @@
 #include "launcher/hosts/host_table.hpp"
 
+#include <arpa/inet.h>
+
 #include <algorithm>
 
 #include "common/values/parse.hpp"
@@ -15,11 +17,12 @@ bool is_made_of(std::string_view text, std::string_view punctuation) {
   });
 }
 
+/// It may end in a zone, as fe80::1%eth0 does.
 bool is_ipv6_address(std::string_view text) {
-  const std::string_view address = text.substr(0, text.find('%'));
-  return (contains(address, "::") || std::ranges::count(address, ':') == 7) &&
-         address.find_first_not_of("0123456789abcdefABCDEF:.") == std::string_view::npos &&
-         is_made_of(text, ":.%_-");
+  const size_t percent = text.find('%');
+  in6_addr address{};
+  return is_made_of(text, ":.%_-") && !text.ends_with('%') &&
+         inet_pton(AF_INET6, std::string(text.substr(0, percent)).c_str(), &address) == 1;
 }
 
 template <class Value>
@@ -86,7 +89,10 @@ Hosts parse_host_word(std::string_view word) {
       throw Error(formatted("{} is not a user name; write USER@HOST", quoted_text(common.user)));
   }
   const size_t colon = pattern.rfind(':');
-  if (!is_ipv6_address(pattern) && colon != std::string_view::npos && !contains(pattern.substr(colon), "]")) {
+  // Else a mistyped address, such as fe80::1:12345, would pass for a shorter one with slots.
+  const bool is_bare_address =
+      is_ipv6_address(pattern) || (contains(pattern, "::") && !pattern.starts_with('['));
+  if (!is_bare_address && colon != std::string_view::npos && !contains(pattern.substr(colon), "]")) {
     common.slots = at_place(formatted("the slots after the colon in {}", quoted_text(word)),
                             [&] { return parse_count(pattern.substr(colon + 1), 0); });
     common.has_count = true;
@@ -97,6 +103,10 @@ Hosts parse_host_word(std::string_view word) {
     pattern = pattern.substr(1, pattern.size() - 2);
   }
   const bool is_address = is_ipv6_address(pattern);
+  if (!is_address && contains(pattern, "::")) {
+    throw Error(formatted("{} is not a host name or an IPv6 address; write NAME:SLOTS or [ADDRESS]:SLOTS",
+                          quoted_text(word)));
+  }
   Hosts hosts;
   for (std::string& name : is_address ? Strings{std::string(pattern)} : expand_host_pattern(pattern)) {
     if (!is_address && !is_made_of(name, "._-+/")) {

@@ -51,6 +51,32 @@ TEST(Hostfile, ReadsTheSameHoweverItWasSaved) {
   }
 }
 
+TEST(TextFile, DecodesUtf16InEitherByteOrder) {
+  EXPECT_EQ(decode_text("\xff\xfe\xe9\0\xac\x20\x3d\xd8\0\xde"s), "\u00e9\u20ac\U0001f600");
+  EXPECT_EQ(decode_text("\xfe\xff\0\xe9\x20\xac\xd8\x3d\xde\0"s), "\u00e9\u20ac\U0001f600");
+}
+
+TEST(TextFile, RefusesBrokenUtf16) {
+  for (const std::string& bytes : {"\xff\xfe\x3d\xd8"s, "\xff\xfe\x3d\xd8z\0"s, "\xff\xfe\0\xde"s})
+    EXPECT_EQ(error_of([&] { decode_text(bytes); }),
+              "it is neither UTF-8 nor valid UTF-16 text; save it as UTF-8");
+  EXPECT_THAT(error_of([] { decode_text("\xff\xfez"); }), HasSubstr("nor whole UTF-16"));
+}
+
+TEST(Hostfile, TakesIpv6AddressesWithZones) {
+  EXPECT_EQ(
+      brief(read("fe80::1%eth0\n[fe80::2%ib0.8001]:4\n::ffff:192.0.2.1\n1:2:3:4:5:6:7:8\n1:2:3:4:5:6:7:9:2")),
+      "fe80::1%eth0=cores, fe80::2%ib0.8001=4, ::ffff:192.0.2.1=cores, 1:2:3:4:5:6:7:8=cores, "
+      "1:2:3:4:5:6:7:9=2");
+}
+
+TEST(Hostfile, RefusesMalformedIpv6Addresses) {
+  for (const char* word : {"1::2::3", "fe80:::1", "fe80::1:12345", "[1::2::3]:4", "::1.2.3", "fe80::g",
+                           "fe80::1%", "fe80::1%a;b"})
+    EXPECT_THAT(error_of([&] { read(word); }), HasSubstr("is not a host name or an IPv6 address")) << word;
+  EXPECT_THAT(error_of([] { read("1:2:3:4:5:6:7"); }), HasSubstr("is not a host name"));
+}
+
 TEST(Hostfile, ErrorsGiveFileLineAndASuggestion) {
   const std::pair<const char*, const char*> cases[] = {
       {"a\nb slot=2", "f:2: unknown word 'slot'; did you mean slots=?"},
