@@ -4,6 +4,7 @@
 #include <csignal>
 
 #include "common/sys/heap.hpp"
+#include "launcher/client/background.hpp"
 #include "launcher/client/displays.hpp"
 #include "launcher/client/launch.hpp"
 
@@ -37,12 +38,15 @@ int run(const Strings& arguments) {
   std::signal(SIGXFSZ, SIG_IGN);
   std::signal(SIGCHLD, SIG_DFL);
   keep_large_blocks_on_the_heap();
+  if (arguments == Strings{std::string(kControllerArgument)}) serve_in_background();
   Environment environment = own_environment();
   Options options = parse_or_report(arguments, environment);
   if (options.look.help) return print(help_text());
   if (options.look.version) return print("plaunch " PLAUNCH_VERSION "\n");
   if (options.look.request) return print(describe_request(options));
-  Launch launch(std::move(options), std::move(environment), began);
+  std::optional<Detachment> detachment;
+  if (options.detach) detachment.emplace();
+  Launch launch(std::move(options), std::move(environment), began, std::move(detachment));
   // Threads may be blocked on stdin or stdout, so nothing is torn down.
   _exit(launch.run());
 }

@@ -4,6 +4,7 @@
 
 #include <csignal>
 
+#include "common/sys/crypto.hpp"
 #include "common/wire/packing.hpp"
 
 namespace plaunch {
@@ -15,87 +16,103 @@ Daemon::Daemon(EventLoop& loop, std::shared_ptr<Link> parent, HostFacts facts, s
       reaper_(loop),
       signals_(loop, {SIGTERM, SIGINT, SIGHUP}, [this](int signal) { on_signal(signal); }),
       node_timer_(loop),
+      probe_soon_(loop),
       settle_soon_(loop),
       give_up_timer_(loop) {
-  attach_parent(std::move(parent));
-  // Until Setup there is no heartbeat, and a parent that is cut off now would leave us here for good.
-  if (facts_.origin != Origin::launcher) node_timer_.after(5min, [this] { give_up(); });
-}
-
-void Daemon::attach_parent(std::shared_ptr<Link> link) {
   parent_.emplace(
-      loop_, std::move(link),
-      Channel::Handlers{.message = [this](wire::Message&& message) { from_parent(std::move(message)); },
-                        .closed = [this](const std::string&) { on_parent_closed(); },
-                        .heard =
-                            [this] {
-                              if (node_) node_->heard_parent();
-                            },
-                        .drained =
-                            [this] {
-                              if (exiting_) stop_when_flushed();
-                            }});
-  parent_is_served_ = false;
+      loop_, std::move(parent), [this](wire::Down&& message) { from_parent(std::move(message)); },
+      ChannelHandlers{.closed = [this](const std::string&) { on_parent_closed(); },
+                      .heard =
+                          [this] {
+                            if (node_) node_->heard_parent();
+                          },
+                      .drained =
+                          [this] {
+                            if (exiting_) stop_when_flushed();
+                          }});
   parent_->link().write(wire::hello_line());
+  // Until Setup there is no heartbeat, and a parent that is cut off now would leave us here for good.
+  if (facts_.origin != Origin::launcher) node_timer_.after(5min, [this] { loop_.stop(); });
 }
 
-void Daemon::from_parent(wire::Message message) {
-  if (const auto* prepare = std::get_if<wire::Prepare>(&message)) grace_ = prepare->grace;
+void Daemon::from_parent(wire::Down message) {
   if (node_) {
     node_->from_parent(std::move(message), Clock::now());
   } else {
-    set_up(std::get<wire::Setup>(std::move(message)));
+    set_up(std::get<wire::Setup>(std::get<wire::TreeDown>(std::move(message))));
   }
   settle();
 }
 
 void Daemon::set_up(wire::Setup setup) {
-  facts_.self = setup.self;
-  facts_.lineage = setup.lineage;
-  if (!setup.slurm_steps.empty()) {
-    slurm_.emplace(loop_, reaper_, setup, [this](SlurmStarter::Result result) {
-      node_->spawn_late(std::move(result.routes), result.failures, Clock::now());
-      settle();
-    });
-    dial_secret_ = slurm_->secret();
-  }
+  facts_.self = setup.self.value_or(HostId{});
+  facts_.patience = setup.options.launch_timeout;
+  if (!setup.slurm_steps.empty()) dial_secret_ = to_hex(random_bytes(32));
   children_.emplace(loop_, reaper_, static_cast<ChildLinks::Events&>(*this), setup.options, setup.is_head,
                     dial_secret_);
-  node_.emplace(static_cast<Node::World&>(*this), std::move(setup), Clock::now());
+  const bool takes_ranks = setup.self.has_value();
+  node_.emplace(static_cast<Node::Actions&>(*this), std::move(setup), Clock::now());
+  // After what has already arrived, so that the children's logins overlap with the probe.
+  if (takes_ranks) probe_soon_.soon([this] { probe(); });
+}
+
+void Daemon::probe() {
+  const wire::Setup& setup = node_->tree().setup();
+  wire::TreeUp answer;
+  try {
+    answer = describe_host(facts_, setup.lineage, setup.probe_devices);
+  } catch (const Error& error) {
+    answer = wire::HostUnfit{facts_.self, {.detail = error.what()}};
+  }
+  in_tree([&](Tree& tree, Instant now) { tree.from_self(std::move(answer), now); });
 }
 
 void Daemon::on_parent_closed() {
   parent_.reset();
-  if (!node_ || exiting_) return exit();
-  node_->on_parent_closed(Clock::now());
+  if (!node_ || exiting_) return loop_.stop();
+  in_tree([](Tree& tree, Instant) { tree.abandon(); });
+}
+
+void Daemon::to_parent(wire::Up message) {
+  if (!parent_ || is_needless_heartbeat(message, parent_->link())) return;
+  if (facts_.origin == Origin::login) wire::pack(message);
+  parent_->send(message);
+}
+
+void Daemon::to_ranks(wire::ToJob message) {
+  const RunId run = message.run;
+  if (const auto job = jobs_.find(run); job != jobs_.end())
+    return job->second.receive(std::move(message.message));
+  auto* prepare = std::get_if<wire::Prepare>(&message.message);
+  if (prepare == nullptr) return;
+  jobs_.try_emplace(run, HostJob::Context{loop_, reaper_, census_, facts_}, run, std::move(prepare->job),
+                    [this, run](wire::JobUp said) {
+                      from_ranks_.push_back({run, std::move(said)});
+                      settle_soon_.soon([this] { settle(); });
+                    });
+}
+
+void Daemon::start_in_batch(std::vector<Route> routes) {
+  starters_.remove_if([](const SlurmStarter& starter) { return starter.is_spent(); });
+  starters_.emplace_back(loop_, reaper_, node_->tree().setup(), routes, dial_secret_,
+                         [this](SlurmStarter::Result result) {
+                           in_tree([&](Tree& tree, Instant now) {
+                             tree.on_batch_started(std::move(result.routes), result.failures, now);
+                           });
+                         });
+}
+
+void Daemon::in_tree(const std::function<void(Tree&, Instant)>& event) {
+  const Instant now = Clock::now();
+  node_->in_tree(now, [&](Tree& tree) { event(tree, now); });
   settle();
-}
-
-void Daemon::to_parent(wire::Message message) {
-  const auto* output = facts_.origin == Origin::login ? std::get_if<wire::Output>(&message) : nullptr;
-  if (auto packed = output != nullptr ? wire::pack(*output) : std::nullopt) message = std::move(*packed);
-  if (parent_) parent_->send(message);
-}
-
-void Daemon::to_ranks(const wire::Message& message) {
-  if (const auto* prepare = std::get_if<wire::Prepare>(&message)) {
-    job_ = std::make_shared<HostJob>(loop_, reaper_, static_cast<wire::Outbox&>(*this), facts_, *prepare,
-                                     ranks_started_);
-  } else if (job_) {
-    job_->receive(message);
-  }
-}
-
-void Daemon::send(wire::Message message) {
-  from_ranks_.push_back(std::move(message));
-  settle_soon_.soon([this] { settle(); });
 }
 
 void Daemon::settle() {
   while (!from_ranks_.empty()) {
-    wire::Message message = std::move(from_ranks_.front());
+    wire::FromJob message = std::move(from_ranks_.front());
     from_ranks_.pop_front();
-    if (std::holds_alternative<wire::Done>(message)) job_.reset();
+    if (std::holds_alternative<wire::Done>(message.message)) jobs_.erase(message.run);
     node_->from_ranks(std::move(message), Clock::now());
   }
   node_timer_.at(node_->deadline(), [this] {
@@ -105,82 +122,60 @@ void Daemon::settle() {
 }
 
 void Daemon::on_step(HostId host, Step step) {
-  node_->spawner().on_step(host, step);
-  settle();
+  in_tree([&](Tree& tree, Instant) { tree.spawner().on_step(host, step); });
 }
 
 void Daemon::on_hello(HostId host, const Arrival& arrival) {
-  node_->spawner().on_hello(host, arrival, Clock::now());
-  settle();
+  in_tree([&](Tree& tree, Instant now) { tree.spawner().on_hello(host, arrival, now); });
 }
 
 void Daemon::on_failure(HostId host, const AttemptFailure& failure) {
-  node_->spawner().on_failure(host, failure, Clock::now());
-  settle();
+  in_tree([&](Tree& tree, Instant now) { tree.spawner().on_failure(host, failure, now); });
 }
 
-void Daemon::on_message(HostId host, wire::Message message) {
+void Daemon::on_message(HostId host, wire::Up message) {
   node_->from_child(host, std::move(message), Clock::now());
   settle();
 }
 
 void Daemon::on_closed(HostId host, const std::string& cause) {
-  node_->on_child_closed(host, cause, Clock::now());
-  settle();
-}
-
-bool Daemon::keep_at(const std::string& socket) {
-  parent_is_served_ = true;
-  if (give_up_timer_.is_set()) return false;
-  if (keep_socket_) return true;
-  keep_socket_ = KeepSocket::open(loop_, socket, [this](Descriptor caller) {
-    // A busy tree hangs up, and that launcher starts its own.
-    const bool is_free = !parent_ || (parent_is_served_ && parent_->link().backlog() == 0);
-    if (is_free && node_->is_idle())
-      attach_parent(std::make_shared<DescriptorLink>(loop_, std::move(caller)));
+  in_tree([&](Tree& tree, Instant now) {
+    tree.on_child_closed(host, {.kind = Fault::Kind::link_closed, .detail = cause}, now);
   });
-  return keep_socket_ != nullptr;
 }
 
 void Daemon::on_signal(int signal) {
-  if (give_up_timer_.is_set()) return;
-  if (!node_ || !parent_ || node_->is_idle()) return give_up();
-  // A batch system ends a job this way. We stay for the grace time, so that the ranks' last words arrive.
-  const int status =
-      facts_.origin == Origin::srun || slurm_ ? exit_status::for_signal(signal) : exit_status::kOwnFailure;
-  send(wire::JobFailure{.host = facts_.self,
-                        .status = status,
-                        .cause = getppid() == facts_.guardian
-                                     ? formatted("had its daemon ended by {}", signal_name(signal))
-                                     : "had its daemon's guardian, plaunch-guard, killed"});
-  to_ranks(wire::Signal{SIGTERM, true});
-  give_up_timer_.after(grace_ + 1s, [this] { give_up(); });
-}
-
-void Daemon::give_up() {
   if (!node_) return loop_.stop();
-  node_->abandon(Clock::now());
+  // A batch system ends a job this way.
+  const bool is_in_batch = facts_.origin == Origin::srun || !node_->tree().setup().slurm_steps.empty();
+  const auto kind =
+      getppid() == facts_.guardian ? Fault::Kind::daemon_signalled : Fault::Kind::guardian_killed;
+  node_->on_signal(is_in_batch ? exit_status::for_signal(signal) : exit_status::kOwnFailure, {kind, signal},
+                   Clock::now());
   settle();
 }
 
 void Daemon::exit() {
-  keep_socket_.reset();
-  const auto leave = [this] {
-    exiting_ = true;
-    // A stopped launcher gets its last messages whenever it wakes; any other parent is there or gone.
-    if (facts_.origin != Origin::launcher && node_)
-      give_up_timer_.after(node_->options().heartbeat_timeout, [this] { loop_.stop(); });
-    stop_when_flushed();
-  };
-  slurm_ && !exiting_ ? slurm_->close(leave) : leave();
+  // A stopped launcher gets its last messages whenever it wakes; any other parent is there or gone.
+  if (facts_.origin != Origin::launcher)
+    give_up_timer_.after(node_->tree().setup().options.heartbeat_timeout, [this] { loop_.stop(); });
+  close_starters();
+}
+
+void Daemon::close_starters() {
+  for (SlurmStarter& starter : starters_) {
+    if (!starter.is_closed()) return starter.close([this] { close_starters(); });
+  }
+  exiting_ = true;
+  stop_when_flushed();
 }
 
 void Daemon::stop_when_flushed() {
-  if (!parent_ || node_->was_abandoned() || parent_->link().backlog() == 0) {
-    // A socket closed with unread input is reset, which can discard what we sent last.
-    const bool parent_hangs_up = parent_ && facts_.origin == Origin::srun && !node_->was_abandoned();
-    parent_hangs_up ? parent_->link().end_output() : loop_.stop();
-  }
+  if (!parent_ || node_->tree().was_abandoned()) return loop_.stop();
+  if (parent_->link().backlog() > 0) return;
+  // A socket closed with unread input is reset, which can discard what we sent last.
+  if (facts_.origin == Origin::srun) return parent_->link().end_output();
+  loop_.stop();
 }
 
 }  // namespace plaunch

@@ -2,6 +2,7 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include "common/hardware/topology.hpp"
 #include "common/sys/crypto.hpp"
 #include "common/sys/heap.hpp"
 #include "orted/daemon.hpp"
@@ -25,9 +26,12 @@ std::shared_ptr<Link> take_standard_streams(EventLoop& loop) {
   // Name look-ups run in threads, and each would otherwise get a heap of its own.
   mallopt(M_ARENA_MAX, 1);
   keep_large_blocks_on_the_heap();
-  HostFacts facts{
-      .origin = origin, .guardian = getpid(), .job_folder_name = "plaunch-job-" + to_hex(random_bytes(8))};
-  fork_guardian(facts.job_folder_name);
+  HostFacts facts{.origin = origin,
+                  .guardian = getpid(),
+                  .job_folder_prefix = formatted("plaunch-job-{}-", to_hex(random_bytes(8)))};
+  facts.environment = own_environment();
+  setenv(kHwlocPluginsVariable, "", 1);
+  fork_guardian([&] { JobFolder::remove_leftovers(facts.job_folder_prefix); });
   prctl(PR_SET_NAME, "plaunch-orted");
   facts.login_descriptor_limit = raise_descriptor_limit();
 

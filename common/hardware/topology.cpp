@@ -21,14 +21,16 @@ using Bitmap = std::unique_ptr<hwloc_bitmap_s, decltype(&hwloc_bitmap_free)>;
 class PluginsOff {
  public:
   PluginsOff() {
-    if (const char* value = getenv(kVariable)) saved_ = value;
-    setenv(kVariable, "", 1);
+    if (const char* value = getenv(kHwlocPluginsVariable)) saved_ = value;
+    if (saved_ != "") setenv(kHwlocPluginsVariable, "", 1);
   }
   PluginsOff(const PluginsOff&) = delete;
-  ~PluginsOff() { saved_ ? setenv(kVariable, saved_->c_str(), 1) : unsetenv(kVariable); }
+  ~PluginsOff() {
+    if (!saved_) unsetenv(kHwlocPluginsVariable);
+    if (saved_ && !saved_->empty()) setenv(kHwlocPluginsVariable, saved_->c_str(), 1);
+  }
 
  private:
-  static constexpr const char* kVariable = "HWLOC_PLUGINS_PATH";
   std::optional<std::string> saved_;
 };
 

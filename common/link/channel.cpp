@@ -2,7 +2,7 @@
 
 namespace plaunch {
 
-struct Channel::State {
+struct FrameChannel::State {
   void receive(std::string_view bytes) {
     if (handlers.heard) handlers.heard();
     if (greeted) {
@@ -14,51 +14,47 @@ struct Channel::State {
       }
       if (greeted) frames.feed(greeting.take_rest());
     }
-    for (std::optional<wire::Message> message; open && (message = next_message());) {
-      handlers.message(std::move(*message));
-    }
+    for (Callback deliver; open && (deliver = next_message());) deliver();
   }
 
-  std::optional<wire::Message> next_message() {
+  Callback next_message() {
     try {
-      return frames.next();
+      const auto body = frames.next_body();
+      return body ? decode(*body) : nullptr;
     } catch (const Error& error) {
       link->mute();
       handlers.closed(formatted("its messages are garbled: {}", error.what()));
-      return std::nullopt;
+      return nullptr;
     }
   }
 
   std::shared_ptr<Link> link;
-  Handlers handlers;
+  Decode decode;
+  ChannelHandlers handlers;
   wire::GreetingReader greeting;
   wire::FrameReader frames;
   bool greeted = false;
   bool open = true;
 };
 
-Channel::Channel(EventLoop& loop, std::shared_ptr<Link> link, Handlers handlers)
+FrameChannel::FrameChannel(EventLoop& loop, std::shared_ptr<Link> link, Decode decode,
+                           ChannelHandlers handlers)
     : loop_(loop), state_(std::make_shared<State>()) {
   State* state = state_.get();
   state->link = std::move(link);
+  state->decode = std::move(decode);
   state->handlers = std::move(handlers);
   state->greeted = !state->handlers.greeting;
   state->link->attach({[state](std::string_view bytes) { state->receive(bytes); }, state->handlers.closed,
                        state->handlers.drained});
 }
 
-Channel::~Channel() {
+FrameChannel::~FrameChannel() {
   state_->open = false;
   state_->link->mute();
   loop_.dispose(std::move(state_));
 }
 
-void Channel::send(const wire::Message& message) {
-  // Queued bytes say as much as a heartbeat would, and a stopped peer must not make them pile up.
-  if (std::holds_alternative<wire::Heartbeat>(message) && link().backlog() > 0) return;
-  link().write(wire::to_frame(message));
-}
-
-Link& Channel::link() const { return *state_->link; }
+Link& FrameChannel::link() const { return *state_->link; }
 
 }  // namespace plaunch

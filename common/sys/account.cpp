@@ -33,6 +33,10 @@ std::string expand_home(const std::string& path, const std::string& home) {
 
 bool make_private_folder(const std::string& path) {
   mkdir(path.c_str(), 0700);
+  return is_private_folder(path);
+}
+
+bool is_private_folder(const std::string& path) {
   struct stat info {};
   return lstat(path.c_str(), &info) == 0 && S_ISDIR(info.st_mode) && info.st_uid == getuid() &&
          (info.st_mode & 0077) == 0;

@@ -61,6 +61,14 @@ void fill_standard_descriptors() {
   }
 }
 
+uint64_t raise_descriptor_limit() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  const rlim_t before = std::exchange(limit.rlim_cur, limit.rlim_max);
+  setrlimit(RLIMIT_NOFILE, &limit);
+  return before;
+}
+
 std::optional<std::string> read_all(int fd, size_t limit) {
   std::string content;
   std::array<char, 16384> block;

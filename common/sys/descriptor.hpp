@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <utility>
@@ -47,6 +48,8 @@ Descriptor open_null();
 Descriptor duplicate(int fd);
 /// Opens /dev/null on any closed standard descriptor, so that ours never take those numbers.
 void fill_standard_descriptors();
+/// Raises the soft limit on descriptors to the hard one, and returns what it was.
+uint64_t raise_descriptor_limit();
 
 /// Reads to the end, or to just past `limit`. Empty, with errno set, on failure.
 std::optional<std::string> read_all(int fd, size_t limit = std::string::npos);

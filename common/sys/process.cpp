@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sched.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -82,6 +83,7 @@ class ChildSetup {
       const int source = spec_.stdio.at(static_cast<size_t>(fd));
       dup2(source < 0 ? null_.get() : source, fd);
     }
+    if (spec_.owns_terminal) ioctl(STDIN_FILENO, TIOCSCTTY, 0);
     close_other_descriptors();
     apply_limits();
     stage_ = Stage::directory;
@@ -166,7 +168,8 @@ bool is_executable_file(const std::string& path) {
 }
 
 std::optional<std::string> find_program(const std::string& name, std::string_view search_path,
-                                        const std::string& directory) {
+                                        const std::string& directory,
+                                        const std::function<void(const std::string&)>& before_each) {
   const auto anchored = [&](const std::string& path) {
     if (path.starts_with('/')) return path;
     return formatted("{}/{}", directory, std::string_view(path).substr(path.starts_with("./") ? 2 : 0));
@@ -180,7 +183,10 @@ std::optional<std::string> find_program(const std::string& name, std::string_vie
       candidates.push_back(anchored(folder.empty() ? name : formatted("{}/{}", folder, name)));
     }
   }
-  auto found = std::ranges::find_if(candidates, is_executable_file);
+  auto found = std::ranges::find_if(candidates, [&](const std::string& path) {
+    if (before_each) before_each(path);
+    return is_executable_file(path);
+  });
   if (found == candidates.end()) {
     found = std::ranges::find_if(candidates,
                                  [](const std::string& path) { return access(path.c_str(), F_OK) == 0; });

@@ -22,6 +22,7 @@ struct ProcessSpec {
   bool cpus_required = false;
   std::vector<std::pair<int, rlim_t>> soft_limits;
   std::optional<mode_t> umask;
+  bool owns_terminal = false;  // its stdin becomes its controlling terminal
   bool dies_with_parent = false;
   bool traceable = false;  // by our other children, which Yama would otherwise forbid
 };
@@ -31,7 +32,8 @@ pid_t start_process(const ProcessSpec& spec);
 
 /// Looks for `name` as a shell would. Returns the path or, failing that, one that exists but cannot be run.
 std::optional<std::string> find_program(const std::string& name, std::string_view search_path,
-                                        const std::string& directory = ".");
+                                        const std::string& directory = ".",
+                                        const std::function<void(const std::string&)>& before_each = nullptr);
 bool is_executable_file(const std::string& path);
 
 /// A helper program found on this process's PATH, with its environment. Throws Error if there is none.

@@ -146,10 +146,12 @@ Descriptor listen_on_path(const std::string& path) {
 
 Descriptor connect_to_path(const std::string& path) { return path_socket(path, connect); }
 
-bool local_peer_is_this_user(int socket) {
+std::optional<pid_t> local_peer_of_this_user(int socket) {
   ucred peer{};
   socklen_t size = sizeof peer;
-  return getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == getuid();
+  if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0 || peer.uid != getuid())
+    return std::nullopt;
+  return peer.pid;
 }
 
 }  // namespace plaunch

@@ -38,6 +38,7 @@ void send_without_delay(int socket);
 /// Both are empty, with errno set, on failure. Neither blocks.
 Descriptor listen_on_path(const std::string& path);
 Descriptor connect_to_path(const std::string& path);
-bool local_peer_is_this_user(int socket);
+/// The process at the other end, if it is this user's. It is 0 if it is in another PID namespace.
+std::optional<pid_t> local_peer_of_this_user(int socket);
 
 }  // namespace plaunch

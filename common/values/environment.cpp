@@ -88,6 +88,14 @@ void overlay(Environment& base, const Environment& winner) {
   for (const auto& [name, value] : winner) base[name] = value;
 }
 
+Environment gpu_masks_in(const Environment& environment) {
+  Environment masks;
+  for (const std::string_view name : kGpuMaskVariables) {
+    if (const auto mask = environment.find(name); mask != environment.end()) masks.insert(*mask);
+  }
+  return masks;
+}
+
 bool is_gpu_mask(std::string_view name) {
   return std::ranges::find(kGpuMaskVariables, name) != kGpuMaskVariables.end();
 }

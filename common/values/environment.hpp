@@ -19,6 +19,7 @@ Environment own_environment();
 std::string value_of(const Environment& environment, std::string_view name);
 void overlay(Environment& base, const Environment& winner);
 bool is_gpu_mask(std::string_view name);
+Environment gpu_masks_in(const Environment& environment);
 
 /// Lists, as NAME=VALUE, what plaunch set only because the user had not.
 constexpr std::string_view kDefaultedVariable = "PLAUNCH_DEFAULTED";

@@ -4,20 +4,25 @@
 
 namespace plaunch {
 
-std::vector<Branch> split_among_children(std::vector<Route> routes, uint32_t radix) {
-  std::vector<Branch> branches;
+std::vector<Subtree> split_among_children(std::vector<Route> routes, uint32_t radix) {
+  std::vector<Subtree> subtrees;
   std::vector<Route> shared;
-  for (Route& route : routes)
-    route.head_only ? branches.push_back({std::move(route)}) : shared.push_back(std::move(route));
+  for (Route& route : routes) {
+    if (route.head_only) {
+      subtrees.push_back({std::move(route)});
+    } else {
+      shared.push_back(std::move(route));
+    }
+  }
   const size_t children = std::min<size_t>(radix, shared.size());
   auto first = std::make_move_iterator(shared.begin());
   for (size_t child = 0; child < children; ++child) {
     const size_t size = shared.size() / children + (child < shared.size() % children ? 1 : 0);
     const auto end = first + static_cast<ptrdiff_t>(size);
-    branches.push_back({*first, {first + 1, end}});
+    subtrees.push_back({*first, {first + 1, end}});
     first = end;
   }
-  return branches;
+  return subtrees;
 }
 
 std::string_view name_of(LinkKind kind) {

@@ -3,14 +3,10 @@
 #include <cstdint>
 #include <limits>
 
+#include "common/values/ids.hpp"
 #include "common/values/text.hpp"
 
 namespace plaunch {
-
-/// A host's position in the launcher's list.
-using HostId = uint32_t;
-/// The head daemon as a parent, and its own identity when the launching machine takes no ranks.
-constexpr HostId kHead = std::numeric_limits<HostId>::max();
 
 /// How a host may be reached. `automatic` is libssh2, then system ssh if that cannot serve.
 enum class Transport : uint8_t { automatic, libssh2, system_ssh, remote_shell, dial };
@@ -48,7 +44,7 @@ struct SshProfile {
 
 /// All that a daemon needs in order to start one host.
 struct Route {
-  HostId host = 0;
+  HostId host{};
   std::string name;  // as the user wrote it
   std::string written_user;
   uint16_t written_port = 0;
@@ -60,18 +56,18 @@ struct Route {
   uint32_t profile = 0;
   Transport transport = Transport::automatic;
   bool head_only = false;
-  HostId tried_from = kHead;  // the daemon that failed to start it and handed it back
-  Millis spent{};             // how much of the launch time-out that attempt used
+  std::optional<HostId> tried_from;  // the daemon that failed to start it and handed it back
+  Millis spent{};                    // how much of the launch time-out that attempt used
 };
 
 /// A daemon's child, and the hosts that the child will start in its turn.
-struct Branch {
+struct Subtree {
   Route child;
   std::vector<Route> share;
 };
 
-/// At most `radix` branches of nearly equal size, besides one for each host that only the head can start.
-std::vector<Branch> split_among_children(std::vector<Route> routes, uint32_t radix);
+/// At most `radix` subtrees of nearly equal size, besides one for each host that only the head can start.
+std::vector<Subtree> split_among_children(std::vector<Route> routes, uint32_t radix);
 
 /// Where the daemon is in a plaunch that is installed under `prefix`.
 inline std::string daemon_path_under(const std::string& prefix) {

@@ -11,7 +11,7 @@
 
 namespace plaunch::wire {
 
-/// The window on the launcher's link, and between a daemon and its own ranks.
+/// The window on the controller's link, and between a daemon and its own ranks.
 constexpr uint32_t kLocalWindow = 1024 * 1024;
 /// Charged for each message, so that a flood of tiny ones is bounded too.
 constexpr uint64_t kOutputOverhead = 128;
@@ -35,7 +35,7 @@ class CreditSender {
     }
     if (credit_ < window_ / 2 || credit_ <= kOutputOverhead) return std::nullopt;
     const size_t size = std::exchange(credit_, 0) - kOutputOverhead;
-    Output piece{first.rank, first.stream, true, first.data.substr(0, size)};
+    Output piece{first.rank, first.stream, true, first.data.substr(0, size), first.host};
     first.data.erase(0, size);
     return piece;
   }

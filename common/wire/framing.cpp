@@ -1,39 +1,12 @@
 #include "common/wire/framing.hpp"
 
-#include <array>
+#include <cstring>
 #include <utility>
 
-#include "common/wire/codec.hpp"
-#include "common/wire/packing.hpp"
+#include "common/values/error.hpp"
 
 namespace plaunch::wire {
 namespace {
-
-using Length = uint32_t;
-
-template <size_t Type>
-Message decode_as(Decoder& decoder) {
-  Message message(std::in_place_index<Type>);
-  decoder.all(std::get<Type>(message));
-  return message;
-}
-
-template <size_t... Types>
-constexpr auto decoders_for(std::index_sequence<Types...> /*types*/) {
-  return std::array{&decode_as<Types>...};
-}
-
-Message decode(std::string_view body) {
-  static constexpr auto kDecoders = decoders_for(std::make_index_sequence<std::variant_size_v<Message>>());
-  Decoder decoder(body);
-  uint8_t type = 0;
-  decoder.all(type);
-  if (type >= kDecoders.size()) throw Error(formatted("a message has the unknown type {}", type));
-  Message message = kDecoders[type](decoder);
-  if (!decoder.at_end()) throw Error("a message is longer than its fields");
-  if (const auto* packed = std::get_if<PackedOutput>(&message)) return unpack(*packed);
-  return message;
-}
 
 void check_size(size_t size) {
   if (size > kMaxFrameSize) {
@@ -44,21 +17,11 @@ void check_size(size_t size) {
 
 }  // namespace
 
-void append_frame(std::string& out, const Message& message) {
-  const size_t start = out.size();
-  Encoder encoder(out);
-  encoder.all(Length{0}, static_cast<uint8_t>(message.index()));
-  std::visit([&](const auto& fields) { encoder.all(fields); }, message);
-  const size_t size = out.size() - start - sizeof(Length);
+void set_frame_length(std::string& frame) {
+  const size_t size = frame.size() - sizeof(FrameLength);
   check_size(size);
-  const auto length = static_cast<Length>(size);
-  std::memcpy(&out[start], &length, sizeof length);
-}
-
-std::string to_frame(const Message& message) {
-  std::string frame;
-  append_frame(frame, message);
-  return frame;
+  const auto length = static_cast<FrameLength>(size);
+  std::memcpy(frame.data(), &length, sizeof length);
 }
 
 void FrameReader::feed(std::string_view bytes) {
@@ -66,15 +29,15 @@ void FrameReader::feed(std::string_view bytes) {
   buffer_ += bytes;
 }
 
-std::optional<Message> FrameReader::next() {
+std::optional<std::string_view> FrameReader::next_body() {
   const std::string_view rest = std::string_view(buffer_).substr(consumed_);
-  Length length = 0;
+  FrameLength length = 0;
   if (rest.size() < sizeof length) return std::nullopt;
   std::memcpy(&length, rest.data(), sizeof length);
   check_size(length);
   if (rest.size() - sizeof length < length) return std::nullopt;
   consumed_ += sizeof length + length;
-  return decode(rest.substr(sizeof length, length));
+  return rest.substr(sizeof length, length);
 }
 
 }  // namespace plaunch::wire

@@ -1,14 +1,12 @@
 #pragma once
 
-// Messages that run one job on the tree.
+// Messages that run one job on the tree. The client protocol carries some of these structs too, so add
+// members only at the end.
 
-#include "common/values/environment.hpp"
-#include "common/values/inventory.hpp"
 #include "common/wire/tree_messages.hpp"
 
 namespace plaunch {
 
-using Rank = uint32_t;
 enum class Stream : uint8_t { out, err };
 
 }  // namespace plaunch
@@ -35,18 +33,24 @@ struct LauncherContext {
   uint32_t umask = 0;
 };
 
+/// Down: the size of the terminal rank's window.
+struct Resize {
+  uint16_t rows = 0;
+  uint16_t columns = 0;
+};
+
 struct StdioOptions {
   bool merge_stderr = false;
   bool pty = false;
   bool stdout_is_terminal = false;  // an unfinished line is then shown after a moment
   bool stderr_is_terminal = false;
   bool report_activity = false;
-  uint16_t rows = 0;
-  uint16_t columns = 0;
+  Resize window;
+  std::optional<Rank> terminal_rank;
 };
 
-/// Down: describes a job. Every host answers Ready.
-struct Prepare {
+/// What every host is told of a job.
+struct JobDescription {
   std::string job_id;
   std::string pmix_namespace;  // a secret: whoever knows it can join the job
   uint32_t restart = 0;
@@ -56,8 +60,16 @@ struct Prepare {
   LauncherContext launcher;
   StdioOptions stdio;
   Millis grace{};
-  bool probe_devices = false;
   bool is_queue = false;
+  bool confirms_start = false;
+  bool logs = false;
+};
+
+/// Down, first for every run. Each of its hosts answers Ready.
+struct Prepare {
+  JobDescription job;
+  std::optional<std::vector<HostId>> hosts;  // empty: all that are in the tree, or join it before Start
+  uint32_t output_window = 0;
 };
 
 enum class Problem : uint8_t { none, not_found, not_executable, no_directory };
@@ -66,20 +78,24 @@ struct ProgramCheck {
   Problem problem = Problem::none;
   std::string detail;
   bool uses_home = false;
+
+  bool operator==(const ProgramCheck&) const = default;
 };
 
-/// Up: what a host has, and whether it can run each program.
+/// Up, merged at each level: whether hosts can run each program, with like answers listed once.
 struct Ready {
-  HostId host = 0;
-  Lineage lineage;
-  Inventory inventory;
-  Environment gpu_masks;  // as its ranks would inherit them
-  std::vector<ProgramCheck> programs;
-  std::string address;         // where other hosts can reach it
-  std::string parent_address;  // where its parent's connection came from
-  uint16_t free_port = 0;
-  uint64_t descriptor_limit = 0;
-  uint64_t rank_limit = 0;  // how many ranks that many descriptors serve
+  struct Member {
+    HostId host{};
+    uint16_t free_port = 0;
+    uint64_t descriptor_limit = 0;
+    uint64_t rank_limit = 0;  // how many more ranks that many descriptors serve
+  };
+  struct Group {
+    std::vector<ProgramCheck> programs;
+    std::vector<Member> members;
+  };
+
+  std::vector<Group> groups;
 };
 
 /// A place for one process: a rank's, or in a queue the one that task after task takes.
@@ -96,14 +112,14 @@ struct Seat {
 };
 
 struct HostPlan {
-  HostId host = 0;
+  HostId host{};
   uint32_t node_rank = 0;
   std::string node_name;
   bool oversubscribed = false;
   std::vector<Seat> seats;
 };
 
-/// Down, each child getting its subtree's plans: start the ranks.
+/// Down, each child getting its subtree's plans: the job's seats.
 struct Start {
   uint32_t size = 0;
   uint32_t node_count = 0;
@@ -112,34 +128,49 @@ struct Start {
   std::vector<HostPlan> hosts;
 };
 
-/// Down to one host: run a queued task in a free seat.
-struct RunTask {
-  HostId host = 0;
-  uint32_t seat = 0;
-  Rank task = 0;
+/// A rank or a queued task, and the free seat that it takes.
+struct Task {
+  HostId host{};
+  SeatId seat{};
+  Rank rank = 0;
   Strings arguments;  // empty: the seat's program
 };
 
-/// Up, on credit: whole lines, except where the limits on an unfinished line gave way.
+/// Down, each child getting its subtree's: start these processes.
+struct RunTasks {
+  std::vector<Task> tasks;
+};
+
+/// Up, merged at each level, if the job asks for it: this many hosts have started their ranks.
+struct Started {
+  uint32_t hosts = 0;
+};
+
+/// Whole lines, except where the limits on an unfinished line gave way.
 struct Output {
   Rank rank = 0;
   Stream stream = Stream::out;
   bool continues = false;  // cut to fit the credit: the rest must follow before any other output
   std::string data;
+  HostId host{};
+  uint32_t unpacked_size = 0;  // not zero while the data is compressed, which is for one link only
 };
 
-/// Output with its data compressed, for one link. FrameReader turns it back into Output.
-struct PackedOutput {
-  Output output;
-  uint32_t size = 0;
+/// Up, on credit.
+struct Outputs {
+  std::vector<Output> pieces;
+};
+
+/// Down, on one link only: this much more of the job's output may be sent.
+struct Credit {
+  uint64_t amount = 0;
 };
 
 /// Up: a rank wrote part of a line, which the stall time-out must count.
 struct Activity {};
 
-/// Down, to one host or with kHead to all. Empty data is the end of input.
+/// Down to the hosts whose ranks read it. Empty data is the end of input.
 struct Input {
-  HostId host = kHead;
   std::string data;
 };
 
@@ -150,11 +181,13 @@ struct FilePiece {
   std::string data;
 };
 
-/// Up: how much of the input, or of the preloaded files, a host has taken in all.
+/// What goes down to the hosts at the pace of the slowest.
+enum class Feed : uint8_t { files, input };
+
+/// Up, merged at each level: how much the slowest host has taken in all.
 struct Consumed {
-  static constexpr uint64_t kWantsNoMore = std::numeric_limits<uint64_t>::max();
-  HostId host = 0;
-  uint64_t total = 0;
+  Feed feed = Feed::files;
+  std::optional<uint64_t> total;  // empty: none wants more
 };
 
 /// Down: pass a signal to the ranks. With `ends_job`, SIGKILL follows after the grace time.
@@ -163,55 +196,91 @@ struct Signal {
   bool ends_job = false;
 };
 
-/// Up, at once and ahead of any output that waits for credit.
 struct RankExit {
   Rank rank = 0;
+  int32_t pid = 0;
   int32_t code = 0;
   int32_t signal = 0;
   bool ended_by_plaunch = false;
   bool never_started = false;
-  std::string cause;  // completes "rank N on HOST ..." where the status alone does not tell
+  std::optional<Fault> cause;  // where the status alone does not tell
   Micros run_time{};
   uint64_t max_rss = 0;
   uint32_t mpi_sessions = 0;
   bool mpi_unfinalized = false;
   std::string stderr_tail;
+
+  bool is_failure() const { return !ended_by_plaunch && (code != 0 || signal != 0 || mpi_unfinalized); }
 };
 
-/// Up: the job cannot go on. `cause` completes "rank N on HOST ..." or, with no rank, "HOST ...".
+/// Up, ahead of any output that waits for credit. Failures go at once, and the rest are merged.
+struct Exits {
+  std::vector<RankExit> ranks;
+};
+
+/// Up: the job cannot go on.
 struct JobFailure {
-  static constexpr Rank kNoRank = std::numeric_limits<Rank>::max();
-  HostId host = 0;
-  Rank rank = kNoRank;
+  HostId host{};
+  std::optional<Rank> rank;
   int32_t status = 0;
-  std::string cause;
+  Fault fault;
 };
 
-/// Up: completes "HOST ...".
+/// Up: the job goes on, but its user should know.
 struct Warning {
-  HostId host = 0;
+  HostId host{};
+  std::optional<Rank> rank;
+  Fault fault;
+};
+
+/// Up, if the job asks for it: a line for its log.
+struct JobLog {
+  HostId host{};
   std::string text;
 };
 
 /// Down: describe the running ranks.
 struct Inspect {
-  static constexpr Millis kTimeLimit = 15s;
+  static constexpr Millis kStackTimeLimit = 15s;
+  static constexpr Millis kGpuTimeLimit = 2s;
+
+  uint64_t request = 0;
+  bool stacks = false;
+  bool gpus = false;
 };
 
 struct RankState {
   Rank rank = 0;
+  int32_t pid = 0;
   std::string state;
   Millis cpu_time{};
   uint64_t rss = 0;
   Millis silent_for{};
+  std::string last_line;
   Strings frames;  // innermost first
   std::string why_no_frames;
 };
 
-/// Up: the answer to Inspect.
-struct Inspection {
-  HostId host = 0;
-  std::vector<RankState> ranks;
+struct GpuUse {
+  std::string pci;
+  uint32_t percent = 0;
+  uint64_t memory = 0;
 };
+
+/// Up: one host's answer to Inspect.
+struct Inspection {
+  uint64_t request = 0;
+  HostId host{};
+  std::vector<RankState> ranks;
+  std::vector<GpuUse> gpus;
+};
+
+/// Down: the run is over; sweep, deliver the last output, then answer Done.
+struct Finish {
+  bool sweep = true;
+};
+
+/// Up, on one link only: nothing more will come from this subtree for this run.
+struct Done {};
 
 }  // namespace plaunch::wire

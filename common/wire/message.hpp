@@ -1,5 +1,8 @@
 #pragma once
 
+// What travels on the tree's links: one variant for each layer and direction. A message's position in its
+// variant is its type on the wire.
+
 #include <variant>
 
 #include "common/wire/job_messages.hpp"
@@ -8,18 +11,37 @@
 
 namespace plaunch::wire {
 
-/// A message's position here is its type on the wire.
-using Message =
-    std::variant<Heartbeat, Setup, HostStep, HandBack, HostFailed, HostLost, KeyLearned, Credit, Finish, Done,
-                 Prepare, Ready, Start, RunTask, Output, Activity, Input, FilePiece, Consumed, Signal,
-                 RankExit, JobFailure, Warning, Inspect, Inspection, LayoutWanted, Layout, MpiWaiting, Fence,
-                 FenceDone, PeerData, PmixSetup, PmixListening, PmixClient, PackedOutput>;
+using TreeDown = std::variant<Heartbeat, Setup, AddHosts, Leave>;
+using TreeUp = std::variant<Heartbeat, Joined, HandBack, HostFailed, HostUnfit, HostLost, KeyLearned,
+                            HostSignalled, HostStep, Goodbye>;
 
-/// Where a component puts the messages that it produces.
+using JobDown = std::variant<Prepare, FilePiece, Start, RunTasks, Input, Resize, Signal, Inspect, Credit,
+                             Layout, FenceDone, PeerData, Finish>;
+using JobUp = std::variant<Ready, Consumed, Started, Outputs, Activity, Exits, JobFailure, Warning, JobLog,
+                           Inspection, LayoutWanted, MpiWaiting, Fence, PeerData, Done>;
+
+struct ToJob {
+  RunId run{};
+  JobDown message;
+};
+
+struct FromJob {
+  RunId run{};
+  JobUp message;
+};
+
+using Down = std::variant<TreeDown, ToJob>;
+using Up = std::variant<TreeUp, FromJob>;
+
+/// Between a daemon and its PMIx helper process.
+using ToPmix = std::variant<PmixSetup, FenceDone, PeerData>;
+using FromPmix = std::variant<PmixListening, PmixClient, Fence, PeerData>;
+
+/// Where the parts of a job on one host put their messages.
 class Outbox {
  public:
   virtual ~Outbox() = default;
-  virtual void send(Message message) = 0;
+  virtual void send(JobUp message) = 0;
 };
 
 }  // namespace plaunch::wire

@@ -39,8 +39,8 @@ struct FenceDone {
 
 /// From one host to another: asks for what a rank has published or, as the reply, carries it.
 struct PeerData {
-  HostId from = 0;
-  HostId to = 0;
+  HostId from{};
+  HostId to{};
   uint64_t request = 0;
   Rank rank = 0;
   bool is_reply = false;
@@ -65,7 +65,7 @@ struct PmixListening {
 
 /// From the helper: what a rank did.
 struct PmixClient {
-  enum class Event : uint8_t { connected, finalized, aborted, unserved };
+  enum class Event : uint8_t { connected, finalized, aborted, spawned };
   Rank rank = 0;
   Event event = Event::connected;
   int32_t code = 0;

@@ -2,36 +2,50 @@
 
 #include <lz4.h>
 
+#include <span>
+
 #include "common/values/error.hpp"
 #include "common/wire/credit.hpp"
 
 namespace plaunch::wire {
 namespace {
+
 constexpr size_t kLeastWorthPacking = 4096;
+
+std::span<Output> output_in(Up& message) {
+  auto* from_job = std::get_if<FromJob>(&message);
+  auto* outputs = from_job != nullptr ? std::get_if<Outputs>(&from_job->message) : nullptr;
+  return outputs != nullptr ? outputs->pieces : std::span<Output>();
 }
 
-std::optional<PackedOutput> pack(const Output& output) {
-  const size_t size = output.data.size();
-  if (size < kLeastWorthPacking || size > kLocalWindow) return std::nullopt;
-  // With only this much room, LZ4 gives up on data that would not shrink by an eighth.
-  std::string bytes(size - size / 8, '\0');
-  const int packed = LZ4_compress_default(output.data.data(), bytes.data(), static_cast<int>(size),
-                                          static_cast<int>(bytes.size()));
-  if (packed <= 0) return std::nullopt;
-  bytes.resize(static_cast<size_t>(packed));
-  return PackedOutput{{output.rank, output.stream, output.continues, std::move(bytes)},
-                      static_cast<uint32_t>(size)};
+}  // namespace
+
+void pack(Up& message) {
+  for (Output& output : output_in(message)) {
+    const size_t size = output.data.size();
+    if (size < kLeastWorthPacking || size > kLocalWindow) continue;
+    // With only this much room, LZ4 gives up on data that would not shrink by an eighth.
+    std::string bytes(size - size / 8, '\0');
+    const int packed = LZ4_compress_default(output.data.data(), bytes.data(), static_cast<int>(size),
+                                            static_cast<int>(bytes.size()));
+    if (packed <= 0) continue;
+    bytes.resize(static_cast<size_t>(packed));
+    output.data = std::move(bytes);
+    output.unpacked_size = static_cast<uint32_t>(size);
+  }
 }
 
-Output unpack(const PackedOutput& packed) {
-  if (packed.size > kLocalWindow) throw Error("packed output is larger than a window");
-  const std::string& bytes = packed.output.data;
-  Output output{packed.output.rank, packed.output.stream, packed.output.continues,
-                std::string(packed.size, '\0')};
-  const int size = static_cast<int>(packed.size);
-  if (LZ4_decompress_safe(bytes.data(), output.data.data(), static_cast<int>(bytes.size()), size) != size)
-    throw Error("packed output is damaged");
-  return output;
+void unpack(Up& message) {
+  uint64_t total = 0;
+  for (Output& output : output_in(message)) {
+    if (output.unpacked_size == 0) continue;
+    total += output.unpacked_size;
+    if (total > kLocalWindow) throw Error("packed output is larger than a window");
+    const int size = static_cast<int>(std::exchange(output.unpacked_size, 0));
+    const std::string bytes = std::exchange(output.data, std::string(static_cast<size_t>(size), '\0'));
+    if (LZ4_decompress_safe(bytes.data(), output.data.data(), static_cast<int>(bytes.size()), size) != size)
+      throw Error("packed output is damaged");
+  }
 }
 
 }  // namespace plaunch::wire

@@ -4,9 +4,10 @@
 
 namespace plaunch::wire {
 
-/// The same output, compressed, if that is worth it. LZ4 costs far less than SSH spends on the bytes saved.
-std::optional<PackedOutput> pack(const Output& output);
+/// Compresses any output in the message where that is worth it. LZ4 costs far less than SSH spends on the
+/// bytes saved.
+void pack(Up& message);
 /// Throws Error.
-Output unpack(const PackedOutput& packed);
+void unpack(Up& message);
 
 }  // namespace plaunch::wire

@@ -1,14 +1,17 @@
 #pragma once
 
-// Messages that build the tree and keep it alive.
+// Messages that build the tree and keep it alive. None of them knows of jobs.
 
+#include "common/values/environment.hpp"
+#include "common/values/fault.hpp"
+#include "common/values/inventory.hpp"
 #include "common/values/route.hpp"
 
 namespace plaunch::wire {
 
 /// How a daemon came to be in the tree.
 struct Lineage {
-  HostId parent = kHead;
+  DaemonId parent;
   LinkKind link = LinkKind::local;
   Micros login_time{};
 };
@@ -19,23 +22,44 @@ struct SlurmStep {
   Strings options;
 };
 
+/// Both ways, on one link only.
+struct Heartbeat {};
+
 /// Down, first on every link: who the daemon is, and the hosts that it must start.
 struct Setup {
-  HostId self = kHead;
+  std::optional<HostId> self;  // empty for a head daemon whose machine takes no ranks
   bool is_head = false;
   Lineage lineage;
-  uint32_t output_window = 0;
   SpawnOptions options;
-  std::vector<Route> share;
-  std::vector<SlurmStep>
-      slurm_steps;  // head only; the share is spawned once these have said where it listens
+  bool probe_devices = false;
+  std::vector<Route> share;            // the head daemon gets its hosts by AddHosts
+  std::vector<SlurmStep> slurm_steps;  // head only: how srun starts the daemons of added hosts
 };
 
-/// Up, for -v.
-struct HostStep {
-  HostId host = 0;
-  HostId parent = kHead;
-  std::string text;
+/// To the head daemon: start these hosts too.
+struct AddHosts {
+  std::vector<Route> routes;
+};
+
+/// Down: start no more hosts, and exit once the jobs are done.
+struct Leave {};
+
+/// Up, merged at each level: hosts that are now in the tree, with like hardware listed once.
+struct Joined {
+  struct Member {
+    HostId host{};
+    Lineage lineage;
+    uint64_t memory = 0;
+    std::string address;         // where other hosts can reach it
+    std::string parent_address;  // where its parent's connection came from
+  };
+  struct Group {
+    Inventory inventory;    // without the memory, which differs by a few pages
+    Environment gpu_masks;  // those of the daemon's own environment
+    std::vector<Member> members;
+  };
+
+  std::vector<Group> groups;
 };
 
 /// Up to the head daemon: hosts that an inner daemon cannot start.
@@ -45,42 +69,48 @@ struct HandBack {
 
 /// Up: no daemon could be started there.
 struct HostFailed {
-  HostId host = 0;
-  std::vector<HostId> tried_from;
-  std::string cause;  // without the host's name, so that like failures fold
+  HostId host{};
+  std::vector<DaemonId> tried_from;
+  Fault fault;
+};
+
+/// Up: its daemon runs and passes messages on, but cannot tell what the host has.
+struct HostUnfit {
+  HostId host{};
+  Fault fault;
 };
 
 /// Up: a running daemon is gone, and with it the way to the hosts below.
 struct HostLost {
-  HostId host = 0;
-  HostId parent = kHead;
-  std::string cause;
+  HostId host{};
+  DaemonId parent;
+  Fault fault;
   std::vector<HostId> below;
   Millis unaware_for{};  // until it starts to end its ranks, at the latest
 };
 
+/// Up: a daemon was told to end. It ends its ranks, and exits when its jobs are done.
+struct HostSignalled {
+  std::optional<HostId> host;  // as in Setup::self
+  bool is_head = false;
+  int32_t status = 0;
+  Fault fault;
+};
+
 /// Up: a key that the user's policy accepted, for the launcher to add to known_hosts.
 struct KeyLearned {
-  HostId host = 0;
+  HostId host{};
   std::string blob;
 };
 
-/// Both ways, on one link only.
-struct Heartbeat {};
-
-/// Down, on one link only: this much more output may be sent.
-struct Credit {
-  uint64_t amount = 0;
+/// Up, for the log: how far the start of a host has come.
+struct HostStep {
+  HostId host{};
+  DaemonId parent;
+  std::string text;
 };
 
-/// Down: the job is over; sweep, deliver the last output, then answer Done.
-struct Finish {
-  bool sweep = true;
-  Millis keep_for{};        // zero ends the tree
-  std::string keep_socket;  // where the head daemon then waits
-};
-
-/// Up, on one link only: nothing more will come from this subtree for this job.
-struct Done {};
+/// Up, on one link only: the end of this link is no loss.
+struct Goodbye {};
 
 }  // namespace plaunch::wire

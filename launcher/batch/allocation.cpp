@@ -1,5 +1,7 @@
 #include "launcher/batch/allocation.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "common/sys/process.hpp"
@@ -157,6 +159,22 @@ std::optional<Allocation> find_allocation(const Environment& environment) {
   return allocation;
 }
 
+bool allocation_has_ended(const Environment& environment) {
+  if (environment.contains("SLURM_JOB_NODELIST")) {
+    const Captured job = run_captured(helper_program({"squeue", "--noheader", "--format=%T",
+                                                      "--jobs=" + value_of(environment, "SLURM_JOB_ID")}),
+                                      30s);
+    if (!job.succeeded) return contains(job.err, "Invalid job id");
+    return !contains(job.out, "RUNNING") && !contains(job.out, "SUSPENDED") && !contains(job.out, "RESIZING");
+  }
+  // The other systems remove a job's list of hosts when it ends.
+  for (const char* variable : {"PBS_NODEFILE", "LSB_DJOB_HOSTFILE", "PE_HOSTFILE", "OAR_NODEFILE"}) {
+    const std::string path = value_of(environment, variable);
+    if (!path.empty()) return access(path.c_str(), F_OK) != 0 && errno == ENOENT;
+  }
+  return false;
+}
+
 std::map<std::string, uint32_t> parse_slurm_gpus(std::string_view job_details) {
   std::map<std::string, uint32_t> gpus_on;
   // "Nodes=n[1-2] CPU_IDs=0-1 Mem=0 GRES=gpu:a100:2(IDX:0-1)"
@@ -193,8 +211,11 @@ std::vector<wire::SlurmStep> plan_slurm_steps(const Allocation& allocation, cons
   if (is_even && on_first > 0) steps[0].options = {formatted("--gres=gpu:{}", on_first)};
   for (const Host& host : used) {
     const uint32_t gpus = gpus_on[host.name];
-    is_even ? steps[0].nodes.push_back(host.name)
-            : steps.push_back({{host.name}, {gpus > 0 ? formatted("--gpus={}", gpus) : "--gres=none"}});
+    if (is_even) {
+      steps[0].nodes.push_back(host.name);
+    } else {
+      steps.push_back({{host.name}, {gpus > 0 ? formatted("--gpus={}", gpus) : "--gres=none"}});
+    }
   }
   return steps;
 }

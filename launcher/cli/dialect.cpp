@@ -8,7 +8,7 @@
 namespace plaunch {
 namespace {
 
-Error unknown_option(const std::string& spelling, std::string_view name) {
+Error unknown_option(const std::string& spelling, std::string_view name, std::string_view command) {
   if (const auto advice = advice_for_foreign_option(name))
     return Error(formatted("{} {}", spelling, *advice));
   Strings names;
@@ -19,12 +19,12 @@ Error unknown_option(const std::string& spelling, std::string_view name) {
   const auto guess = closest_word(name, names);
   return Error(formatted("unknown option {}; {}", quoted_text(spelling),
                          guess ? formatted("did you mean {}{}?", guess->size() <= 2 ? "-" : "--", *guess)
-                               : "see plaunch --help"));
+                               : formatted("see {} --help", command)));
 }
 
 class Scanner {
  public:
-  explicit Scanner(const Strings& arguments) : arguments_(arguments) {}
+  Scanner(const Strings& arguments, std::string_view command) : arguments_(arguments), command_(command) {}
 
   std::vector<Segment> run() {
     std::vector<Segment> segments(1);
@@ -51,7 +51,7 @@ class Scanner {
     const std::string spelling = word.substr(0, equals);
     const std::string name = spelling.substr(spelling.starts_with("--") ? 2 : 1);
     const OptionSpec* option = find_option(name);
-    if (option == nullptr) throw unknown_option(spelling, name);
+    if (option == nullptr) throw unknown_option(spelling, name, command_);
     Setting setting{std::string(option->name), "true", spelling};
     if (equals != std::string::npos) {
       setting.value = word.substr(equals + 1);
@@ -70,11 +70,14 @@ class Scanner {
   }
 
   const Strings& arguments_;
+  std::string_view command_;
   size_t next_ = 0;
 };
 
 }  // namespace
 
-std::vector<Segment> split_command_line(const Strings& arguments) { return Scanner(arguments).run(); }
+std::vector<Segment> split_command_line(const Strings& arguments, std::string_view command) {
+  return Scanner(arguments, command).run();
+}
 
 }  // namespace plaunch

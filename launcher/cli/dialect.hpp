@@ -11,7 +11,7 @@ struct Segment {
 };
 
 /// Reads mpirun's spellings: one dash or two, aliases, two-value options, and ":" between programs.
-/// Throws Error, naming the nearest option for one that we lack.
-std::vector<Segment> split_command_line(const Strings& arguments);
+/// Throws Error, naming the nearest option for one that we lack, or else `command`'s help.
+std::vector<Segment> split_command_line(const Strings& arguments, std::string_view command = "plaunch");
 
 }  // namespace plaunch

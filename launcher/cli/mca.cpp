@@ -62,16 +62,15 @@ std::vector<Setting> translate_agent(const std::string& value, const std::string
   return settings;
 }
 
-std::vector<Setting> translate_routed(const std::string& value, const std::string& spelling,
-                                      Strings& warnings) {
+std::vector<Setting> translate_routed(const std::string& value, const std::string& spelling) {
   if (value == "radix" || value == "direct")
     return {{"no-tree-spawn", value == "direct" ? "true" : "false", spelling}};
   if (value != "binomial" && value != "debruijn") {
     throw Error(
         formatted("{}: {} is not one of radix, direct, binomial and debruijn", spelling, quoted_text(value)));
   }
-  warnings.push_back(formatted("there is no {} routing; using a tree of radix 2", value));
-  return {{"no-tree-spawn", "false", spelling}, {"radix", "2", spelling}};
+  return {{"no-tree-spawn", "false", spelling},
+          {"radix", "2", spelling, formatted("there is no {} routing; using a tree of radix 2", value)}};
 }
 
 }  // namespace
@@ -87,7 +86,7 @@ std::vector<Setting> translate_mca(const std::string& key, const std::string& va
   for (const auto& [parameter, option] : kSameAsOption) {
     if (name == parameter) return {{std::string(option), value, spelling}};
   }
-  if (name == "routed") return translate_routed(value, spelling, warnings);
+  if (name == "routed") return translate_routed(value, spelling);
   if (name == "plm_rsh_agent" || name == "orte_rsh_agent") return translate_agent(value, spelling);
   if (name == "orte_default_hostfile") return {{"default-hostfile", value, spelling}};
   const bool picks_what_we_do =

@@ -18,6 +18,10 @@ struct OptionUse {
   const cxxopts::KeyValue& argument;
 };
 
+/// What a command line is for. Each is a bit, so that an option can suit several.
+enum Purpose : uint8_t { kPlainJob = 1, kJobInPool = 2, kPoolStart = 4 };
+constexpr uint8_t kAnyJob = kPlainJob | kJobInPool;
+
 struct OptionSpec {
   enum class Scope : uint8_t { job, program };
 
@@ -28,7 +32,9 @@ struct OptionSpec {
   std::string_view help;
   void (*apply)(const OptionUse&);
   Scope scope = Scope::job;
+  uint8_t purposes = kAnyJob;
 
+  bool suits(uint8_t purpose) const { return (purposes & purpose) != 0; }
   bool is_flag() const { return value_name.empty(); }
   bool is_pair() const { return value_name == "K V"; }
 };
@@ -36,7 +42,8 @@ struct OptionSpec {
 struct Setting {
   std::string name;
   std::string value;
-  std::string spelling;  // as the user gave it, for errors
+  std::string spelling;   // as the user gave it, for errors
+  std::string warning{};  // given only if the setting is used
 };
 
 std::span<const OptionSpec> option_table();

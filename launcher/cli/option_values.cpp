@@ -1,5 +1,8 @@
 #include "launcher/cli/option_values.hpp"
 
+#include <csignal>
+#include <cstring>
+
 #include "common/values/parse.hpp"
 #include "launcher/hosts/host.hpp"
 
@@ -159,6 +162,45 @@ Transport parse_ssh_kind(std::string_view text) {
 
 bool parse_gpu_visibility(std::string_view text) {
   return one_of<bool>(text, {{"own", false}, {"job", true}});
+}
+
+Rank parse_rank(std::string_view text) { return parse_count(text, 0, kMostRanks - 1); }
+
+std::vector<RankRange> parse_rank_list(std::string_view text) {
+  std::vector<RankRange> ranges;
+  if (text.empty()) return ranges;
+  for (const std::string_view range : split(text, ',')) {
+    const size_t dash = range.find('-');
+    const auto first = to_number<Rank>(range.substr(0, dash));
+    const auto last = to_number<Rank>(range.substr(dash + 1));
+    if (!first || !last) throw Error(formatted("{} is not a list of ranks such as 0-3,7", quoted_text(text)));
+    if (*last < *first)
+      throw Error(formatted("the range {} runs backwards; write {}-{}", quoted_text(range), *last, *first));
+    ranges.push_back({*first, *last});
+  }
+  return ranges;
+}
+
+void check_pool_name(std::string_view name) {
+  const bool is_plain =
+      lowered(name).find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789._-") == std::string::npos;
+  if (!is_plain || name.empty() || name.size() > 40 || name[0] == '-' || name[0] == '.') {
+    throw Error(
+        formatted("{} is not a pool name; use 1 to 40 letters, digits, '.', '_' or '-', and do not start "
+                  "with '-' or '.'",
+                  quoted_text(name)));
+  }
+}
+
+int parse_signal(std::string_view text) {
+  const auto number = to_number<int>(text);
+  const std::string word = lowered(text);
+  const std::string name = word.starts_with("sig") ? word.substr(3) : word;
+  for (int signal = 1; signal < NSIG; ++signal) {
+    const char* known = sigabbrev_np(signal);
+    if (number == signal || (known != nullptr && name == lowered(known))) return signal;
+  }
+  throw Error(formatted("{} is not a signal such as TERM, SIGTERM or 15", quoted_text(text)));
 }
 
 }  // namespace plaunch

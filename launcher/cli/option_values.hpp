@@ -22,5 +22,11 @@ std::string parse_not_empty(std::string_view text);
 Transport parse_ssh_kind(std::string_view text);
 /// Whether a rank sees all of the job's GPUs on its host.
 bool parse_gpu_visibility(std::string_view text);
+Rank parse_rank(std::string_view text);
+/// "0-3,7". An empty text gives an empty list.
+std::vector<RankRange> parse_rank_list(std::string_view text);
+void check_pool_name(std::string_view name);
+/// "TERM", "SIGTERM", "term" or "15".
+int parse_signal(std::string_view text);
 
 }  // namespace plaunch

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "common/values/environment.hpp"
-#include "common/wire/job_messages.hpp"
+#include "launcher/job/job_spec.hpp"
 #include "launcher/placement/request.hpp"
 
 namespace plaunch {
@@ -14,20 +14,10 @@ struct ProgramOptions {
   Environment environment;
 };
 
-struct StdinTarget {
-  enum class Kind : uint8_t { rank, all, none };
-  Kind kind = Kind::rank;
-  Rank rank = 0;
-};
-
-struct EndOptions {
-  std::optional<Millis> timeout;
-  std::optional<Millis> stall_timeout;
-  Millis grace = 10s;
-  bool keep_going = false;
-  uint32_t restarts = 0;
-  bool sweep = true;
-  bool stacks = false;
+/// Both ends are included.
+struct RankRange {
+  Rank first = 0;
+  Rank last = 0;
 };
 
 struct OutputOptions {
@@ -36,6 +26,8 @@ struct OutputOptions {
   bool merge_stderr = false;
   std::string folder;
   std::optional<bool> pty;
+  std::vector<RankRange> shown_ranks;  // empty: all
+  bool fold = false;
 };
 
 struct LookOptions {
@@ -67,6 +59,8 @@ struct Options {
   Transport transport = Transport::automatic;
   bool skip_bad_hosts = false;
   std::optional<Millis> keep;
+  std::string pool;            // empty: the job starts its own daemons
+  std::optional<Millis> idle;  // only for plaunch-ctl start
 
   Environment environment;  // for every program
   bool clean_environment = false;
@@ -75,11 +69,14 @@ struct Options {
   bool queue = false;
   std::string commands_file;
   uint32_t retries = 0;
+  bool detach = false;
 
   std::optional<StdinTarget> stdin_target;
+  std::optional<Rank> terminal_rank;
   OutputOptions output;
   EndOptions end;
   LookOptions look;
+  std::string log_file;
   Strings warnings;
 };
 
@@ -88,5 +85,9 @@ Options parse_options(const Strings& arguments, const Environment& environment);
 /// The value of --report, even if other values are wrong. Throws Error if the options cannot be told apart.
 std::string report_named_in(const Strings& arguments);
 std::string help_text();
+
+/// For what follows "plaunch-ctl start NAME". The one program has only host lists. Throws Error.
+Options parse_pool_options(const Strings& arguments, const Environment& environment);
+std::string pool_options_help();
 
 }  // namespace plaunch

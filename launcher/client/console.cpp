@@ -30,32 +30,31 @@ Console::Console(EventLoop& loop)
   }
 }
 
-void Console::listen(Listener listener) {
-  listener_ = std::move(listener);
-  for (const Stream stream : {Stream::out, Stream::err})
-    destination(stream).unheard = destination(stream).unwritten;
-}
-
 void Console::on_progress(Stream stream, uint64_t cost, int error) {
-  Destination& to = destination(stream);
-  const uint64_t unheard = std::min(cost, to.unheard);
-  to.unwritten -= cost;
-  to.unheard -= unheard;
   if (error_ == 0) error_ = error;
   if (error != 0 && listener_.failed) listener_.failed(stream, error);
-  if (cost > unheard && listener_.written) listener_.written(cost - unheard);
+  if (cost > 0 && listener_.written) listener_.written(cost);
+  if (listener_.idle && is_idle()) listener_.idle();
   if (is_draining_ && is_idle()) loop_.stop();
 }
 
 void Console::write(Stream stream, std::string bytes, uint64_t cost) {
+  if (is_raw_ && isatty(stream == Stream::out ? STDOUT_FILENO : STDERR_FILENO) != 0)
+    bytes = replaced(bytes, "\n", "\r\n");
+  write_verbatim(stream, std::move(bytes), cost);
+}
+
+void Console::write_verbatim(Stream stream, std::string bytes, uint64_t cost) {
+  if (listener_.writing) listener_.writing(stream, bytes);
   Destination& to = destination(stream);
-  if (&to == &destination(Stream::err)) show_progress({});
+  if (!bytes.empty() && &to == &destination(Stream::err)) show_progress({});
   if (!bytes.empty()) to.mid_line = bytes.back() != '\n';
-  to.unwritten += cost;
   to.writer.write(std::move(bytes), cost);
 }
 
-void Console::say(std::string_view text) {
+void Console::say(std::string_view text, bool is_news) {
+  if (listener_.saying) listener_.saying(text, is_news);
+  if (is_muted_) return;
   std::string lines = is_mid_line(Stream::err) ? "\n" : "";
   for (const std::string_view line : split(text, '\n'))
     lines.append(line.starts_with(' ') ? "" : "plaunch: ").append(line).append("\n");

@@ -13,20 +13,30 @@ class Console {
   struct Listener {
     std::function<void(uint64_t cost)> written;
     std::function<void(Stream, int error)> failed;
+    std::function<void(Stream, std::string_view bytes)> writing;
+    std::function<void(std::string_view text, bool is_news)> saying;
+    Callback idle;
   };
 
   explicit Console(EventLoop& loop);
 
-  /// Replaces the listener, who hears nothing of what was written before.
-  void listen(Listener listener);
+  void listen(Listener listener) { listener_ = std::move(listener); }
   void write(Stream stream, std::string bytes, uint64_t cost = 0);
+  /// For a rank with a terminal of its own, whose line ends are already right for a raw one.
+  void write_verbatim(Stream stream, std::string bytes, uint64_t cost);
+  /// A raw terminal does not return to the start of the line by itself.
+  void set_raw(bool is_raw) { is_raw_ = is_raw; }
+  /// Nothing reads our streams any more.
+  void mute() { is_muted_ = true; }
   /// One of our messages. Each of its lines that is not indented gets "plaunch: ".
-  void say(std::string_view text);
-  bool shows_progress() const { return shows_progress_; }
+  /// What is not `is_news` comes from the log.
+  void say(std::string_view text, bool is_news = true);
+  bool shows_progress() const { return shows_progress_ && !is_muted_; }
   /// Empty text removes the line.
   void show_progress(std::string text);
 
   bool is_mid_line(Stream stream) const { return destination(stream).mid_line; }
+  bool is_idle() const { return out_.writer.is_idle() && (!err_ || err_->writer.is_idle()); }
   bool streams_are_one() const { return !err_; }
   /// The first write error, if there has been one.
   int error() const { return error_; }
@@ -39,14 +49,11 @@ class Console {
         : writer(loop, fd, std::move(on_progress)) {}
     StreamWriter writer;
     bool mid_line = false;
-    uint64_t unwritten = 0;
-    uint64_t unheard = 0;  // of that, what an earlier listener was waiting for
   };
 
   Destination& destination(Stream stream) { return stream == Stream::err && err_ ? *err_ : out_; }
   const Destination& destination(Stream stream) const { return stream == Stream::err && err_ ? *err_ : out_; }
   void on_progress(Stream stream, uint64_t cost, int error);
-  bool is_idle() const { return out_.writer.is_idle() && (!err_ || err_->writer.is_idle()); }
 
   EventLoop& loop_;
   Destination out_;
@@ -54,6 +61,8 @@ class Console {
   Listener listener_;
   bool shows_progress_;
   bool progress_is_drawn_ = false;
+  bool is_raw_ = false;
+  bool is_muted_ = false;
   bool is_draining_ = false;
   int error_ = 0;
 };

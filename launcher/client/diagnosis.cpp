@@ -22,9 +22,7 @@ std::string stack_text(Strings frames) {
   return joined(frames, " < ");
 }
 
-}  // namespace
-
-std::string describe_ranks(const std::vector<wire::Inspection>& inspections, const Roster& roster) {
+std::string describe_running(const std::vector<wire::Inspection>& inspections, const HostNames& names) {
   std::map<Rank, std::pair<HostId, const wire::RankState*>> ranks;
   for (const wire::Inspection& inspection : inspections) {
     for (const wire::RankState& state : inspection.ranks) ranks[state.rank] = {inspection.host, &state};
@@ -35,7 +33,7 @@ std::string describe_ranks(const std::vector<wire::Inspection>& inspections, con
   std::map<std::string, std::vector<Rank>> by_stack;
   for (const auto& [rank, entry] : ranks) {
     const wire::RankState& state = *entry.second;
-    table.add({std::to_string(rank), roster.name_of(entry.first), state.state,
+    table.add({std::to_string(rank), names.of(entry.first), state.state,
                formatted("{:.1f} s", to_seconds(state.cpu_time)), size_text(state.rss),
                formatted("{:.1f} s", to_seconds(state.silent_for))});
     by_stack[state.frames.empty() ? "no stack: " + state.why_no_frames : stack_text(state.frames)].push_back(
@@ -49,6 +47,18 @@ std::string describe_ranks(const std::vector<wire::Inspection>& inspections, con
   for (const auto& [stack, members] : groups)
     text += formatted("\n  rank{} {}: {}", members.size() > 1 ? "s" : "", ranges_text(members), stack);
   return text;
+}
+
+}  // namespace
+
+std::string describe_ranks(const Inspected& answer, const HostNames& names) {
+  if (answer.phase == Phase::staging) return "no rank has started; copying the preloaded files";
+  if (answer.phase < Phase::running)
+    return formatted("no rank has started; waiting for {}",
+                     answer.silent.empty() ? "room" : names.of(answer.silent));
+  if (answer.phase >= Phase::finishing) return "every rank has ended; delivering their last output";
+  return describe_running(answer.hosts, names) +
+         (answer.silent.empty() ? "" : formatted("\n{} did not answer", names.of(answer.silent)));
 }
 
 }  // namespace plaunch

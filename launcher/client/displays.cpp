@@ -51,6 +51,15 @@ std::string describe_what_is_left(const Plan& plan, const Selection& selection,
 
 }  // namespace
 
+std::vector<Survey> surveys_in(const std::vector<protocol::HostView>& hosts, size_t count, bool is_assumed) {
+  std::vector<Survey> surveys(count);
+  for (const protocol::HostView& host : hosts) {
+    if (host.state == protocol::HostState::up)
+      surveys.at(host.id) = {host.inventory.get(), host.gpu_masks, is_assumed};
+  }
+  return surveys;
+}
+
 std::string describe_allocation(const Selection& selection, const std::vector<Survey>& surveys) {
   const std::vector<Capacity> capacities = capacities_of(selection.request, selection.hosts, surveys);
   Table table({"host", "slots", "max_slots", "cores", "memory", "gpus", "resources"});
@@ -117,36 +126,31 @@ std::string describe_bindings(const Plan& plan, const Hosts& hosts) {
   return joined(lines, "\n");
 }
 
-std::string describe_tree(const Roster& roster) {
-  std::map<HostId, std::vector<HostId>> children;
-  for (const HostId host : roster.in_state(Roster::State::ready)) {
-    if (!roster.hosts()[host].is_local) children[roster[host].ready.lineage.parent].push_back(host);
+std::string describe_tree(const std::vector<protocol::HostView>& hosts, const HostNames& names) {
+  std::map<DaemonId, std::vector<HostId>> children;
+  for (const protocol::HostView& host : hosts) {
+    if (host.state == protocol::HostState::up && host.lineage->link != LinkKind::local)
+      children[host.lineage->parent].push_back(host.id);
   }
   std::string text = "the tree of daemons";
   if (children.empty()) return text + "\n  this machine alone";
-  const auto add_line = [&](HostId parent) {
-    text += formatted("\n  {} starts {}", roster.name_of(parent), roster.names_of(children.at(parent)));
-  };
-  add_line(kHead);
-  for (const auto& entry : children) {
-    if (entry.first != kHead) add_line(entry.first);
-  }
+  for (const auto& [parent, below] : children)
+    text += formatted("\n  {} starts {}", names.of(parent), names.of(below));
   return text;
 }
 
-std::string describe_check(const Roster& roster) {
+std::string describe_check(const std::vector<protocol::HostView>& hosts, const HostNames& names) {
   Table table({"host", "link", "login", "cores", "memory", "gpus", "state"});
-  for (HostId id = 0; id < roster.hosts().size(); ++id) {
-    const Roster::Record& record = roster[id];
-    if (record.state != Roster::State::ready) {
-      table.add({roster.name_of(id), "-", "-", "-", "-", "-",
-                 record.cause.empty() ? "no answer yet" : record.cause});
+  for (const protocol::HostView& host : hosts) {
+    if (host.state != protocol::HostState::up) {
+      table.add({names.of(host.id), "-", "-", "-", "-", "-",
+                 host.fault ? fault_text(*host.fault) : "no answer yet"});
       continue;
     }
-    table.add({roster.name_of(id), std::string(name_of(record.ready.lineage.link)),
-               formatted("{:.0f} ms", to_seconds(record.ready.lineage.login_time) * 1000),
-               std::to_string(record.inventory->cores.size()), size_text(record.inventory->memory),
-               std::to_string(record.inventory->gpus.size()), "ok"});
+    table.add({names.of(host.id), std::string(name_of(host.lineage->link)),
+               formatted("{:.0f} ms", to_seconds(host.lineage->login_time) * 1000),
+               std::to_string(host.inventory->cores.size()), size_text(host.inventory->memory),
+               std::to_string(host.inventory->gpus.size()), "ok"});
   }
   return table.text("");
 }

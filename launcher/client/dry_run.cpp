@@ -1,6 +1,9 @@
 #include "launcher/client/dry_run.hpp"
 
+#include <algorithm>
 #include <deque>
+
+#include "launcher/control/roster.hpp"
 
 namespace plaunch {
 namespace {
@@ -13,33 +16,26 @@ LinkKind link_for(Transport transport) {
 
 }  // namespace
 
-void assume_ready(Roster& roster, const std::vector<Route>& routes, uint32_t radix) {
-  std::deque<std::pair<HostId, std::vector<Route>>> shares{{kHead, routes}};
+std::vector<protocol::HostView> assume_hosts(const TreeSpec& tree, const Inventory& inventory,
+                                             const wire::JobDescription& job) {
+  const auto shared = std::make_shared<const Inventory>(inventory);
+  const Environment elsewhere = inherited_gpu_masks(job, LinkKind::libssh2, {});
+  std::vector<protocol::HostView> hosts;
+  const auto add = [&](HostId host, wire::Lineage lineage, Environment masks) {
+    hosts.push_back({host, protocol::HostState::up, lineage, {}, {}, shared, std::move(masks)});
+  };
+  if (tree.setup.self) add(*tree.setup.self, {}, inherited_gpu_masks(job, LinkKind::local, {}));
+  std::deque<std::pair<DaemonId, std::vector<Route>>> shares{{std::nullopt, tree.routes}};
   for (; !shares.empty(); shares.pop_front()) {
-    const HostId parent = shares.front().first;
-    for (Branch& branch : split_among_children(std::move(shares.front().second), radix)) {
-      roster.add({.host = branch.child.host, .lineage = {parent, link_for(branch.child.transport)}});
-      shares.emplace_back(branch.child.host, std::move(branch.share));
+    const DaemonId parent = shares.front().first;
+    for (Subtree& subtree :
+         split_among_children(std::move(shares.front().second), tree.setup.options.radix)) {
+      add(subtree.child.host, {parent, link_for(subtree.child.transport)}, elsewhere);
+      shares.emplace_back(subtree.child.host, std::move(subtree.share));
     }
   }
-  for (const HostId local : roster.in_state(Roster::State::awaited)) roster.add({.host = local});
-}
-
-std::vector<Survey> assume_surveys(const Roster& roster, const Inventory& inventory,
-                                   const wire::Prepare& job) {
-  const auto masks = [&](bool is_local) {
-    Environment environment = job.forwarded;
-    if (is_local) overlay(environment, job.launcher.environment);
-    overlay(environment, job.programs.front().environment);
-    std::erase_if(environment, [](const auto& entry) { return !is_gpu_mask(entry.first); });
-    return environment;
-  };
-  const Environment here = masks(true);
-  const Environment elsewhere = masks(false);
-  std::vector<Survey> surveys(roster.hosts().size());
-  for (const HostId host : roster.in_state(Roster::State::ready))
-    surveys[host] = {&inventory, roster.hosts()[host].is_local ? here : elsewhere, true};
-  return surveys;
+  std::ranges::sort(hosts, {}, &protocol::HostView::id);
+  return hosts;
 }
 
 }  // namespace plaunch

@@ -1,14 +1,13 @@
 #pragma once
 
-#include "launcher/job/roster.hpp"
+#include "launcher/control/protocol.hpp"
+#include "launcher/control/tree_spec.hpp"
 
 namespace plaunch {
 
-/// Marks every awaited host ready, in the tree that the daemons would build if none failed.
-void assume_ready(Roster& roster, const std::vector<Route>& routes, uint32_t radix);
-
-/// Takes every ready host to be `inventory`, with the GPU masks that the job would bring there.
-std::vector<Survey> assume_surveys(const Roster& roster, const Inventory& inventory,
-                                   const wire::Prepare& job);
+/// The tree that the daemons would build if none failed. Every host is taken to be `inventory`, with the GPU
+/// masks that the job would bring there.
+std::vector<protocol::HostView> assume_hosts(const TreeSpec& tree, const Inventory& inventory,
+                                             const wire::JobDescription& job);
 
 }  // namespace plaunch

@@ -53,16 +53,14 @@ std::string working_directory(const Environment& environment) {
 }
 
 wire::StdioOptions stdio_options(const Options& options) {
-  const bool is_terminal = isatty(STDOUT_FILENO) != 0;
-  winsize size{24, 80};
-  if (is_terminal) ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
+  const bool is_terminal = !options.detach && isatty(STDOUT_FILENO) != 0;
   return {.merge_stderr = options.output.merge_stderr,
           .pty = options.output.pty.value_or(is_terminal),
           .stdout_is_terminal = is_terminal,
-          .stderr_is_terminal = isatty(STDERR_FILENO) != 0,
+          .stderr_is_terminal = !options.detach && isatty(STDERR_FILENO) != 0,
           .report_activity = options.end.stall_timeout.has_value(),
-          .rows = size.ws_row,
-          .columns = size.ws_col};
+          .window = is_terminal || options.terminal_rank ? own_window() : wire::Resize{24, 80},
+          .terminal_rank = options.terminal_rank};
 }
 
 wire::LauncherContext own_limits() {
@@ -75,7 +73,22 @@ wire::LauncherContext own_limits() {
   return context;
 }
 
+std::string shell_word(const std::string& word) {
+  constexpr std::string_view kPlain =
+      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=/.,:@%";
+  return !word.empty() && word.find_first_not_of(kPlain) == std::string::npos
+             ? word
+             : formatted("'{}'", replaced(word, "'", "'\\''"));
+}
+
 }  // namespace
+
+wire::Resize own_window() {
+  for (const int fd : {STDOUT_FILENO, STDIN_FILENO}) {
+    if (winsize size{}; ioctl(fd, TIOCGWINSZ, &size) == 0) return {size.ws_row, size.ws_col};
+  }
+  return {24, 80};
+}
 
 std::optional<QueueSpec> make_queue(const Options& options) {
   if (!options.queue) return std::nullopt;
@@ -93,16 +106,15 @@ std::optional<QueueSpec> make_queue(const Options& options) {
   return queue;
 }
 
-wire::Prepare describe_job(const Options& options, const Selection& selection, const Environment& environment,
-                           const std::string& user) {
-  wire::Prepare job{
-      .launching_user = user,
-      .launcher = own_limits(),
-      .stdio = stdio_options(options),
-      .grace = options.end.grace,
-      .probe_devices = options.topology.empty() &&
-                       (selection.request.wants_devices() || options.look.check || options.look.allocation),
-      .is_queue = options.queue};
+wire::JobDescription describe_job(const Options& options, const Selection& selection,
+                                  const Environment& environment, const std::string& user) {
+  wire::JobDescription job{.launching_user = user,
+                           .launcher = own_limits(),
+                           .stdio = stdio_options(options),
+                           .grace = options.end.grace,
+                           .is_queue = options.queue,
+                           .confirms_start = options.detach,
+                           .logs = options.look.verbose || !options.log_file.empty()};
   Environment own = environment;
   drop_outer_rank_variables(own);
   for (auto& entry : own) {
@@ -112,7 +124,7 @@ wire::Prepare describe_job(const Options& options, const Selection& selection, c
     if (!options.clean_environment || is_gpu_mask(entry.first))
       (stays_here ? job.launcher.environment : job.forwarded).insert(entry);
   }
-  if (options.look.check) return job;
+  if (options.look.check || (options.programs.front().arguments.empty() && !options.queue)) return job;
   for (const ProgramOptions& program : options.programs) {
     wire::Program described{program.arguments.empty() ? Strings{"/bin/sh"} : program.arguments,
                             program.directory.value_or(""), program.directory.has_value(),
@@ -125,6 +137,47 @@ wire::Prepare describe_job(const Options& options, const Selection& selection, c
     job.programs.push_back(std::move(described));
   }
   return job;
+}
+
+protocol::Submit describe_submission(const Options& options, const Selection& selection,
+                                     std::optional<QueueSpec> queue, const Environment& environment,
+                                     const std::string& user) {
+  const LookOptions& look = options.look;
+  const bool has_displays = look.tree || look.allocation || look.map || look.bindings;
+  protocol::Submit job{
+      .spec = {.description = describe_job(options, selection, environment, user),
+               .end = options.end,
+               .stdin_target = queue ? StdinTarget{StdinTarget::Kind::none}
+                                     : options.stdin_target.value_or(StdinTarget()),
+               .has_files = !options.preload.empty() || options.preload_binary,
+               .binding_required = selection.request.binding_requested || !selection.request.pins.empty()},
+      .placement = selection.request,
+      .chosen = selection.chosen,
+      .names_hosts = selection.names_hosts,
+      .declared = options.pool.empty() ? selection.hosts : Hosts(),
+      .source = selection.source,
+      .keep_for = options.keep,
+      .skip_bad_hosts = options.skip_bad_hosts,
+      .check_only = look.check,
+      .wants_plan = has_displays || !options.output.folder.empty() || !options.output.shown_ranks.empty(),
+      .wants_inventories = look.allocation || look.map || look.check,
+      .wants_results = look.check || options.detach || !look.report.empty()};
+  job.spec.queue = std::move(queue);
+  const std::string secret = random_bytes(6 + 16);
+  job.spec.description.job_id = to_hex(secret.substr(0, 6));
+  job.spec.description.pmix_namespace = "plaunch-" + to_hex(secret.substr(6));
+  return job;
+}
+
+std::string describe_command(const Options& options) {
+  if (!options.commands_file.empty()) return "--commands " + shell_word(options.commands_file);
+  if (options.look.check) return "--check";
+  Strings words;
+  for (const ProgramOptions& program : options.programs) {
+    if (!words.empty()) words.emplace_back(":");
+    for (const std::string& argument : program.arguments) words.push_back(shell_word(argument));
+  }
+  return joined(words, " ");
 }
 
 Strings files_to_preload(const Options& options, const Environment& environment) {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "launcher/client/selection.hpp"
-#include "launcher/job/job_spec.hpp"
+#include "launcher/control/protocol.hpp"
 
 namespace plaunch {
 
@@ -9,8 +9,19 @@ namespace plaunch {
 std::optional<QueueSpec> make_queue(const Options& options);
 
 /// What the daemons are told of the job, from the options and from this process. Throws Error.
-wire::Prepare describe_job(const Options& options, const Selection& selection, const Environment& environment,
-                           const std::string& user);
+wire::JobDescription describe_job(const Options& options, const Selection& selection,
+                                  const Environment& environment, const std::string& user);
+
+/// What the controller is asked to do, on the chosen hosts. Throws Error.
+protocol::Submit describe_submission(const Options& options, const Selection& selection,
+                                     std::optional<QueueSpec> queue, const Environment& environment,
+                                     const std::string& user);
+
+/// The programs and their arguments as a shell would take them, for plaunch-ctl ps.
+std::string describe_command(const Options& options);
+
+/// The size of the terminal that plaunch runs in, or a usual one.
+wire::Resize own_window();
 
 /// The files named by --preload and --preload-binary. Throws Error.
 Strings files_to_preload(const Options& options, const Environment& environment);

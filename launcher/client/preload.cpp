@@ -11,7 +11,8 @@ namespace {
 constexpr size_t kPieceSize = size_t{128} * 1024;
 }
 
-PreloadSource::PreloadSource(Strings paths) {
+Strings checked_for_preload(Strings paths) {
+  Strings distinct;
   std::map<std::string, std::string> by_name;
   for (std::string& path : paths) {
     struct stat info {};
@@ -22,8 +23,9 @@ PreloadSource::PreloadSource(Strings paths) {
     const auto [earlier, is_new] = by_name.try_emplace(base_name(path), path);
     if (earlier->second != path)
       throw Error(formatted("cannot preload both {} and {}: they have the same name", earlier->second, path));
-    if (is_new) paths_.push_back(std::move(path));
+    if (is_new) distinct.push_back(std::move(path));
   }
+  return distinct;
 }
 
 std::optional<wire::FilePiece> PreloadSource::next() {

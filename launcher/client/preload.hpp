@@ -5,11 +5,14 @@
 
 namespace plaunch {
 
+/// Without repeats. Throws Error if one cannot be read, or two have the same name.
+Strings checked_for_preload(Strings paths);
+
 /// The files to preload, a piece at a time.
 class PreloadSource {
  public:
-  /// Throws Error if one cannot be read, or two have the same name.
-  explicit PreloadSource(Strings paths);
+  explicit PreloadSource(Strings paths) : paths_(std::move(paths)) {}
+  /// Throws Error.
   std::optional<wire::FilePiece> next();
 
  private:

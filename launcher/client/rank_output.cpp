@@ -1,68 +1,50 @@
 #include "launcher/client/rank_output.hpp"
 
-#include <fcntl.h>
-
-#include <array>
+#include <algorithm>
 #include <ctime>
-
-#include "common/sys/folders.hpp"
-#include "common/wire/credit.hpp"
 
 namespace plaunch {
 namespace {
 
-constexpr size_t kMostOpenFiles = 24;
-
-std::string timestamp() {
-  timespec now{};
-  clock_gettime(CLOCK_REALTIME, &now);
+std::string timestamp(WallTime time) {
+  const time_t seconds = std::chrono::system_clock::to_time_t(time);
   tm local{};
   std::array<char, 32> text{};
-  strftime(text.data(), text.size(), "%Y-%m-%dT%H:%M:%S", localtime_r(&now.tv_sec, &local));
-  return formatted("{}.{:03} ", text.data(), now.tv_nsec / 1'000'000);
+  strftime(text.data(), text.size(), "%Y-%m-%dT%H:%M:%S", localtime_r(&seconds, &local));
+  return formatted("{}.{:03} ", text.data(),
+                   std::chrono::duration_cast<Millis>(time.time_since_epoch()).count() % 1000);
 }
 
 }  // namespace
 
-RankOutput::RankOutput(Console& console, const OutputOptions& options, uint32_t ranks, bool is_restart)
-    : console_(console), options_(options) {
-  for (Rank rank = 0; rank < ranks && !options.folder.empty(); ++rank) {
-    make_folders(folder_of(path_of({rank, Stream::out})));
-    for (const Stream stream : {Stream::out, Stream::err}) {
-      const std::string path = path_of({rank, stream});
-      checked(open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | (is_restart ? 0 : O_TRUNC), 0666),
-              formatted("cannot write {}", path));
-    }
+bool RankOutput::is_shown(Rank rank) const {
+  return options_.shown_ranks.empty() ||
+         std::ranges::any_of(options_.shown_ranks, [&](const RankRange& range) {
+           return range.first <= rank && rank <= range.last;
+         });
+}
+
+void RankOutput::write(wire::Output output, std::string_view host, WallTime time, uint64_t cost) {
+  if (output.rank == terminal_rank_)
+    return console_.write_verbatim(output.stream, std::move(output.data), cost);
+  if (output.stream == Stream::out && !is_shown(output.rank)) return console_.write(Stream::out, {}, cost);
+  if (output.stream == Stream::out && options_.fold) {
+    folded_.add(output.rank, host, output.data);
+    return console_.write(Stream::out, folded_.is_full() ? folded_.take() : "", cost);
   }
-}
-
-std::string RankOutput::path_of(Source source) const {
-  return formatted("{}/rank.{}/{}", options_.folder, source.first,
-                   source.second == Stream::out ? "stdout" : "stderr");
-}
-
-std::optional<std::string> RankOutput::write(wire::Output output, const std::string& host) {
-  const uint64_t cost = wire::cost_of(output);
-  std::optional<std::string> error = options_.folder.empty() ? std::nullopt : save(output);
   console_.write(output.stream,
-                 options_.tag || options_.timestamp ? with_tags(output, host) : std::move(output.data), cost);
-  return error;
+                 options_.tag || options_.timestamp ? with_tags(output, host, time) : std::move(output.data),
+                 cost);
 }
 
-std::optional<std::string> RankOutput::save(const wire::Output& output) {
-  const Source source{output.rank, output.stream};
-  if (open_files_.size() == kMostOpenFiles && !open_files_.contains(source)) open_files_.clear();
-  Descriptor& file = open_files_[source];
-  if (!file) file.reset(open(path_of(source).c_str(), O_WRONLY | O_APPEND | O_CLOEXEC));
-  const int error = file ? write_all(file.get(), output.data) : errno;
-  if (error == 0) return std::nullopt;
-  return formatted("cannot write {}: {}", path_of(source), error_text(error));
+void RankOutput::finish() {
+  if (options_.fold) console_.write(Stream::out, folded_.take());
 }
 
-std::string RankOutput::with_tags(const wire::Output& output, const std::string& host) {
+std::string RankOutput::with_tags(const wire::Output& output, std::string_view host, WallTime time) {
   if (output.data.empty()) return {};
   const Source source{output.rank, output.stream};
-  const std::string tag = (options_.timestamp ? timestamp() : "") +
+  const std::string tag = (options_.timestamp ? timestamp(time) : "") +
                           (options_.tag ? formatted("[{}@{}] ", output.rank, host) : "");
   std::optional<Source>& unfinished =
       unfinished_.at(console_.streams_are_one() ? 0 : static_cast<size_t>(output.stream));

@@ -5,28 +5,33 @@
 
 #include "launcher/cli/options.hpp"
 #include "launcher/client/console.hpp"
+#include "launcher/client/folded_output.hpp"
 
 namespace plaunch {
 
-/// Sends the ranks' output to the console with the tags that were asked for, and to their own files.
+using WallTime = std::chrono::system_clock::time_point;
+
+/// Shows the ranks' output on the console: those that were asked for, with their tags or folded.
 class RankOutput {
  public:
-  /// Makes the files, or with `is_restart` adds to them. Throws Error.
-  RankOutput(Console& console, const OutputOptions& options, uint32_t ranks, bool is_restart);
+  RankOutput(Console& console, const OutputOptions& options, std::optional<Rank> terminal_rank = {})
+      : console_(console), options_(options), terminal_rank_(terminal_rank) {}
 
-  /// Returns the message for a file that could not be written.
-  std::optional<std::string> write(wire::Output output, const std::string& host);
+  /// The console's listener is told `cost` once it is written, held or left out.
+  void write(wire::Output output, std::string_view host, WallTime time, uint64_t cost);
+  /// Prints what was held for folding.
+  void finish();
 
  private:
   using Source = std::pair<Rank, Stream>;
 
-  std::string path_of(Source source) const;
-  std::optional<std::string> save(const wire::Output& output);
-  std::string with_tags(const wire::Output& output, const std::string& host);
+  bool is_shown(Rank rank) const;
+  std::string with_tags(const wire::Output& output, std::string_view host, WallTime time);
 
   Console& console_;
   const OutputOptions& options_;
-  std::map<Source, Descriptor> open_files_;
+  std::optional<Rank> terminal_rank_;
+  FoldedOutput folded_;
   std::array<std::optional<Source>, 2> unfinished_;  // whose line each destination is in the middle of
   std::set<Source> after_return_;                    // whose last byte was \r, so that a \n needs no tag
 };

@@ -6,6 +6,7 @@ namespace plaunch {
 namespace {
 
 using Json = nlohmann::ordered_json;
+using protocol::HostState;
 
 constexpr int kVersion = 1;
 
@@ -13,34 +14,30 @@ std::string dumped(const Json& value) { return value.dump(-1, ' ', false, Json::
 
 Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
-Json host_entry(const ReportFacts& facts, HostId id) {
-  const Roster& roster = *facts.roster;
-  const wire::Lineage& lineage = roster[id].ready.lineage;
-  const bool is_ready = roster[id].state == Roster::State::ready;
-  const std::optional<uint32_t>& declared = roster.hosts()[id].slots;
-  return {{"name", roster.name_of(id)},
-          {"parent", is_ready && lineage.parent != kHead ? Json(roster.name_of(lineage.parent)) : Json()},
-          {"link", is_ready ? Json(name_of(lineage.link)) : Json()},
-          {"slots", is_ready   ? Json(facts.capacities.at(id).slots)
-                    : declared ? Json(*declared)
-                               : Json()}};
+Json host_entry(const ReportFacts& facts, const protocol::HostView& host) {
+  // One that was lost under a running job is shown as the job had it.
+  const bool was_good = host.lineage && (host.state == HostState::up || !facts.run.ranks.empty());
+  return {{"name", facts.names.of(host.id)},
+          {"parent", was_good && host.lineage->parent ? Json(facts.names.of(host.lineage->parent)) : Json()},
+          {"link", was_good ? Json(name_of(host.lineage->link)) : Json()},
+          {"slots", host.slots ? Json(*host.slots) : Json()}};
 }
 
 void add_place(const ReportFacts& facts, Rank seat, Json& entry) {
-  const Binding& binding = facts.plan->binding_of(seat);
-  entry["host"] = facts.roster->name_of(facts.plan->host_of(seat));
-  entry["local_rank"] = facts.plan->ranks[seat].local_rank;
-  if (facts.binding_applied) entry["cpus"] = or_null(ranges_text(binding.cpus));
+  const Plan& plan = facts.run.plan;
+  const Binding& binding = plan.binding_of(seat);
+  entry["host"] = facts.names.of(plan.host_of(seat));
+  entry["local_rank"] = plan.ranks[seat].local_rank;
+  if (facts.run.applies_binding) entry["cpus"] = or_null(ranges_text(binding.cpus));
   for (const Gpu& gpu : binding.gpus) entry["gpus"].push_back({{"id", gpu.id}, {"pci", or_null(gpu.pci)}});
   entry["nic"] = or_null(binding.nic);
 }
 
-Json rank_entry(const ReportFacts& facts, Rank rank) {
+Json rank_entry(const ReportFacts& facts, Rank rank, bool with_pid) {
   Json entry{{"rank", rank},    {"host", nullptr},       {"local_rank", nullptr},
              {"cpus", nullptr}, {"gpus", Json::array()}, {"nic", nullptr}};
-  const bool has_started = facts.ledger != nullptr && !facts.ledger->entries().empty();
   const Ledger::Entry result =
-      has_started ? facts.ledger->entries()[rank] : Ledger::Entry{Ledger::State::never_started, rank};
+      facts.run.ranks.empty() ? Ledger::Entry{Ledger::State::never_started, rank} : facts.run.ranks[rank];
   if (result.state != Ledger::State::waiting) add_place(facts, result.seat, entry);
   if (facts.is_dry_run) return entry;
   const bool has_ended = result.state == Ledger::State::ended;
@@ -48,28 +45,29 @@ Json rank_entry(const ReportFacts& facts, Rank rank) {
   entry["signal"] = has_ended && result.signal != 0 ? Json(result.signal) : Json();
   entry["seconds"] = has_ended ? Json(to_seconds(result.run_time)) : Json();
   entry["max_rss_bytes"] = has_ended ? Json(result.max_rss) : Json();
+  if (with_pid) entry["pid"] = result.pid != 0 ? Json(result.pid) : Json();
   return entry;
 }
 
 }  // namespace
 
 // Entry by entry, since a tree of a million ranks would take gigabytes.
-std::string report_text(const ReportFacts& facts) {
-  std::string text = formatted("{{\"version\": {}, \"exit_code\": {}, \"error\": {},\n \"hosts\": [",
-                               kVersion, facts.exit_code, dumped(or_null(facts.error)));
+std::string report_text(const ReportFacts& facts, bool with_pids) {
+  const protocol::Snapshot& run = facts.run;
+  std::string text =
+      formatted("{{\"version\": {}, \"exit_code\": {}, \"error\": {},\n \"hosts\": [", kVersion,
+                facts.exit_code ? std::to_string(*facts.exit_code) : "null", dumped(or_null(facts.error)));
   const auto add = [&](const Json& entry) {
     text.append(text.ends_with('[') ? "\n  " : ",\n  ").append(dumped(entry));
   };
-  for (HostId id = 0; facts.roster != nullptr && id < facts.roster->hosts().size(); ++id) {
-    if ((*facts.roster)[id].state != Roster::State::not_contacted) add(host_entry(facts, id));
-  }
+  for (const protocol::HostView& host : run.hosts) add(host_entry(facts, host));
   text += "],\n \"ranks\": [";
-  size_t ranks = facts.plan != nullptr ? facts.plan->ranks.size() : 0;
-  if (facts.ledger != nullptr && !facts.ledger->entries().empty()) ranks = facts.ledger->entries().size();
-  for (Rank rank = 0; rank < ranks; ++rank) add(rank_entry(facts, rank));
+  const size_t ranks = run.ranks.empty() ? run.plan.ranks.size() : run.ranks.size();
+  for (Rank rank = 0; rank < ranks; ++rank) add(rank_entry(facts, rank, with_pids));
   text += "]";
   if (!facts.is_dry_run)
-    text += ",\n \"seconds\": " + dumped({{"spawn", facts.spawn_seconds}, {"run", facts.run_seconds}});
+    text += ",\n \"seconds\": " +
+            dumped({{"spawn", to_seconds(run.spawn_time)}, {"run", to_seconds(run.run_time)}});
   return text + "}\n";
 }
 

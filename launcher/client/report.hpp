@@ -1,25 +1,19 @@
 #pragma once
 
-#include "launcher/job/ledger.hpp"
-#include "launcher/job/roster.hpp"
+#include "launcher/client/wording.hpp"
 
 namespace plaunch {
 
 /// What is known when plaunch ends; after an early failure that is little.
 struct ReportFacts {
-  int exit_code = 0;
+  std::optional<int> exit_code = 0;  // empty while the job runs
   std::string error;
-  const Roster* roster = nullptr;
-  std::vector<Capacity> capacities;
-  const Plan* plan = nullptr;
-  const Ledger* ledger = nullptr;  // null in a dry run, which has no results or times
+  HostNames names;
+  protocol::Snapshot run;
   bool is_dry_run = false;
-  bool binding_applied = true;
-  double spawn_seconds = 0;
-  double run_seconds = 0;
 };
 
-/// The JSON of --report, with a line for each host and rank.
-std::string report_text(const ReportFacts& facts);
+/// The JSON of --report, with a line for each host and rank. plaunch-ctl's has each rank's `pid` too.
+std::string report_text(const ReportFacts& facts, bool with_pids = false);
 
 }  // namespace plaunch

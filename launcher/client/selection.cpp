@@ -2,10 +2,13 @@
 
 #include <algorithm>
 
+#include "common/sys/account.hpp"
+#include "common/sys/sockets.hpp"
 #include "common/sys/text_file.hpp"
 #include "common/values/parse.hpp"
 #include "launcher/hosts/host_names.hpp"
 #include "launcher/hosts/hostfile.hpp"
+#include "launcher/hosts/name_index.hpp"
 #include "launcher/hosts/rankfile.hpp"
 
 namespace plaunch {
@@ -16,36 +19,6 @@ Strings names_of(const Hosts& hosts) {
   for (const Host& host : hosts) names.push_back(host.name);
   return names;
 }
-
-/// Finds hosts by their whole name or, where that is unambiguous, with or without a domain.
-class NameIndex {
- public:
-  explicit NameIndex(const Hosts& hosts) : hosts_(hosts) {
-    for (size_t i = 0; i < hosts.size(); ++i) by_short_name_.emplace(short_name(hosts[i].name), i);
-  }
-
-  std::optional<size_t> find(const std::string& name) const {
-    std::vector<size_t> matches;
-    for (auto [entry, end] = by_short_name_.equal_range(short_name(name)); entry != end; ++entry) {
-      if (hosts_[entry->second].name == name) return entry->second;
-      if (is_same_or_short_name(hosts_[entry->second].name, name)) matches.push_back(entry->second);
-    }
-    if (matches.size() > 1) {
-      throw Error(formatted("{} could be {} or {}; write it in full", name, hosts_[matches[0]].name,
-                            hosts_[matches[1]].name));
-    }
-    return matches.empty() ? std::nullopt : std::optional(matches[0]);
-  }
-
- private:
-  static std::string short_name(const std::string& name) {
-    const bool is_address = name.find_first_not_of("0123456789.") == std::string::npos;
-    return lowered(is_address ? name : name.substr(0, name.find('.')));
-  }
-
-  const Hosts& hosts_;
-  std::multimap<std::string, size_t> by_short_name_;
-};
 
 class Selector {
  public:
@@ -224,6 +197,16 @@ class Selector {
 
 Selection select_hosts(const Options& options, const Environment& environment, const LocalIdentity& local) {
   return Selector(options, environment, local).run();
+}
+
+Selection select_hosts_here(const Options& options, const Environment& environment, const std::string& user) {
+  const bool names_hosts =
+      !options.hostfile.empty() || !options.default_hostfile.empty() || !options.rankfile.empty() ||
+      std::ranges::any_of(options.programs,
+                          [](const ProgramOptions& program) { return !program.host_lists.empty(); });
+  return select_hosts(
+      options, environment,
+      {own_host_name(), user, names_hosts ? own_addresses() : Strings(), resolves_to_this_machine});
 }
 
 }  // namespace plaunch

@@ -2,6 +2,7 @@
 
 #include "launcher/batch/allocation.hpp"
 #include "launcher/cli/options.hpp"
+#include "launcher/control/protocol.hpp"
 
 namespace plaunch {
 
@@ -20,9 +21,18 @@ struct Selection {
   std::optional<Allocation> allocation;
   bool uses_srun = false;
   PlacementRequest request;
+  std::vector<protocol::HostChoice> chosen;  // those that the job may use, in its order
+  bool names_hosts = false;
 };
 
 /// Settles among -H, the hostfile, the rankfile, the allocation and this machine. Throws Error.
 Selection select_hosts(const Options& options, const Environment& environment, const LocalIdentity& local);
+
+/// The same, as this machine knows itself. It may block on a name look-up.
+Selection select_hosts_here(const Options& options, const Environment& environment, const std::string& user);
+
+/// Within a pool: all its hosts, unless -H, a hostfile or a rankfile names some. Throws Error.
+Selection select_in_pool(const Options& options, const protocol::PoolStatus& pool,
+                         const std::string& own_name);
 
 }  // namespace plaunch

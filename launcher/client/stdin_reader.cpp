@@ -5,10 +5,9 @@
 #include <unistd.h>
 
 #include <condition_variable>
-#include <utility>
-
 #include <mutex>
 #include <thread>
+#include <utility>
 
 namespace plaunch {
 namespace {

@@ -36,6 +36,7 @@ class Table {
         rest.remove_prefix(sizes_[cell]);
         if (column + 1 < widths_.size()) text.append(widths_[column] + 2 - sizes_[cell], ' ');
       }
+      text.erase(text.find_last_not_of(' ') + 1);
     }
     return text;
   }

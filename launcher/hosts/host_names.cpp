@@ -112,7 +112,7 @@ Strings expand_host_pattern(std::string_view pattern) {
   return names;
 }
 
-std::string fold_host_names(const Strings& names) {
+std::string fold_host_names(const Strings& names, size_t most_families) {
   std::vector<Family> families;
   std::map<std::tuple<std::string_view, std::string_view, size_t>, size_t> positions;
   for (const std::string_view name : names) {
@@ -133,12 +133,14 @@ std::string fold_host_names(const Strings& names) {
     if (is_new) families.push_back({prefix, suffix, width});
     families[position->second].numbers.push_back(*number);
   }
-  constexpr size_t kMostFamilies = 64;
   Strings texts;
   size_t left_out = 0;
   for (const Family& family : families) {
-    texts.size() < kMostFamilies ? texts.push_back(family.text())
-                                 : void(left_out += std::max<size_t>(1, family.numbers.size()));
+    if (texts.size() < most_families) {
+      texts.push_back(family.text());
+    } else {
+      left_out += std::max<size_t>(1, family.numbers.size());
+    }
   }
   return joined(texts, ",") + (left_out > 0 ? formatted(" and {} more", left_out) : "");
 }

@@ -11,7 +11,7 @@ std::vector<std::string_view> split_host_list(std::string_view list);
 Strings expand_host_pattern(std::string_view pattern);
 
 /// "n[1-3,7],gpu01" for those names, shortened if it is still long.
-std::string fold_host_names(const Strings& names);
+std::string fold_host_names(const Strings& names, size_t most_families = 64);
 
 /// "n1" is "n1.cluster.example", but two different full names are never the same.
 bool is_same_or_short_name(std::string_view a, std::string_view b);

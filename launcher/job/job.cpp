@@ -1,176 +1,213 @@
+// The part of Job that takes it from its placement to its end.
+
 #include "launcher/job/job.hpp"
 
-#include <algorithm>
 #include <csignal>
-#include <utility>
 
 #include "common/values/error.hpp"
-#include "launcher/job/start_messages.hpp"
+#include "common/values/overloaded.hpp"
 
 namespace plaunch {
-namespace {
 
 using namespace wire;
 
-// A kept tree answers in milliseconds; one that does not is cheaper to replace than to wait for.
-constexpr Millis kReusePatience = 2s;
+Job::Job(Actions& actions, const JobSpec& spec, Deadline ends_at)
+    : actions_(actions), spec_(spec), ending_(spec.end.grace), ends_at_(ends_at) {}
 
-}  // namespace
-
-Job::Job(World& world, const Hosts& hosts, JobSpec spec, Instant now)
-    : world_(world), spec_(std::move(spec)), roster_(hosts, spec_.contacted) {
-  if (spec_.setup) {
-    world_.send(std::exchange(*spec_.setup, {}));
-  } else {
-    reuse_deadline_ = now + kReusePatience;
-  }
-  world_.send(spec_.prepare);
-  pulse_.start(spec_.heartbeat_timeout, now);
+void Job::send(JobDown message) {
+  if (tree_ == InTree::prepared) actions_.send(std::move(message));
 }
 
-void Job::on_message(Message message, Instant now) {
-  if (phase_ == Phase::over) return;
-  if (auto* output = std::get_if<Output>(&message)) {
-    last_activity_ = now;
-    unwritten_ += cost_of(*output);
-    burial_.on_output(*output);
-    world_.write(std::move(*output));
-  } else if (std::holds_alternative<Activity>(message)) {
-    last_activity_ = now;
-  } else if (auto* ready = std::get_if<Ready>(&message)) {
-    roster_.add(std::move(*ready));
-  } else if (auto* failed = std::get_if<HostFailed>(&message)) {
-    tree_is_sound_ = false;
-    roster_.mark_bad(failed->host, std::move(failed->cause), std::move(failed->tried_from));
-  } else if (const auto* lost = std::get_if<HostLost>(&message)) {
-    on_lost(*lost, now);
-  } else if (const auto* exit = std::get_if<RankExit>(&message)) {
-    on_exit(*exit, now);
-  } else if (const auto* failure = std::get_if<JobFailure>(&message)) {
-    on_job_failure(*failure, now);
-  } else if (const auto* consumed = std::get_if<Consumed>(&message)) {
-    window_.on_consumed(*consumed);
-  } else if (const auto* warning = std::get_if<Warning>(&message)) {
-    world_.say(formatted("{} {}", roster_.name_of(warning->host), warning->text));
-  } else if (std::holds_alternative<LayoutWanted>(message)) {
-    if (!std::exchange(layout_sent_, true)) world_.send(make_layout(plan_, roster_));
-  } else if (const auto* waiting = std::get_if<MpiWaiting>(&message)) {
-    on_mpi_waiting(*waiting, now);
-  } else if (auto* inspection = std::get_if<Inspection>(&message)) {
-    if (inspections_awaited_.erase(inspection->host) > 0) inspections_.push_back(std::move(*inspection));
-  } else if (std::holds_alternative<Done>(message)) {
-    tree_is_done_ = true;
-    outcome_.tree_is_leaving = !keeps_tree_;
-    pulse_.stop();
-  }
+void Job::prepare(std::optional<std::vector<HostId>> hosts) {
+  tree_ = InTree::prepared;
+  send(Prepare{spec_.description, std::move(hosts), kLocalWindow});
+}
+
+void Job::prepare_everywhere() { prepare(std::nullopt); }
+
+void Job::place(Placement placement, bool is_held, Instant now) {
+  placement_ = std::move(placement);
+  const Plan& plan = placement_.plan;
+  const StdinTarget& input = spec_.stdin_target;
+  if (input.kind == StdinTarget::Kind::rank && input.rank >= plan.ranks.size())
+    return fail(exit_status::kOwnFailure, NoSuchRank{input.rank, plan.ranks.size()}, now);
+  phase_ = Phase::preparing;
+  is_held_ = is_held;
+  checks_.expect(plan);
+  if (tree_ == InTree::not_yet) prepare(awaited_hosts());
+  advance(now);
+}
+
+void Job::release(Instant now) {
+  is_held_ = false;
+  advance(now);
+}
+
+void Job::withdraw(Instant now) {
+  finish();
+  advance(now);
+}
+
+void Job::on_message(JobUp message, Instant now) {
+  match(
+      message, [&](const Ready& ready) { checks_.add(ready); },
+      [&](const Consumed& consumed) {
+        (consumed.feed == Feed::files ? files_ : input_).on_consumed(consumed.total);
+        if (consumed.feed == Feed::input && !consumed.total && has_ranks()) actions_.tell(InputClosed{});
+      },
+      [&](Started started) {
+        if (hosts_to_confirm_ == 0) return;
+        hosts_to_confirm_ -= std::min<size_t>(hosts_to_confirm_, started.hosts);
+        if (hosts_to_confirm_ == 0 && phase_ != Phase::over) actions_.tell(Running{ledger_.entries().size()});
+      },
+      [&](Outputs& outputs) {
+        for (Output& output : outputs.pieces) on_output(std::move(output), now);
+      },
+      [&](Activity) { last_activity_ = now; },
+      [&](const Exits& exits) {
+        for (const RankExit& exit : exits.ranks) on_exit(exit, now);
+      },
+      [&](const JobFailure& failure) {
+        if (!failure.rank) return fail(failure.status, HostFault{failure.host, failure.fault}, now);
+        if (is_running())
+          on_rank_failure({*failure.rank, failure.host, failure.status, failure.fault}, false, now);
+      },
+      [&](const Warning& warning) {
+        if (phase_ != Phase::over) notify(warning);
+      },
+      [&](const JobLog& line) { actions_.log(line.host, line.text); },
+      [&](Inspection& inspection) { inspections_.add(std::move(inspection)); },
+      [&](LayoutWanted) { send(make_layout(placement_)); },
+      [&](const MpiWaiting& waiting) {
+        if (!mpi_.on_waiting(waiting)) return fail(exit_status::kOwnFailure, MixedMpi{}, now);
+        check_mpi_start(now);
+      },
+      // The head daemon answers or routes these two.
+      [](const Fence&) {}, [](const PeerData&) {}, [&](Done) { tree_ = InTree::done; });
+  advance(now);
+}
+
+void Job::on_output(Output output, Instant now) {
+  if (phase_ == Phase::over) return send(Credit{cost_of(output)});
+  last_activity_ = now;
+  unwritten_ += cost_of(output);
+  actions_.tell(std::move(output));
+}
+
+void Job::on_written(uint64_t cost, Instant now) {
+  cost = std::min(cost, unwritten_);
+  unwritten_ -= cost;
+  last_activity_ = now;
+  if (const auto credit = credit_.release(cost)) send(*credit);
   advance(now);
 }
 
 void Job::on_input(std::string data, Instant now) {
-  awaits_input_ = false;
-  if (phase_ >= Phase::finishing) return;
-  source_has_ended_ = data.empty();
-  window_.on_sent(data.size());
-  const StdinTarget& target = spec_.stdin_target;
-  world_.send(
-      Input{target.kind == StdinTarget::Kind::all ? kHead : plan_.host_of(target.rank), std::move(data)});
+  if (input_.on_piece(data.size(), data.empty()) && has_ranks()) send(Input{std::move(data)});
   advance(now);
 }
 
-void Job::on_written(uint64_t cost, Instant now) {
-  unwritten_ -= cost;
-  last_activity_ = now;
-  if (const auto credit = credit_.release(cost); credit && !tree_is_done_) world_.send(*credit);
+void Job::on_file_piece(std::optional<FilePiece> piece, Instant now) {
+  const bool was_wanted = files_.on_piece(piece ? piece->data.size() + 1 : 0, !piece);
+  if (was_wanted && piece && phase_ == Phase::staging) send(std::move(*piece));
+  advance(now);
+}
+
+void Job::on_resize(Resize size) {
+  if (has_ranks()) send(size);
+}
+
+void Job::on_seats_freed(Instant now) {
+  start_tasks(now);
+  advance(now);
+}
+
+void Job::inspect(const Inspect& request, Instant now) {
+  if (!has_ranks()) return actions_.tell(Inspected{request.request, phase_, {}, awaited_hosts()});
+  if (inspections_.begin(request, ledger_.busy_hosts(), now)) send(request);
   advance(now);
 }
 
 void Job::advance(Instant now) {
-  try {
-    if (phase_ == Phase::spawning && roster_.awaited() == 0) place();
-    if (phase_ == Phase::staging) stage(now);
-  } catch (const Error& error) {
-    set_failure(error.status(), error.what());
-    finish();
+  if (phase_ == Phase::preparing && checks_.awaited().empty() && !is_held_) check_hosts();
+  if (phase_ == Phase::staging) {
+    if (spec_.has_files && files_.asks()) actions_.tell(WantsData{Feed::files});
+    if (!spec_.has_files || files_.is_drained()) start(now);
   }
-  if (inspection_deadline_ && inspections_awaited_.empty()) show_inspections();
-  if (phase_ == Phase::diagnosing && !inspection_deadline_) terminate(SIGTERM, now);
-  if (phase_ == Phase::running) {
-    while (auto task = ledger_.next_task()) world_.send(std::move(*task));
-  }
-  const bool has_ranks = phase_ >= Phase::running && phase_ <= Phase::ending;
-  if (has_ranks && ledger_.running() == 0) {
-    finish();
-  } else if (has_ranks && !source_has_ended_ && window_.has_room() && !std::exchange(awaits_input_, true)) {
-    world_.read_input();
-  }
-  if (phase_ == Phase::finishing && tree_is_done_ && unwritten_ == 0) conclude();
+  for (Inspected& answer : inspections_.take_finished(now)) actions_.tell(std::move(answer));
+  if (phase_ == Phase::diagnosing && !inspections_.is_open(0)) terminate(SIGTERM, now);
+  if (has_ranks() && ledger_.running() == 0 && (ledger_.waiting() == 0 || !is_running())) finish();
+  if (has_ranks() && spec_.stdin_target.kind != StdinTarget::Kind::none && input_.asks())
+    actions_.tell(WantsData{Feed::input});
+  if (phase_ == Phase::finishing && is_done() && unwritten_ == 0) phase_ = Phase::over;
 }
 
-void Job::place() {
-  reuse_deadline_.reset();
-  const std::string bad_hosts = roster_.describe_bad_hosts();
-  const bool has_good_host = !roster_.in_state(Roster::State::ready).empty();
-  if (!bad_hosts.empty() && (!spec_.skip_bad_hosts || !has_good_host)) throw Error(bad_hosts);
-  if (spec_.check_only) return finish();
-  if (!bad_hosts.empty()) world_.say(replaced(bad_hosts, "cannot reach ", "skipping "));
-  plan_ = world_.make_plan(roster_);
-  if (const std::string warning = check_startable(plan_, roster_, spec_); !warning.empty())
-    world_.say(warning);
+void Job::check_hosts() {
+  if (auto refusal = checks_.refusal(placement_.plan)) {
+    failures_.add(refusal->status, std::move(refusal->cause), false);
+    return finish();
+  }
+  if (auto at_home = checks_.hosts_at_home(placement_.plan)) notify(std::move(*at_home));
   phase_ = Phase::staging;
-  window_ = SendWindow(roster_.in_state(Roster::State::ready));
-}
-
-void Job::stage(Instant now) {
-  while (!source_has_ended_ && window_.has_room()) {
-    std::optional<FilePiece> piece = world_.next_file_piece();
-    source_has_ended_ = !piece;
-    if (!piece) break;
-    window_.on_sent(piece->data.size() + 1);
-    world_.send(std::move(*piece));
-  }
-  if (source_has_ended_ && window_.is_drained()) start(now);
 }
 
 void Job::start(Instant now) {
-  world_.send(make_start(plan_, roster_, spec_));
-  if (is_stopped_) world_.send(Signal{SIGSTOP});
+  const Plan& plan = placement_.plan;
+  send(make_start(placement_, spec_, checks_.free_port_of(plan.nodes.front().host)));
+  if (is_stopped_) send(Signal{SIGSTOP});
   phase_ = Phase::running;
-  started_at_ = last_activity_ = now;
-  ledger_ = Ledger(plan_, spec_.queue ? &*spec_.queue : nullptr);
-  const StdinTarget& target = spec_.stdin_target;
-  std::vector<HostId> readers;
-  if (target.kind == StdinTarget::Kind::all) readers = ledger_.busy_hosts();
-  if (target.kind == StdinTarget::Kind::rank) readers = {plan_.host_of(target.rank)};
-  window_ = SendWindow(readers);
-  source_has_ended_ = false;
+  started_at_ = now;
+  checks_ = {};
+  if (spec_.description.confirms_start) hosts_to_confirm_ = plan.nodes.size();
+  ledger_ = Ledger(plan, spec_.queue ? &*spec_.queue : nullptr);
+  start_tasks(now);
+}
+
+void Job::start_tasks(Instant now) {
+  if (!is_running()) return;
+  std::vector<Task> tasks = ledger_.start_tasks([this](Rank seat) { return actions_.lease_seat(seat); });
+  if (tasks.empty()) return;
+  last_activity_ = now;
+  send(RunTasks{std::move(tasks)});
 }
 
 void Job::finish() {
   if (phase_ >= Phase::finishing) return;
   phase_ = Phase::finishing;
-  spec_.ends_at.reset();  // it limits the ranks, and not whoever reads their output
-  reuse_deadline_.reset();
-  ending_deadline_.reset();
-  inspection_deadline_.reset();
-  keeps_tree_ = spec_.keep_for > 0ms && tree_is_sound_ && roster_.awaited() == 0 && ledger_.running() == 0;
-  world_.send(Finish{spec_.end.sweep || has_failed_, keeps_tree_ ? spec_.keep_for : 0ms, spec_.keep_socket});
+  ends_at_.reset();  // it limits the ranks, and not whoever reads their output
+  ending_.on_ranks_gone();
+  for (Inspected& answer : inspections_.take_finished({}, true)) {
+    answer.phase = phase_;
+    if (answer.request != 0) actions_.tell(std::move(answer));
+  }
+  send(Finish{spec_.end.sweep || has_failed()});
+  if (tree_ == InTree::not_yet) tree_ = InTree::done;
+}
+
+std::vector<HostId> Job::awaited_hosts() const {
+  if (phase_ == Phase::waiting) return actions_.unsettled_hosts();
+  if (phase_ != Phase::preparing) return {};
+  return {checks_.awaited().begin(), checks_.awaited().end()};
+}
+
+Outcome Job::outcome() const {
+  Outcome outcome = failures_.outcome(ledger_);
+  outcome.was_announced = was_announced_;
+  outcome.had_started = started_at_.has_value();
+  outcome.is_hurried = is_hurried();
+  return outcome;
 }
 
 Deadline Job::stall_deadline() const {
   // Ranks that are stopped, or held back by our own reader, are not stalled.
-  if (!spec_.end.stall_timeout || phase_ != Phase::running || is_stopped_ || unwritten_ > 0)
+  if (!spec_.end.stall_timeout || !is_running() || ledger_.running() == 0 || is_stopped_ || unwritten_ > 0)
     return std::nullopt;
   return last_activity_ + *spec_.end.stall_timeout;
 }
 
 Deadline Job::deadline() const {
   if (phase_ == Phase::over) return std::nullopt;
-  Deadline soonest = stall_deadline();
-  for (const Deadline& each : {pulse_.deadline(), spec_.ends_at, reuse_deadline_, announce_at_,
-                               inspection_deadline_, ending_deadline_, leave_at_}) {
-    soonest = earliest(soonest, each);
-  }
-  return soonest;
+  return earliest({stall_deadline(), ends_at_, inspections_.deadline(), ending_.deadline()});
 }
 
 }  // namespace plaunch

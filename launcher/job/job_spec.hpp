@@ -1,8 +1,26 @@
 #pragma once
 
-#include "launcher/cli/options.hpp"
+// The client protocol carries these structs, so add members only at the end, and change no default.
+
+#include "common/wire/job_messages.hpp"
 
 namespace plaunch {
+
+struct StdinTarget {
+  enum class Kind : uint8_t { rank, all, none };
+  Kind kind = Kind::rank;
+  Rank rank = 0;
+};
+
+struct EndOptions {
+  std::optional<Millis> timeout;
+  std::optional<Millis> stall_timeout;
+  Millis grace = 10s;
+  bool keep_going = false;
+  uint32_t restarts = 0;
+  bool sweep = true;
+  bool stacks = false;
+};
 
 struct QueueSpec {
   uint32_t tasks = 0;
@@ -10,22 +28,14 @@ struct QueueSpec {
   uint32_t retries = 0;
 };
 
-/// All that one run of a job is told.
+/// What a job is to do, wherever it is placed.
 struct JobSpec {
-  std::vector<HostId> contacted;
-  std::optional<wire::Setup> setup;  // empty when a kept tree is used
-  wire::Prepare prepare;
-  Millis heartbeat_timeout{};
+  wire::JobDescription description;
   EndOptions end;
-  Deadline ends_at;  // from --timeout, over all restarts
   StdinTarget stdin_target;
   std::optional<QueueSpec> queue;
-  bool skip_bad_hosts = false;
-  bool check_only = false;
-  bool apply_binding = true;
+  bool has_files = false;  // to preload
   bool binding_required = false;
-  Millis keep_for{};
-  std::string keep_socket;
 };
 
 }  // namespace plaunch

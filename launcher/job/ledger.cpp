@@ -1,30 +1,34 @@
 #include "launcher/job/ledger.hpp"
 
-#include <set>
+#include <algorithm>
 
 namespace plaunch {
 
-Ledger::Ledger(const Plan& plan, const QueueSpec* queue) : plan_(&plan), queue_(queue) {
-  for (Rank seat = 0; seat < plan.ranks.size(); ++seat) {
-    queue != nullptr ? free_seats_.push_back(seat) : entries_.push_back({State::running, seat, 1});
-  }
-  running_ = entries_.size();
-  if (queue == nullptr) return;
-  entries_.resize(queue->tasks);
-  for (Rank task = 0; task < queue->tasks; ++task) waiting_.push_back(task);
+Ledger::Ledger(const Plan& plan, const QueueSpec* queue)
+    : plan_(&plan), queue_(queue), entries_(queue != nullptr ? queue->tasks : plan.ranks.size()) {
+  for (Rank seat = 0; seat < plan.ranks.size(); ++seat) free_seats_.push_back(seat);
+  for (Rank task = 0; task < entries_.size(); ++task) waiting_.push_back(task);
 }
 
-std::optional<wire::RunTask> Ledger::next_task() {
-  if (waiting_.empty() || free_seats_.empty()) return std::nullopt;
-  const Rank task = waiting_.front();
-  const Rank seat = free_seats_.front();
-  waiting_.pop_front();
-  free_seats_.pop_front();
-  entries_[task] = {State::running, seat, entries_[task].tries + 1};
-  ++running_;
-  wire::RunTask message{plan_->host_of(seat), plan_->ranks[seat].local_rank, task};
-  if (!queue_->commands.empty()) message.arguments = {"sh", "-c", queue_->commands[task]};
-  return message;
+std::vector<wire::Task> Ledger::start_tasks(const std::function<bool(Rank seat)>& lease) {
+  std::vector<wire::Task> tasks;
+  for (size_t untried = free_seats_.size(); untried > 0 && !waiting_.empty(); --untried) {
+    const Rank seat = free_seats_.front();
+    free_seats_.pop_front();
+    if (!lease(seat)) {
+      free_seats_.push_back(seat);
+      continue;
+    }
+    const Rank rank = waiting_.front();
+    waiting_.pop_front();
+    entries_[rank] = {State::running, seat, entries_[rank].tries + 1};
+    ++running_;
+    ++used_hosts_[plan_->host_of(seat)];
+    wire::Task& task =
+        tasks.emplace_back(wire::Task{plan_->host_of(seat), SeatId{plan_->ranks[seat].local_rank}, rank});
+    if (queue_ != nullptr && !queue_->commands.empty()) task.arguments = {"sh", "-c", queue_->commands[rank]};
+  }
+  return tasks;
 }
 
 bool Ledger::record(const wire::RankExit& exit) {
@@ -37,9 +41,11 @@ bool Ledger::record(const wire::RankExit& exit) {
            exit.code,
            exit.signal,
            exit.run_time,
-           exit.max_rss};
+           exit.max_rss,
+           exit.pid};
   --running_;
-  if (queue_ != nullptr) free_seats_.push_back(entry.seat);
+  --used_hosts_[plan_->host_of(entry.seat)];
+  free_seats_.push_back(entry.seat);
   return true;
 }
 
@@ -49,13 +55,17 @@ bool Ledger::retry(Rank task) {
   return true;
 }
 
-void Ledger::lose(const std::vector<HostId>& hosts) {
+bool Ledger::lose(const std::vector<HostId>& hosts) {
   const std::set<HostId> lost(hosts.begin(), hosts.end());
+  std::erase_if(free_seats_, [&](Rank seat) { return lost.contains(plan_->host_of(seat)); });
+  if (std::ranges::none_of(hosts, [&](HostId host) { return used_hosts_.contains(host); })) return false;
   for (Entry& entry : entries_) {
     if (entry.state != State::running || !lost.contains(plan_->host_of(entry.seat))) continue;
     entry.state = State::lost;
     --running_;
+    --used_hosts_[plan_->host_of(entry.seat)];
   }
+  return true;
 }
 
 std::vector<Rank> Ledger::awaiting_retry() const {
@@ -67,11 +77,11 @@ std::vector<Rank> Ledger::awaiting_retry() const {
 }
 
 std::vector<HostId> Ledger::busy_hosts() const {
-  std::set<HostId> hosts;
-  for (const Entry& entry : entries_) {
-    if (entry.state == State::running) hosts.insert(plan_->host_of(entry.seat));
+  std::vector<HostId> hosts;
+  for (const auto& [host, running] : used_hosts_) {
+    if (running > 0) hosts.push_back(host);
   }
-  return {hosts.begin(), hosts.end()};
+  return hosts;
 }
 
 }  // namespace plaunch

@@ -2,15 +2,19 @@
 
 #include "common/wire/mpi_messages.hpp"
 #include "launcher/job/job_spec.hpp"
-#include "launcher/job/roster.hpp"
 #include "launcher/placement/plan.hpp"
 
 namespace plaunch {
 
-/// Throws Error unless every planned rank can start. Returns a warning, or nothing.
-std::string check_startable(const Plan& plan, const Roster& roster, const JobSpec& spec);
+/// A plan, and what the job must know of its hosts.
+struct Placement {
+  Plan plan;
+  Strings node_labels;
+  std::string master_address;
+  bool applies_binding = true;
+};
 
-wire::Start make_start(const Plan& plan, const Roster& roster, const JobSpec& spec);
-wire::Layout make_layout(const Plan& plan, const Roster& roster);
+wire::Start make_start(const Placement& placement, const JobSpec& spec, uint16_t master_port);
+wire::Layout make_layout(const Placement& placement);
 
 }  // namespace plaunch

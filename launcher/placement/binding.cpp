@@ -214,10 +214,14 @@ class Binder {
 
 }  // namespace
 
-std::vector<Binding> bind_ranks(const Inventory& usable, const LocalRanks& local_ranks,
+std::vector<Binding> bind_ranks(std::string_view host, const Inventory& usable, const LocalRanks& local_ranks,
                                 const PlacementRequest& request) {
   const bool by_threads = request.bind_to == BindTo::level && request.bind_level == Level::hwthread;
-  return Binder(by_threads ? split_into_threads(usable) : usable, local_ranks, request).run();
+  try {
+    return Binder(by_threads ? split_into_threads(usable) : usable, local_ranks, request).run();
+  } catch (const Error& error) {
+    throw Error(formatted("on {}, {}", host, error.what()));
+  }
 }
 
 }  // namespace plaunch

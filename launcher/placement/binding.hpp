@@ -24,8 +24,8 @@ struct LocalRanks {
   auto operator<=>(const LocalRanks&) const = default;
 };
 
-/// Throws Error, whose message completes "on HOST, ...", if a binding that was asked for cannot be had.
-std::vector<Binding> bind_ranks(const Inventory& usable, const LocalRanks& local_ranks,
+/// Throws Error, naming `host`, if a binding that was asked for cannot be had.
+std::vector<Binding> bind_ranks(std::string_view host, const Inventory& usable, const LocalRanks& local_ranks,
                                 const PlacementRequest& request);
 
 }  // namespace plaunch

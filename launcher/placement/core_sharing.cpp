@@ -1,3 +1,10 @@
+// Divides one host's cores among its ranks, in three passes:
+//
+// 1. Ranks that asked for a number of cores get that many of their own, near their GPU where they can.
+// 2. The others are grouped by where they would like to be, the narrowest wish first. Each group divides what
+//    is vacant there along NUMA lines or, with more ranks than cores, shares it.
+// 3. Ranks whose maximum is above their minimum borrow cores that are still vacant.
+
 #include "launcher/placement/core_sharing.hpp"
 
 #include <algorithm>
@@ -36,8 +43,11 @@ class Sharer {
     std::vector<size_t> counted;
     std::map<std::pair<size_t, CoreSet>, std::vector<size_t>> by_home;  // the narrowest homes first
     for (size_t rank = 0; rank < wishes_.size(); ++rank) {
-      wishes_[rank].count ? counted.push_back(rank)
-                          : by_home[{home_of(rank).size(), home_of(rank)}].push_back(rank);
+      if (wishes_[rank].count) {
+        counted.push_back(rank);
+      } else {
+        by_home[{home_of(rank).size(), home_of(rank)}].push_back(rank);
+      }
     }
     std::ranges::stable_sort(counted, {}, [&](size_t rank) { return wishes_[rank].home.empty(); });
     for (const size_t rank : counted) guarantee(rank);

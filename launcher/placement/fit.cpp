@@ -13,14 +13,18 @@ using Kind = Dimension::Kind;
 
 namespace {
 
+uint32_t count_of(const std::map<std::string, uint32_t>& resources, const std::string& name) {
+  const auto found = resources.find(name);
+  return found == resources.end() ? 0 : found->second;
+}
+
 uint64_t need_of_one(const Dimension& dimension, const Demand& demand) {
   switch (dimension.kind) {
     case Kind::slots: return 1;
     case Kind::cores: return demand.cpus ? demand.cpus->guaranteed : 0;
     case Kind::memory: return demand.memory ? demand.memory->guaranteed : 0;
     case Kind::gpus: return demand.gpus.value_or(0);
-    case Kind::named:
-      return demand.resources.contains(dimension.name) ? demand.resources.at(dimension.name) : 0;
+    case Kind::named: return count_of(demand.resources, dimension.name);
   }
   return 0;
 }
@@ -44,7 +48,11 @@ class Greedy {
   std::optional<std::vector<uint32_t>> run(const std::vector<size_t>& order) {
     for (const size_t program : order) {
       uint32_t left = *problem_.programs[program].count;
-      problem_.round_robin ? deal(program, left, true) : fill(program, left);
+      if (problem_.round_robin) {
+        deal(program, left, true);
+      } else {
+        fill(program, left);
+      }
       deal(program, left, false);
       if (left > 0) return std::nullopt;
     }
@@ -191,7 +199,10 @@ uint64_t Dimension::available(const Capacity& capacity) const {
     case Kind::cores: return capacity.cores;
     case Kind::memory: return capacity.memory;
     case Kind::gpus: return capacity.gpus;
-    case Kind::named: return capacity.host->resources.contains(name) ? capacity.host->resources.at(name) : 0;
+    case Kind::named: {
+      const uint32_t declared = count_of(capacity.host->resources, name);
+      return declared - std::min(declared, count_of(capacity.held_resources, name));
+    }
   }
   return 0;
 }

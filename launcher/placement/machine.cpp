@@ -96,6 +96,12 @@ void keep_only(Inventory& inventory, uint32_t count) {
     }
   }
   std::ranges::sort(kept);
+  keep_cores(inventory, kept);
+}
+
+}  // namespace
+
+void keep_cores(Inventory& inventory, const std::vector<uint32_t>& kept) {
   std::vector<Core> all = std::exchange(inventory.cores, {});
   for (const uint32_t core : kept) inventory.cores.push_back(std::move(all[core]));
   const auto renumber = [&](std::vector<uint32_t>& cores) {
@@ -109,7 +115,10 @@ void keep_only(Inventory& inventory, uint32_t count) {
   for (Nic& nic : inventory.nics) renumber(nic.near_cores);
 }
 
-}  // namespace
+bool must_believe_masks(const std::vector<Survey>& surveys) {
+  return std::ranges::none_of(
+      surveys, [](const Survey& survey) { return survey.inventory && !survey.inventory->gpus.empty(); });
+}
 
 Machine make_machine(const Host& host, const Survey& survey, const PlacementRequest& request,
                      bool believe_masks) {

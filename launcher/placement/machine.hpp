@@ -21,6 +21,8 @@ struct Capacity {
   uint64_t memory = 0;
   uint32_t gpus = 0;
   const Host* host = nullptr;
+  std::map<std::string, uint32_t> held_resources;  // by other jobs
+  std::optional<uint32_t> idle_slots;              // what it would have, where other jobs hold some of it
 };
 
 struct Machine {
@@ -31,6 +33,12 @@ struct Machine {
 /// With `believe_masks`, a GPU mask is taken to list real GPUs even where none was detected.
 Machine make_machine(const Host& host, const Survey& survey, const PlacementRequest& request,
                      bool believe_masks);
+
+/// True if no host was seen to have a GPU, so that only the masks can tell of any.
+bool must_believe_masks(const std::vector<Survey>& surveys);
+
+/// Leaves only the cores at these positions, which are in order.
+void keep_cores(Inventory& inventory, const std::vector<uint32_t>& kept);
 
 /// The same host with each hardware thread as a core.
 Inventory split_into_threads(const Inventory& inventory);

@@ -1,3 +1,11 @@
+// From a request to a plan:
+//
+// 1. -N, ppr and each program's own -H become a limit for each program on each host.
+// 2. A program with no count gets as many ranks as fit.
+// 3. The fit says how many ranks of each program go on each host, and the mapping numbers them.
+//    A rankfile takes the place of these three steps.
+// 4. Each host's ranks are bound. Hosts with the same hardware and the same ranks share one result.
+
 #include "launcher/placement/plan.hpp"
 
 #include <algorithm>
@@ -11,33 +19,38 @@
 namespace plaunch {
 namespace {
 
-struct Machines {
-  Machines(const PlacementRequest& request, const Hosts& hosts, const std::vector<Survey>& surveys)
-      : usable(hosts.size()), capacities(hosts.size()) {
-    const bool believe_masks = std::ranges::none_of(
-        surveys, [](const Survey& survey) { return survey.inventory && !survey.inventory->gpus.empty(); });
+struct Offers {
+  Offers(const PlacementRequest& request, const Hosts& hosts, const std::vector<Survey>& surveys) {
+    const bool believe_masks = must_believe_masks(surveys);
+    all.reserve(hosts.size());
     for (size_t host = 0; host < hosts.size(); ++host) {
-      capacities[host].host = &hosts[host];
+      Offer& offer = all.emplace_back(Offer{host_at(host), nullptr, {.host = &hosts[host]}});
       if (surveys[host].inventory == nullptr) continue;
       Machine machine = make_machine(hosts[host], surveys[host], request, believe_masks);
-      capacities[host] = machine.capacity;
-      usable[host] = &*distinct.insert(std::move(machine.usable)).first;
+      offer.capacity = machine.capacity;
+      offer.usable = &*distinct.insert(std::move(machine.usable)).first;
     }
   }
 
   std::set<Inventory> distinct;
-  std::vector<const Inventory*> usable;
-  std::vector<Capacity> capacities;
+  std::vector<Offer> all;
 };
 
+std::vector<Capacity> capacities_in(const std::vector<Offer>& offers) {
+  std::vector<Capacity> capacities;
+  capacities.reserve(offers.size());
+  for (const Offer& offer : offers) capacities.push_back(offer.capacity);
+  return capacities;
+}
+
+/// Here a host is a position among the offers.
 class Planner {
  public:
-  Planner(const PlacementRequest& request, const Hosts& hosts, const std::vector<Survey>& surveys,
-          const std::string& source)
+  Planner(const PlacementRequest& request, const std::vector<Offer>& offers, const std::string& source)
       : request_(request),
         source_(source),
-        machines_(request, hosts, surveys),
-        problem_(request.programs, machines_.capacities, request.reserve_per_core) {
+        offers_(offers),
+        problem_(request.programs, capacities_in(offers), request.reserve_per_core) {
     problem_.round_robin = request.round_robin || request.queued_tasks;
   }
 
@@ -50,18 +63,17 @@ class Planner {
     for (const auto& [host, program] : ranks) {
       if (node_of_host[host] == kUnused) {
         node_of_host[host] = static_cast<uint32_t>(plan.nodes.size());
-        plan.nodes.push_back({host});
+        plan.nodes.push_back({offers_[host].host});
       }
       NodePlan& node = plan.nodes[node_of_host[host]];
       node.ranks.push_back(static_cast<Rank>(plan.ranks.size()));
       plan.ranks.push_back({node_of_host[host], static_cast<uint32_t>(node.ranks.size() - 1), program});
     }
-    for (NodePlan& node : plan.nodes) bind(node, plan);
     return plan;
   }
 
  private:
-  using Ranks = std::vector<std::pair<HostId, uint32_t>>;  // each rank's host and program
+  using Ranks = std::vector<std::pair<uint32_t, uint32_t>>;  // each rank's host and program
 
   const std::string& label_of(size_t host) const { return problem_.hosts[host].host->label; }
 
@@ -69,16 +81,17 @@ class Planner {
   std::optional<uint32_t> quota(size_t program, size_t host) const {
     if (problem_.programs[program].per_host || !request_.per_part) return problem_.programs[program].per_host;
     return static_cast<uint32_t>(std::min<size_t>(
-        kMostRanks, *request_.per_part * parts_of(*machines_.usable[host], request_.spread_over).size()));
+        kMostRanks, *request_.per_part * parts_of(*offers_[host].usable, request_.spread_over).size()));
   }
 
   void set_limits() {
     for (size_t host = 0; host < problem_.hosts.size(); ++host) {
       Capacity& capacity = problem_.hosts[host];
+      const uint32_t free_slots = capacity.slots;
       uint32_t replacing_slots = 0;
       for (size_t program = 0; program < problem_.programs.size(); ++program) {
         const Demand& demand = problem_.programs[program];
-        const auto own = demand.only_hosts.find(static_cast<HostId>(host));
+        const auto own = demand.only_hosts.find(offers_[host].host);
         uint32_t& limit = problem_.limits[program][host];
         if (capacity.slots == 0 || (!demand.only_hosts.empty() && own == demand.only_hosts.end())) {
           limit = 0;
@@ -92,6 +105,19 @@ class Planner {
       capacity.slots =
           std::max(capacity.slots, std::min(replacing_slots, capacity.host->max_slots.value_or(kMostRanks)));
       capacity.most_ranks = std::max(capacity.most_ranks, capacity.slots);
+      if (capacity.idle_slots) pass_over_if_short(host, free_slots);
+    }
+  }
+
+  /// A host that other jobs have left with too little for a whole quota takes none of it.
+  void pass_over_if_short(size_t host, uint32_t free_slots) {
+    for (size_t program = 0; program < problem_.programs.size(); ++program) {
+      uint32_t& limit = problem_.limits[program][host];
+      if (limit == 0 || !quota(program, host)) continue;
+      const uint32_t wanted = std::min(limit, problem_.programs[program].count.value_or(limit));
+      const bool lacks_slots =
+          !request_.oversubscribe && free_slots < std::min(wanted, *problem_.hosts[host].idle_slots);
+      if (lacks_slots || problem_.room_alone(host, program) < wanted) limit = 0;
     }
   }
 
@@ -149,7 +175,7 @@ class Planner {
     ranks.reserve(total);
     for (uint32_t program = 0; program < problem_.programs.size(); ++program) {
       Ranks open;  // here, each host and how many it has left
-      for (HostId host = 0; host < problem_.hosts.size(); ++host)
+      for (uint32_t host = 0; host < problem_.hosts.size(); ++host)
         open.emplace_back(host, fit.counts[host * problem_.programs.size() + program]);
       while (std::erase_if(open, [](const auto& entry) { return entry.second == 0; }), !open.empty()) {
         for (auto& [host, left] : open) {
@@ -164,7 +190,9 @@ class Planner {
 
   Ranks pinned_ranks() {
     Ranks ranks;
-    std::map<HostId, std::vector<uint32_t>> loads;
+    std::map<HostId, uint32_t> positions;
+    for (uint32_t host = 0; host < offers_.size(); ++host) positions[offers_[host].host] = host;
+    std::map<uint32_t, std::vector<uint32_t>> loads;
     for (uint32_t program = 0; program < problem_.programs.size(); ++program) {
       const Demand& demand = problem_.programs[program];
       if (demand.per_host || demand.cpus || request_.per_part || request_.round_robin ||
@@ -177,7 +205,10 @@ class Planner {
            --left) {
         if (ranks.size() == request_.pins.size())
           throw Error(formatted("the rankfile has no line for rank {}", ranks.size()));
-        const HostId host = request_.pins[ranks.size()].host;
+        const auto position = positions.find(request_.pins[ranks.size()].host);
+        if (position == positions.end())
+          throw Error(formatted("the rankfile puts rank {} on a host that is not up", ranks.size()));
+        const uint32_t host = position->second;
         std::vector<uint32_t>& load = loads.try_emplace(host, problem_.programs.size()).first->second;
         const bool has_room = problem_.room(host, program, load) > 0;
         ++load[program];
@@ -194,29 +225,10 @@ class Planner {
     return ranks;
   }
 
-  void bind(NodePlan& node, const Plan& plan) {
-    const Inventory& usable = *machines_.usable[node.host];
-    LocalRanks local_ranks;
-    for (const Rank rank : node.ranks) {
-      local_ranks.programs.push_back(plan.ranks[rank].program);
-      if (!request_.pins.empty()) local_ranks.pinned_cores.push_back(request_.pins[rank].cores);
-    }
-    node.oversubscribed = node.ranks.size() > usable.cores.size();
-    auto& bindings = bindings_[{&usable, local_ranks}];
-    try {
-      if (!bindings)
-        bindings = std::make_shared<const std::vector<Binding>>(bind_ranks(usable, local_ranks, request_));
-    } catch (const Error& error) {
-      throw Error(formatted("on {}, {}", label_of(node.host), error.what()));
-    }
-    node.bindings = bindings;
-  }
-
   const PlacementRequest& request_;
   const std::string& source_;
-  Machines machines_;
+  const std::vector<Offer>& offers_;
   FitProblem problem_;
-  std::map<std::pair<const Inventory*, LocalRanks>, std::shared_ptr<const std::vector<Binding>>> bindings_;
 };
 
 /// How many ranks the job has, if that alone decides how far down the list it reaches.
@@ -233,12 +245,38 @@ std::optional<uint64_t> size_if_only_slots_count(const PlacementRequest& request
 
 std::vector<Capacity> capacities_of(const PlacementRequest& request, const Hosts& hosts,
                                     const std::vector<Survey>& surveys) {
-  return Machines(request, hosts, surveys).capacities;
+  return capacities_in(Offers(request, hosts, surveys).all);
+}
+
+Plan map_ranks(const PlacementRequest& request, const std::vector<Offer>& offers, const std::string& source) {
+  return Planner(request, offers, source).run();
+}
+
+LocalRanks local_ranks_of(const NodePlan& node, const Plan& plan, const PlacementRequest& request) {
+  LocalRanks ranks;
+  for (const Rank rank : node.ranks) {
+    ranks.programs.push_back(plan.ranks[rank].program);
+    if (!request.pins.empty()) ranks.pinned_cores.push_back(request.pins[rank].cores);
+  }
+  return ranks;
 }
 
 Plan make_plan(const PlacementRequest& request, const Hosts& hosts, const std::vector<Survey>& surveys,
                const std::string& source) {
-  return Planner(request, hosts, surveys, source).run();
+  const Offers offers(request, hosts, surveys);
+  Plan plan = map_ranks(request, offers.all, source);
+  std::map<std::pair<const Inventory*, LocalRanks>, std::shared_ptr<const std::vector<Binding>>> known;
+  for (NodePlan& node : plan.nodes) {
+    const Inventory& usable = *offers.all[node.host].usable;
+    const LocalRanks ranks = local_ranks_of(node, plan, request);
+    node.oversubscribed = node.ranks.size() > usable.cores.size();
+    auto& bindings = known[{&usable, ranks}];
+    if (!bindings)
+      bindings = std::make_shared<const std::vector<Binding>>(
+          bind_ranks(hosts[node.host].label, usable, ranks, request));
+    node.bindings = bindings;
+  }
+  return plan;
 }
 
 std::vector<HostId> hosts_that_may_be_needed(const PlacementRequest& request, const Hosts& hosts) {
@@ -250,7 +288,7 @@ std::vector<HostId> hosts_that_may_be_needed(const PlacementRequest& request, co
   const Demand& first = request.programs.front();
   std::vector<HostId> needed;
   uint64_t sure_room = 0;
-  for (HostId id = 0; id < hosts.size() && (!size || sure_room < *size); ++id) {
+  for (HostId id{}; id < hosts.size() && (!size || sure_room < *size); id = host_at(id + 1)) {
     const Host& host = hosts[id];
     const bool is_open = std::ranges::any_of(request.programs, [&](const Demand& demand) {
       return demand.only_hosts.empty() || demand.only_hosts.contains(id);

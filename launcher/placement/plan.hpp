@@ -9,7 +9,7 @@ namespace plaunch {
 
 /// A host with ranks. Its position in Plan::nodes is its node rank.
 struct NodePlan {
-  HostId host = 0;
+  HostId host{};
   std::vector<Rank> ranks;
   std::shared_ptr<const std::vector<Binding>> bindings;  // by local rank; like hosts share them
   bool oversubscribed = false;
@@ -30,6 +30,17 @@ struct Plan {
     return (*nodes[ranks[rank].node].bindings)[ranks[rank].local_rank];
   }
 };
+
+/// What one host offers to a job.
+struct Offer {
+  HostId host{};
+  const Inventory* usable = nullptr;
+  Capacity capacity;
+};
+
+/// A plan without its bindings. Throws as make_plan does.
+Plan map_ranks(const PlacementRequest& request, const std::vector<Offer>& offers, const std::string& source);
+LocalRanks local_ranks_of(const NodePlan& node, const Plan& plan, const PlacementRequest& request);
 
 /// What each host offers this request; all zero for one that the job may not use.
 std::vector<Capacity> capacities_of(const PlacementRequest& request, const Hosts& hosts,

@@ -35,7 +35,7 @@ enum class GpuBind : uint8_t { closest, order, map };
 
 /// A rankfile's line: the host, and the cores in Open MPI's notation.
 struct Pin {
-  HostId host = 0;
+  HostId host{};
   std::string cores;
 };
 

@@ -129,21 +129,25 @@ void Routes::choose_transport(Route& route, const Note& note) const {
   route.head_only = settings.head_only || learns_key || is_loopback(route.address);
 }
 
-void Routes::remember_key(HostId host, const std::string& blob) {
-  Route& route = *std::ranges::lower_bound(routes_, host, {}, &Route::host);
-  const SshSettings& settings = settings_.at(route.profile);
-  route.keys.push_back({Trust::trusted, blob});
-  if (settings.user_known_hosts.empty()) return;
-  const std::string& path = settings.user_known_hosts.front();
+std::vector<KeyFile> Routes::key_files() const {
+  std::vector<KeyFile> files;
+  for (const SshSettings& settings : settings_)
+    files.push_back({settings.user_known_hosts.empty() ? "" : settings.user_known_hosts.front(),
+                     settings.hash_known_hosts});
+  return files;
+}
+
+void remember_key(const Route& route, const KeyFile& known_hosts, const std::string& blob) {
+  const std::string& path = known_hosts.path;
+  if (path.empty()) return;
   const std::string action = formatted("cannot add the host key of {} to {}", route.name, path);
   mkdir(folder_of(path).c_str(), 0700);
   const Descriptor file = checked(open(path.c_str(), O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0600), action);
   char last = '\n';
   const off_t size = lseek(file.get(), 0, SEEK_END);
   const bool ends_mid_line = size > 0 && pread(file.get(), &last, 1, size - 1) == 1 && last != '\n';
-  errno =
-      write_all(file.get(), (ends_mid_line ? "\n" : "") + KnownHosts::line_for(known_hosts_name(route), blob,
-                                                                               settings.hash_known_hosts));
+  errno = write_all(file.get(), (ends_mid_line ? "\n" : "") +
+                                    KnownHosts::line_for(known_hosts_name(route), blob, known_hosts.hashed));
   if (errno != 0) throw_errno(action);
 }
 

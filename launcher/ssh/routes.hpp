@@ -6,6 +6,15 @@
 
 namespace plaunch {
 
+/// Where a key that is new goes.
+struct KeyFile {
+  std::string path;  // empty: nowhere
+  bool hashed = false;
+};
+
+/// Adds a key that the user's policy accepted to known_hosts. Throws Error.
+void remember_key(const Route& route, const KeyFile& known_hosts, const std::string& blob);
+
 /// How each host is reached, decided once on the launching machine.
 class Routes {
  public:
@@ -16,8 +25,8 @@ class Routes {
          const Note& note);
 
   const std::vector<Route>& all() const { return routes_; }
-  /// Adds a key that the user's policy accepted to known_hosts. Throws Error.
-  void remember_key(HostId host, const std::string& blob);
+  /// By Route::profile.
+  std::vector<KeyFile> key_files() const;
 
  private:
   void resolve_settings(const Hosts& hosts, SpawnOptions& options);

@@ -14,10 +14,11 @@ namespace plaunch {
 namespace {
 
 /// Those where a preloaded program can run come first.
-Strings temporary_folders() {
+Strings temporary_folders(const FileWork::Note& note) {
   Strings folders{value_of(own_environment(), "TMPDIR"), "/tmp", "/var/tmp", "/dev/shm"};
   std::erase_if(folders, [](const std::string& folder) { return !folder.starts_with('/'); });
-  std::stable_partition(folders.begin(), folders.end(), [](const std::string& folder) {
+  std::stable_partition(folders.begin(), folders.end(), [&](const std::string& folder) {
+    if (note) note(folder);
     struct statvfs info {};
     return statvfs(folder.c_str(), &info) == 0 && (info.f_flag & ST_NOEXEC) == 0;
   });
@@ -26,14 +27,16 @@ Strings temporary_folders() {
 
 }  // namespace
 
-JobFolder::~JobFolder() {
-  if (!path_.empty()) remove_tree(path_);
+void JobFolder::remove(const FileWork::Note& note) {
+  note(path_);
+  if (exists()) remove_tree(path_);
 }
 
-std::string JobFolder::subfolder(std::string_view name) {
+std::string JobFolder::subfolder(std::string_view name, const FileWork::Note& note) {
   if (path_.empty()) {
-    for (const std::string& parent : temporary_folders()) {
+    for (const std::string& parent : temporary_folders(note)) {
       const std::string path = formatted("{}/{}", parent, name_);
+      if (note) note(path);
       if (path_.empty() && mkdir(path.c_str(), 0700) == 0) path_ = path;
     }
     if (path_.empty()) throw_errno("cannot make a temporary folder");
@@ -43,9 +46,10 @@ std::string JobFolder::subfolder(std::string_view name) {
   return path;
 }
 
-void JobFolder::stage(const wire::FilePiece& piece) {
-  if (stage_path_.empty()) stage_path_ = subfolder("stage");
+void JobFolder::stage(const wire::FilePiece& piece, const FileWork::Note& note) {
+  if (stage_path_.empty()) stage_path_ = subfolder("stage", note);
   const std::string path = formatted("{}/{}", stage_path_, piece.name);
+  note(path);
   const std::string action = formatted("cannot write {}", path);
   const Descriptor file =
       checked(open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, piece.mode | 0600), action);
@@ -53,10 +57,12 @@ void JobFolder::stage(const wire::FilePiece& piece) {
   if (errno != 0) throw_errno(action);
 }
 
-void JobFolder::remove_leftovers(const std::string& name) {
-  for (const std::string& parent : temporary_folders()) {
-    const std::string path = formatted("{}/{}", parent, name);
-    if (is_folder(path) && make_private_folder(path)) remove_tree(path);
+void JobFolder::remove_leftovers(const std::string& prefix) {
+  for (const std::string& parent : temporary_folders(nullptr)) {
+    for (const std::string& name : names_in(parent)) {
+      const std::string path = formatted("{}/{}", parent, name);
+      if (name.starts_with(prefix) && is_private_folder(path)) remove_tree(path);
+    }
   }
 }
 

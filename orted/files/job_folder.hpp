@@ -2,6 +2,7 @@
 
 #include "common/sys/descriptor.hpp"
 #include "common/wire/job_messages.hpp"
+#include "orted/files/file_work.hpp"
 
 namespace plaunch {
 
@@ -10,17 +11,18 @@ class JobFolder {
  public:
   explicit JobFolder(std::string name) : name_(std::move(name)) {}
   JobFolder(const JobFolder&) = delete;
-  ~JobFolder();
 
   /// Makes the subfolder if need be. Throws Error.
-  std::string subfolder(std::string_view name);
+  std::string subfolder(std::string_view name, const FileWork::Note& note = nullptr);
   /// Adds to a preloaded file. Throws Error.
-  void stage(const wire::FilePiece& piece);
+  void stage(const wire::FilePiece& piece, const FileWork::Note& note);
+  void remove(const FileWork::Note& note);
+  bool exists() const { return !path_.empty(); }
   /// Where the preloaded files are; empty if there are none.
   const std::string& stage_path() const { return stage_path_; }
 
-  /// For the guardian, which knows the name but not where the daemon put it.
-  static void remove_leftovers(const std::string& name);
+  /// For the guardian, which knows how the names start but not where the daemon put them.
+  static void remove_leftovers(const std::string& prefix);
 
  private:
   std::string name_;

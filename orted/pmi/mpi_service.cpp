@@ -28,15 +28,15 @@ MpiService::MpiService(EventLoop& loop, Reaper& reaper, Outbox& outbox, Context 
     : loop_(loop),
       reaper_(reaper),
       outbox_(outbox),
-      context_(context),
+      context_(std::move(context)),
       members_(members_of(plan())),
       progress_(members_.size()),
       pmi1_port_(
           loop, [this](Descriptor connection) { on_connection(waiting_pmi1_, std::move(connection)); },
-          [this](int error) { fail("cannot serve PMI: " + error_text(error)); }),
+          [this](int error) { fail({.detail = "cannot serve PMI: " + error_text(error)}); }),
       pmix_port_(
           loop, [this](Descriptor connection) { on_connection(waiting_pmix_, std::move(connection)); },
-          [this](int error) { fail("cannot serve PMIx: " + error_text(error)); }) {}
+          [this](int error) { fail({.detail = "cannot serve PMIx: " + error_text(error)}); }) {}
 
 Environment MpiService::variables_for(uint32_t seat) const {
   // PMI_PORT and not PMI_FD, since a Python wrapper would close the descriptor.
@@ -65,7 +65,7 @@ void MpiService::serve_waiting() {
     for (Descriptor& connection : std::exchange(waiting_pmi1_, {})) serve_pmi1(std::move(connection));
     for (Descriptor& connection : std::exchange(waiting_pmix_, {})) serve_pmix(std::move(connection));
   } catch (const Error& error) {
-    fail(formatted("cannot serve MPI start-up: {}", error.what()));
+    fail({.detail = formatted("cannot serve MPI start-up: {}", error.what())});
   }
 }
 
@@ -86,25 +86,28 @@ void MpiService::serve_pmix(Descriptor connection) {
     PmixSetup setup{
         context_.job.pmix_namespace, context_.folder.subfolder("pmix"), {}, plan().node_rank, *layout_};
     pmix_.emplace(loop_, reaper_, context_.environment, std::move(setup),
-                  PmixGateway::Handlers{[this](Message&& message) { from_pmix(std::move(message)); },
-                                        [this](const std::string& cause) { fail(cause); }});
-    for (const Message& early : std::exchange(early_requests_, {})) pmix_->send(early);
+                  PmixGateway::Handlers{[this](const PmixClient& client) { on_pmix_client(client); },
+                                        [this](JobUp message) { outbox_.send(std::move(message)); },
+                                        [this](Fault fault) { fail(std::move(fault)); }, context_.processes});
+    for (const PeerData& early : std::exchange(early_requests_, {})) pmix_->send(early);
   }
   pmix_->relay(std::move(connection));
 }
 
-void MpiService::receive(const Message& message) {
-  const auto* done = std::get_if<FenceDone>(&message);
-  if (const auto* layout = std::get_if<Layout>(&message)) {
-    layout_ = *layout;
-    serve_waiting();
-  } else if (done != nullptr && done->key == Pmi1Server::kFenceKey) {
-    if (pmi1_) pmi1_->on_fence_done(done->data);
-  } else if (pmix_) {
-    pmix_->send(message);
-  } else if (std::holds_alternative<PeerData>(message)) {
-    early_requests_.push_back(message);
-  }
+void MpiService::receive(Layout layout) {
+  layout_ = std::move(layout);
+  serve_waiting();
+}
+
+void MpiService::receive(FenceDone done) {
+  const bool is_of_pmi1 = done.key == Pmi1Server::kFenceKey;
+  if (is_of_pmi1 && pmi1_) pmi1_->on_fence_done(done.data);
+  if (!is_of_pmi1 && pmix_) pmix_->send(std::move(done));
+}
+
+void MpiService::receive(PeerData peer) {
+  if (pmix_) return pmix_->send(std::move(peer));
+  early_requests_.push_back(std::move(peer));
 }
 
 uint32_t MpiService::seat_of(Rank rank) const {
@@ -112,20 +115,17 @@ uint32_t MpiService::seat_of(Rank rank) const {
                                members_.begin());
 }
 
-void MpiService::from_pmix(Message&& message) {
-  if (const auto* client = std::get_if<PmixClient>(&message)) {
-    const uint32_t seat = seat_of(client->rank);
-    switch (client->event) {
-      case PmixClient::Event::connected:
-        on_init(seat);
-        // libpmix tells us of a fence only once all ranks here have entered it, and MPI_Init always has one.
-        return report_waiting(seat, true);
-      case PmixClient::Event::finalized: return on_finalize(seat);
-      case PmixClient::Event::aborted: return on_abort(seat, client->code, client->text);
-      case PmixClient::Event::unserved: return on_unserved(seat, client->text, false);
-    }
+void MpiService::on_pmix_client(const PmixClient& client) {
+  const uint32_t seat = seat_of(client.rank);
+  switch (client.event) {
+    case PmixClient::Event::connected:
+      on_init(seat);
+      // libpmix tells us of a fence only once all ranks here have entered it, and MPI_Init always has one.
+      return report_waiting(seat, true);
+    case PmixClient::Event::finalized: return on_finalize(seat);
+    case PmixClient::Event::aborted: return on_abort(seat, client.code, client.text);
+    case PmixClient::Event::spawned: return on_unserved(seat, {Fault::Kind::spawn_unserved}, false);
   }
-  outbox_.send(std::move(message));
 }
 
 void MpiService::hang_up(Pmi1Server::Client client) {
@@ -149,19 +149,21 @@ void MpiService::on_abort(uint32_t seat, int code, std::string_view message) {
   message = trimmed(message);
   const int truncated = code & 0xff;
   const bool has_message = !message.empty() && message != "N/A";
-  outbox_.send(JobFailure{
-      context_.self, members_.at(seat).rank, truncated == 0 && code != 0 ? 1 : truncated,
-      formatted("called MPI_Abort with code {}{}", code, has_message ? formatted(" ({})", message) : "")});
+  outbox_.send(JobFailure{context_.self,
+                          members_.at(seat).rank,
+                          truncated == 0 && code != 0 ? 1 : truncated,
+                          {Fault::Kind::aborted, code, std::string(has_message ? message : "")}});
 }
 
-void MpiService::on_unserved(uint32_t seat, const std::string& what, bool is_fatal) {
+void MpiService::on_unserved(uint32_t seat, const Fault& fault, bool is_fatal) {
   const Rank rank = members_.at(seat).rank;
-  if (is_fatal) return outbox_.send(JobFailure{context_.self, rank, exit_status::kOwnFailure, what});
-  outbox_.send(Warning{context_.self, formatted("has a rank, {}, that {}", rank, what)});
+  if (is_fatal) return outbox_.send(JobFailure{context_.self, rank, exit_status::kOwnFailure, fault});
+  outbox_.send(Warning{context_.self, rank, fault});
 }
 
-void MpiService::fail(const std::string& cause) {
-  outbox_.send(JobFailure{.host = context_.self, .status = exit_status::kOwnFailure, .cause = cause});
+void MpiService::fail(Fault fault) {
+  outbox_.send(
+      JobFailure{.host = context_.self, .status = exit_status::kOwnFailure, .fault = std::move(fault)});
 }
 
 void MpiService::on_rank_exit(uint32_t seat, RankExit& exit) {
@@ -174,6 +176,9 @@ void MpiService::on_rank_exit(uint32_t seat, RankExit& exit) {
   exit.mpi_unfinalized = progress_[seat].open;
 }
 
-void MpiService::close(Callback on_closed) { pmix_ ? pmix_->close(std::move(on_closed)) : on_closed(); }
+void MpiService::close(Callback on_closed) {
+  if (pmix_) return pmix_->close(std::move(on_closed));
+  on_closed();
+}
 
 }  // namespace plaunch

@@ -13,16 +13,19 @@ class MpiService : Pmi1Server::Actions {
  public:
   struct Context {
     HostId self;
-    const wire::Prepare& job;
+    const wire::JobDescription& job;
     const wire::Start& start;  // with this host's plan alone
     JobFolder& folder;
     const Environment& environment;
+    std::function<std::vector<Descendant>()> processes;
   };
 
   MpiService(EventLoop& loop, Reaper& reaper, wire::Outbox& outbox, Context context);
 
   Environment variables_for(uint32_t seat) const;
-  void receive(const wire::Message& message);
+  void receive(wire::Layout layout);
+  void receive(wire::FenceDone done);
+  void receive(wire::PeerData peer);
   /// Adds how far the rank came with MPI.
   void on_rank_exit(uint32_t seat, wire::RankExit& exit);
   void close(Callback on_closed);
@@ -42,7 +45,7 @@ class MpiService : Pmi1Server::Actions {
   void on_waiting(uint32_t seat) override { report_waiting(seat, false); }
   void on_finalize(uint32_t seat) override { progress_[seat].open = false; }
   void on_abort(uint32_t seat, int code, std::string_view message) override;
-  void on_unserved(uint32_t seat, const std::string& what, bool is_fatal) override;
+  void on_unserved(uint32_t seat, const Fault& fault, bool is_fatal) override;
 
   const wire::HostPlan& plan() const { return context_.start.hosts.front(); }
   uint32_t seat_of(Rank rank) const;
@@ -51,8 +54,8 @@ class MpiService : Pmi1Server::Actions {
   void serve_waiting();
   void serve_pmi1(Descriptor connection);
   void serve_pmix(Descriptor connection);
-  void from_pmix(wire::Message&& message);
-  void fail(const std::string& cause);
+  void on_pmix_client(const wire::PmixClient& client);
+  void fail(Fault fault);
 
   EventLoop& loop_;
   Reaper& reaper_;
@@ -71,7 +74,7 @@ class MpiService : Pmi1Server::Actions {
   std::map<Pmi1Server::Client, std::shared_ptr<DescriptorLink>> pmi1_links_;
   Pmi1Server::Client pmi1_clients_seen_ = 0;
   std::optional<PmixGateway> pmix_;
-  std::vector<wire::Message> early_requests_;  // from other hosts, before any rank here has connected
+  std::vector<wire::PeerData> early_requests_;  // from other hosts, before any rank here has connected
 };
 
 }  // namespace plaunch

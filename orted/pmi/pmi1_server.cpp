@@ -118,7 +118,7 @@ void Pmi1Server::on_spawn_line(Client client, Session& session, std::string_view
   if (fields.contains("spawnssofar")) session.spawns_so_far = fields["spawnssofar"];
   session.in_spawn = trimmed(line) != "endcmd";
   if (session.in_spawn || session.spawns_so_far != session.spawns_total) return;
-  actions_.on_unserved(*session.seat, "called MPI_Comm_spawn, which plaunch does not serve", false);
+  actions_.on_unserved(*session.seat, {Fault::Kind::spawn_unserved}, false);
   actions_.reply(client, "cmd=spawn_result rc=-1\n");
 }
 
@@ -148,7 +148,7 @@ std::optional<std::string> Pmi1Server::answer(Client client, uint32_t seat, Fiel
     return "finalize_ack rc=0";
   }
   if (command == "publish_name" || command == "unpublish_name" || command == "lookup_name") {
-    actions_.on_unserved(seat, "used MPI's name service, which plaunch does not serve", false);
+    actions_.on_unserved(seat, {Fault::Kind::names_unserved}, false);
     return formatted("{}_result rc=1 msg=not_supported", command.substr(0, command.find('_')));
   }
   if (command == "barrier_in") {
@@ -157,8 +157,7 @@ std::optional<std::string> Pmi1Server::answer(Client client, uint32_t seat, Fiel
     actions_.on_abort(seat, to_number<int>(fields["exitcode"]).value_or(1),
                       fields[fields.contains("message") ? "message" : "error_msg"]);
   } else {
-    actions_.on_unserved(seat, formatted("sent the PMI request '{}', which plaunch does not serve", command),
-                         true);
+    actions_.on_unserved(seat, {.kind = Fault::Kind::request_unserved, .detail = std::string(command)}, true);
   }
   return std::nullopt;
 }

@@ -27,8 +27,8 @@ class Pmi1Server {
     virtual void on_waiting(uint32_t seat) = 0;
     virtual void on_finalize(uint32_t seat) = 0;
     virtual void on_abort(uint32_t seat, int code, std::string_view message) = 0;
-    /// `what` completes "rank N on HOST ...". If `is_fatal`, the protocol has no way to refuse it.
-    virtual void on_unserved(uint32_t seat, const std::string& what, bool is_fatal) = 0;
+    /// If `is_fatal`, the protocol has no way to refuse it.
+    virtual void on_unserved(uint32_t seat, const Fault& fault, bool is_fatal) = 0;
   };
 
   struct Member {

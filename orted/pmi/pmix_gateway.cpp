@@ -4,14 +4,14 @@
 #include <utility>
 
 #include "common/sys/sockets.hpp"
-#include "orted/process/descendants.hpp"
+#include "common/values/overloaded.hpp"
 
 namespace plaunch {
 namespace {
 
 /// The libpmix that a rank has loaded, such as the one in its conda environment.
-std::optional<std::string> library_of_a_rank() {
-  for (const Descendant& process : find_descendants()) {
+std::optional<std::string> library_of_a_rank(const std::vector<Descendant>& processes) {
+  for (const Descendant& process : processes) {
     const std::string maps = read_file(formatted("/proc/{}/maps", process.pid)).value_or("");
     for (const std::string_view line : split(maps, '\n')) {
       if (contains(line, "/libpmix.so")) return std::string(line.substr(line.find('/')));
@@ -51,29 +51,32 @@ PmixGateway::PmixGateway(EventLoop& loop, Reaper& reaper, const Environment& env
   helper_.emplace(reaper, spec, SIGKILL, [this](const ProcessEnd& end) { on_helper_end(end.status); });
   errors_.emplace(loop, std::move(errors.read), 2048);
   link_ = std::make_shared<DescriptorLink>(loop, std::move(ours));
-  channel_.emplace(loop, link_,
-                   Channel::Handlers{[this](wire::Message&& message) { on_message(std::move(message)); },
-                                     [](const std::string&) {}});
+  channel_.emplace(
+      loop, link_, [this](wire::FromPmix&& message) { on_message(std::move(message)); },
+      ChannelHandlers{[](const std::string&) {}});
   channel_->send(std::move(setup));
 }
 
 PmixGateway::~PmixGateway() = default;
 
-void PmixGateway::on_message(wire::Message&& message) {
-  const auto* listening = std::get_if<wire::PmixListening>(&message);
-  if (listening == nullptr) return handlers_.message(std::move(message));
+void PmixGateway::on_message(wire::FromPmix&& message) {
+  match(
+      message, [&](const wire::PmixListening& listening) { on_listening(listening); },
+      [&](const wire::PmixClient& client) { handlers_.client(client); },
+      [&](wire::Fence& fence) { handlers_.for_tree(std::move(fence)); },
+      [&](wire::PeerData& peer) { handlers_.for_tree(std::move(peer)); });
+}
+
+void PmixGateway::on_listening(const wire::PmixListening& listening) {
   auto second_try = std::exchange(second_try_, std::nullopt);
-  if (!listening->error.empty()) {
-    if (const auto loaded = second_try ? library_of_a_rank() : std::nullopt) {
+  if (!listening.error.empty()) {
+    if (const auto loaded = second_try ? library_of_a_rank(handlers_.job_processes()) : std::nullopt) {
       second_try->libraries.insert(second_try->libraries.begin(), *loaded);
       return send(*second_try);
     }
-    return handlers_.failed(
-        formatted("has no usable libpmix, which this MPI program needs ({}); install libpmix there, "
-                  "or name one in PLAUNCH_PMIX_LIBRARY",
-                  listening->error));
+    return handlers_.failed({.kind = Fault::Kind::no_pmix, .detail = listening.error});
   }
-  port_ = listening->port;
+  port_ = listening.port;
   for (Descriptor& connection : std::exchange(unrelayed_, {})) relay(std::move(connection));
 }
 
@@ -95,11 +98,11 @@ void PmixGateway::relay(Descriptor connection) {
     ends.rank.attach({[&ends](std::string_view bytes) { ends.server.write(bytes); }, end});
     ends.server.attach({[&ends](std::string_view bytes) { ends.rank.write(bytes); }, end});
   } catch (const Error& error) {
-    handlers_.failed(formatted("cannot serve PMIx: {}", error.what()));
+    handlers_.failed({.detail = formatted("cannot serve PMIx: {}", error.what())});
   }
 }
 
-void PmixGateway::send(const wire::Message& message) {
+void PmixGateway::send(const wire::ToPmix& message) {
   if (channel_) channel_->send(message);
 }
 
@@ -110,8 +113,7 @@ void PmixGateway::catch_up() {
 void PmixGateway::on_helper_end(int status) {
   if (on_closed_) return std::exchange(on_closed_, nullptr)();
   catch_up();
-  handlers_.failed(
-      formatted("lost its PMIx server, which {} {}", wait_status_text(status), last_line(errors_->text())));
+  handlers_.failed({Fault::Kind::pmix_lost, status, std::string(last_line(errors_->text()))});
 }
 
 void PmixGateway::close(Callback on_closed) {

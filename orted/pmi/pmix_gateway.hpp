@@ -3,6 +3,7 @@
 #include <list>
 
 #include "common/link/channel.hpp"
+#include "common/wire/message.hpp"
 #include "orted/process/reaper.hpp"
 #include "orted/process/text_collector.hpp"
 
@@ -13,8 +14,10 @@ namespace plaunch {
 class PmixGateway {
  public:
   struct Handlers {
-    std::function<void(wire::Message&&)> message;
-    std::function<void(const std::string& cause)> failed;  // completes "HOST ..."
+    std::function<void(const wire::PmixClient&)> client;
+    std::function<void(wire::JobUp)> for_tree;
+    std::function<void(Fault)> failed;
+    std::function<std::vector<Descendant>()> job_processes;
   };
 
   /// Throws Error. `environment` is the ranks', where the user may have said how to find libpmix.
@@ -23,7 +26,7 @@ class PmixGateway {
   ~PmixGateway();
 
   void relay(Descriptor connection);
-  void send(const wire::Message& message);
+  void send(const wire::ToPmix& message);
   /// Handles all that the helper has said so far.
   void catch_up();
   /// Lets libpmix remove what the ranks asked it to, then calls back.
@@ -32,7 +35,8 @@ class PmixGateway {
  private:
   struct Relay;
 
-  void on_message(wire::Message&& message);
+  void on_message(wire::FromPmix&& message);
+  void on_listening(const wire::PmixListening& listening);
   void on_helper_end(int status);
 
   EventLoop& loop_;
@@ -40,7 +44,7 @@ class PmixGateway {
   std::optional<ChildProcess> helper_;
   std::optional<TextCollector> errors_;
   std::shared_ptr<DescriptorLink> link_;
-  std::optional<Channel> channel_;
+  std::optional<Channel<wire::FromPmix, wire::ToPmix>> channel_;
   std::optional<wire::PmixSetup> second_try_;  // should the system's libpmix fail
   uint16_t port_ = 0;
   std::vector<Descriptor> unrelayed_;

@@ -13,7 +13,9 @@
 
 #include "common/sys/crypto.hpp"
 #include "common/sys/descriptor.hpp"
+#include "common/values/overloaded.hpp"
 #include "common/wire/framing.hpp"
+#include "common/wire/message.hpp"
 #include "orted/pmi/pmix_library.hpp"
 
 namespace plaunch {
@@ -46,16 +48,17 @@ class Server {
     return server;
   }
 
-  void receive(Message message) {
-    if (auto* setup = std::get_if<PmixSetup>(&message)) {
-      start(std::move(*setup));
-    } else if (auto* done = std::get_if<FenceDone>(&message)) {
-      if (const auto delivery = take(fences_, done->key)) (*delivery)(PMIX_SUCCESS, std::move(done->data));
-    } else if (auto* peer = std::get_if<PeerData>(&message)) {
-      if (!peer->is_reply) return answer(std::move(*peer));
-      if (const auto delivery = take(requests_, peer->request))
-        (*delivery)(peer->status, std::move(peer->data));
-    }
+  void receive(ToPmix message) {
+    match(
+        message, [&](PmixSetup& setup) { start(std::move(setup)); },
+        [&](FenceDone& done) {
+          if (const auto delivery = take(fences_, done.key)) (*delivery)(PMIX_SUCCESS, std::move(done.data));
+        },
+        [&](PeerData& peer) {
+          if (!peer.is_reply) return answer(std::move(peer));
+          if (const auto delivery = take(requests_, peer.request))
+            (*delivery)(peer.status, std::move(peer.data));
+        });
   }
 
   /// Only a rank that died leaves files for libpmix to remove; otherwise its slow shutdown buys nothing.
@@ -94,9 +97,7 @@ class Server {
     };
     callbacks_.spawn = [](const pmix_proc_t* process, const pmix_info_t*, size_t, const pmix_app_t*, size_t,
                           pmix_spawn_cbfunc_t, void*) {
-      return instance().tell(
-          {process->rank, Event::unserved, 0, "called MPI_Comm_spawn, which plaunch does not serve"},
-          PMIX_ERR_NOT_SUPPORTED);
+      return instance().tell({process->rank, Event::spawned}, PMIX_ERR_NOT_SUPPORTED);
     };
     callbacks_.fence_nb = [](const pmix_proc_t* members, size_t count, const pmix_info_t*, size_t, char* data,
                              size_t size, pmix_modex_cbfunc_t callback, void* context) {
@@ -182,7 +183,7 @@ class Server {
     return entry ? std::optional(entry.mapped()) : std::nullopt;
   }
 
-  void send(const Message& message) {
+  void send(const FromPmix& message) {
     const std::lock_guard lock(send_mutex_);
     write_all(kDaemon, to_frame(message));
   }
@@ -209,7 +210,7 @@ int run_pmix_helper() {
   std::array<char, 65536> block;
   for (ssize_t size = 0; (size = read(kDaemon, block.data(), block.size())) > 0;) {
     frames.feed({block.data(), static_cast<size_t>(size)});
-    while (auto message = frames.next()) Server::instance().receive(std::move(*message));
+    while (auto message = frames.next<ToPmix>()) Server::instance().receive(std::move(*message));
   }
   alarm(2);  // should libpmix hang while it shuts down
   Server::instance().stop();

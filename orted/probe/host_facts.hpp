@@ -13,19 +13,19 @@ enum class Origin { launcher, login, srun };
 struct HostFacts {
   Origin origin = Origin::login;
   pid_t guardian = 0;
-  HostId self = kHead;
-  wire::Lineage lineage;
-  std::string job_folder_name;
+  HostId self{};
+  Millis patience{};                  // with a file system that does not answer
+  std::string job_folder_prefix;      // of the names of its jobs' temporary folders
   rlim_t login_descriptor_limit = 0;  // the ranks get this, not the raised one
   std::string own_address;            // of a dialled link
   std::string parent_address;
-  std::optional<Inventory> cores_and_memory;  // kept from the first job; devices are probed each time
+  Environment environment;  // as the daemon was started with
 };
 
-/// Raises the soft limit on descriptors to the hard one, and returns what it was.
-rlim_t raise_descriptor_limit();
+/// Throws Error.
+wire::Joined describe_host(const HostFacts& facts, const wire::Lineage& lineage, bool with_devices);
 
-/// Everything in Ready but the programs, the GPU masks and the port.
-wire::Ready describe_host(HostFacts& facts, bool with_devices);
+/// How many more ranks the daemon has descriptors for; without the port.
+wire::Ready::Member descriptor_room(HostId self);
 
 }  // namespace plaunch

@@ -22,9 +22,11 @@ bool is_set_by_slurm(std::string_view name) {
   return name.starts_with("SLURM") || is_gpu_mask(name) || name == "TMPDIR";
 }
 
-Environment job_environment(const wire::Prepare& job, Origin origin) {
+Environment job_environment(const wire::JobDescription& job, const HostFacts& facts, const PathNote& note) {
+  note("the user database");
   const Account account = own_account();
-  Environment own = own_environment();
+  Environment own = facts.environment;
+  const Origin origin = facts.origin;
   drop_outer_rank_variables(own);
   Environment environment = origin == Origin::login ? own : bare_login_environment(account);
   environment.erase("OLDPWD");
@@ -33,6 +35,7 @@ Environment job_environment(const wire::Prepare& job, Origin origin) {
   if (account.name != job.launching_user) {
     for (const char* name : {"HOME", "USER", "LOGNAME", "SHELL", "MAIL"}) forwarded.erase(name);
   }
+  note(value_of(forwarded, "TMPDIR"));
   if (!is_folder(value_of(forwarded, "TMPDIR"))) forwarded.erase("TMPDIR");
   overlay(environment, forwarded);
 
@@ -46,9 +49,10 @@ Environment job_environment(const wire::Prepare& job, Origin origin) {
 
 bool can_enter(const std::string& folder) { return is_folder(folder) && access(folder.c_str(), X_OK) == 0; }
 
-wire::ProgramCheck locate(const wire::Program& program, ProgramSetup& setup) {
+wire::ProgramCheck locate(const wire::Program& program, ProgramSetup& setup, const PathNote& note) {
   wire::ProgramCheck check;
   setup.directory = program.directory;
+  note(setup.directory);
   if (!can_enter(setup.directory)) {
     if (program.directory_required) {
       return {wire::Problem::no_directory,
@@ -56,13 +60,14 @@ wire::ProgramCheck locate(const wire::Program& program, ProgramSetup& setup) {
     }
     check.uses_home = true;
     setup.directory = own_account().home;
+    note(setup.directory);
     if (!can_enter(setup.directory)) setup.directory = "/";
   }
   setup.environment["PWD"] = setup.directory;
   if (program.preloaded) return check;
 
   const std::string& name = program.arguments.at(0);
-  auto path = find_program(name, value_of(setup.environment, "PATH"), setup.directory);
+  auto path = find_program(name, value_of(setup.environment, "PATH"), setup.directory, note);
   // mpirun also looks in the working directory, and its users write "mpirun a.out".
   if (!path && !contains(name, "/") && is_executable_file(formatted("{}/{}", setup.directory, name))) {
     path = formatted("{}/{}", setup.directory, name);
@@ -79,13 +84,14 @@ wire::ProgramCheck locate(const wire::Program& program, ProgramSetup& setup) {
 
 }  // namespace
 
-std::vector<ProgramSetup> set_up_programs(const wire::Prepare& job, Origin origin) {
-  const Environment environment = job_environment(job, origin);
+std::vector<ProgramSetup> set_up_programs(const wire::JobDescription& job, const HostFacts& facts,
+                                          const PathNote& note) {
+  const Environment environment = job_environment(job, facts, note);
   std::vector<ProgramSetup> setups;
   for (const wire::Program& program : job.programs) {
     ProgramSetup& setup = setups.emplace_back(ProgramSetup{environment});
     overlay(setup.environment, program.environment);
-    setup.check = locate(program, setup);
+    setup.check = locate(program, setup, note);
   }
   return setups;
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "orted/probe/host_facts.hpp"
 
 namespace plaunch {
@@ -12,6 +14,11 @@ struct ProgramSetup {
   wire::ProgramCheck check;
 };
 
-std::vector<ProgramSetup> set_up_programs(const wire::Prepare& job, Origin origin);
+/// Told each path before it is touched.
+using PathNote = std::function<void(const std::string&)>;
+
+/// This blocks on a file system that hangs.
+std::vector<ProgramSetup> set_up_programs(const wire::JobDescription& job, const HostFacts& facts,
+                                          const PathNote& note);
 
 }  // namespace plaunch

@@ -59,7 +59,7 @@ std::pair<int, rlim_t> mark_for(RankSerial serial) {
   return {RLIMIT_LOCKS, own - std::min<rlim_t>(own, serial)};
 }
 
-std::vector<Descendant> find_descendants(RankSerial first_serial,
+std::vector<Descendant> find_descendants(const RankFilter& is_wanted,
                                          const std::map<pid_t, RankSerial>& sessions) {
   std::vector<Descendant> found;
   if (!has_children()) return found;
@@ -79,7 +79,8 @@ std::vector<Descendant> find_descendants(RankSerial first_serial,
     if (const auto rank = sessions.find(process.session); rank != sessions.end())
       process.serial = rank->second;
     // With a limit of zero nothing can be marked, and a helper would look like a rank's orphan.
-    if (process.serial >= first_serial || (process.serial == 0 && own > 0)) found.push_back(process);
+    const bool is_of_a_rank = process.serial > kHelperSerial || (process.serial == 0 && own > 0);
+    if (is_of_a_rank && (!is_wanted || is_wanted(process.serial))) found.push_back(process);
   }
   for (size_t i = 0; i < found.size(); ++i) {
     // A launcher inside a rank marks its own ranks afresh; they still count as the outer rank's.

@@ -7,6 +7,7 @@
 #include <sys/resource.h>
 #include <sys/types.h>
 
+#include <functional>
 #include <map>
 #include <string>
 #include <vector>
@@ -35,9 +36,12 @@ struct Descendant {
 
 std::pair<int, rlim_t> mark_for(RankSerial serial);
 
-/// The processes below this one, parents first, except those of helpers and of ranks before `first_serial`.
-/// One that has changed its mark is still charged to the rank whose session it is in.
-std::vector<Descendant> find_descendants(RankSerial first_serial = kHelperSerial + 1,
+/// Which ranks' processes to find.
+using RankFilter = std::function<bool(RankSerial)>;
+
+/// The processes below this one, parents first, except those of helpers. One that has changed its mark is
+/// still charged to the rank whose session it is in.
+std::vector<Descendant> find_descendants(const RankFilter& is_wanted = nullptr,
                                          const std::map<pid_t, RankSerial>& sessions = {});
 
 }  // namespace plaunch

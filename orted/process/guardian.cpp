@@ -10,7 +10,6 @@
 #include "common/sys/descriptor.hpp"
 #include "common/sys/process.hpp"
 #include "common/sys/signal_mask.hpp"
-#include "orted/files/job_folder.hpp"
 #include "orted/process/descendants.hpp"
 
 namespace plaunch {
@@ -39,7 +38,7 @@ void kill_descendants() {
 
 }  // namespace
 
-void fork_guardian(const std::string& job_folder_name) {
+void fork_guardian(const std::function<void()>& clean_up) {
   // A batch system sends its warnings to every process of a job; the ranks get theirs without our help.
   const sigset_t signals =
       change_signal_mask(SIG_BLOCK, {SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGPIPE});
@@ -58,7 +57,7 @@ void fork_guardian(const std::string& job_folder_name) {
   const int status = wait_passing_signals(daemon, signals);
   if (status != 0) {
     kill_descendants();
-    JobFolder::remove_leftovers(job_folder_name);
+    clean_up();
     if (WIFSIGNALED(status)) write_all(STDERR_FILENO, formatted("its daemon {}\n", wait_status_text(status)));
   }
   _exit(status == 0 ? 0 : exit_status::kOwnFailure);

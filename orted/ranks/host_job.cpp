@@ -7,6 +7,7 @@
 
 #include "common/sys/folders.hpp"
 #include "common/sys/sockets.hpp"
+#include "common/values/overloaded.hpp"
 #include "orted/ranks/rank_environment.hpp"
 
 namespace plaunch {
@@ -14,153 +15,185 @@ namespace {
 
 using namespace wire;
 
-// Starting ranks gives way this often, so that heartbeats and signals get through.
+// Starting ranks gives way this often, so that heartbeats, signals and other jobs get through.
 constexpr Millis kStartSlice = 20ms;
 // Larger pipes count against a limit for each user, which many ranks would exhaust.
 constexpr size_t kMostRoomyPipes = 32;
 
 }  // namespace
 
-HostJob::HostJob(EventLoop& loop, Reaper& reaper, Outbox& outbox, HostFacts& facts, Prepare job,
-                 RankSerial& ranks_started)
-    : loop_(loop),
-      reaper_(reaper),
-      outbox_(outbox),
-      facts_(facts),
-      job_(std::move(job)),
-      folder_(facts.job_folder_name),
-      output_(loop, outbox, job_.stdio),
-      input_(loop, outbox, facts.self),
-      processes_(loop, reaper, job_.grace, ranks_started),
-      start_timer_(loop) {
-  // After what is already queued, so that the children's logins overlap with the probe.
-  start_timer_.soon([this] { failing_the_job_on_error([this] { report_ready(); }); });
+HostJob::HostJob(Context context, RunId run, JobDescription job, std::function<void(JobUp)> send)
+    : context_(context),
+      send_(std::move(send)),
+      job_(std::make_shared<const JobDescription>(std::move(job))),
+      files_(context.loop, context.facts.patience),
+      folder_(std::make_shared<JobFolder>(formatted("{}{}", context.facts.job_folder_prefix, uint64_t{run}))),
+      output_(context.loop, *this, self(), job_->stdio),
+      input_(context.loop, *this),
+      processes_(context.loop, context.reaper, job_->grace, context.census),
+      start_timer_(context.loop) {
+  check_programs();
 }
 
-void HostJob::failing_the_job_on_error(const Callback& work) {
+void HostJob::fail(Fault fault, int status) {
+  send(JobFailure{.host = self(), .status = status, .fault = std::move(fault)});
+}
+
+void HostJob::log(std::string text) {
+  if (job_->logs) send(JobLog{self(), std::move(text)});
+}
+
+void HostJob::receive(JobDown message) {
+  const auto for_mpi = [this](auto& part) {
+    if (mpi_) mpi_->receive(std::move(part));
+  };
   try {
-    work();
+    match(
+        message, [](const Prepare&) {}, [&](FilePiece& piece) { stage(std::move(piece)); },
+        [&](Start& start) { begin(std::move(start)); },
+        [&](RunTasks& run) {
+          std::ranges::move(run.tasks, std::back_inserter(unstarted_));
+          start_some_tasks();
+        },
+        [&](const Input& input) { input_.push(input.data); },
+        [&](Resize size) { output_.resize_terminal(size); },
+        [&](Signal signal) {
+          log(formatted("sending {} to the ranks", signal_name(signal.number)));
+          if (signal.ends_job) return processes_.terminate(signal.number);
+          processes_.pass_signal(signal.number);
+        },
+        [&](Inspect request) { inspect(request); }, [&](Credit credit) { output_.grant(credit.amount); },
+        [&](Layout& layout) { for_mpi(layout); }, [&](FenceDone& done) { for_mpi(done); },
+        [&](PeerData& peer) { for_mpi(peer); }, [&](Finish end) { finish(end.sweep); });
   } catch (const Error& error) {
-    outbox_.send(JobFailure{.host = facts_.self, .status = error.status(), .cause = error.what()});
+    fail({.detail = error.what()}, error.status());
   }
 }
 
-void HostJob::receive(const Message& message) {
-  failing_the_job_on_error([&] {
-    if (const auto* credit = std::get_if<Credit>(&message)) {
-      output_.grant(credit->amount);
-    } else if (const auto* start = std::get_if<Start>(&message)) {
-      begin(*start);
-    } else if (const auto* task = std::get_if<RunTask>(&message)) {
-      start_rank(task->seat, task->task, task->arguments);
-    } else if (const auto* input = std::get_if<Input>(&message)) {
-      if (!start_.hosts.empty()) input_.push(input->data);
-    } else if (const auto* piece = std::get_if<FilePiece>(&message)) {
-      stage(*piece);
-    } else if (const auto* signal = std::get_if<Signal>(&message)) {
-      signal->ends_job ? processes_.terminate(signal->number) : processes_.pass_signal(signal->number);
-    } else if (std::holds_alternative<Inspect>(message)) {
-      inspect();
-    } else if (const auto* end = std::get_if<Finish>(&message)) {
-      finish(end->sweep);
-    } else if (mpi_) {
-      mpi_->receive(message);
-    }
-  });
+void HostJob::check_programs() {
+  const auto found = std::make_shared<std::vector<ProgramSetup>>();
+  files_.run([found, job = job_, facts = context_.facts](
+                 const FileWork::Note& note) { *found = set_up_programs(*job, facts, note); },
+             [this, found](const std::optional<Fault>& fault) {
+               if (finishing_) return;
+               if (fault) return fail(*fault);
+               programs_ = std::move(*found);
+               report_ready();
+             });
 }
 
 void HostJob::report_ready() {
-  Ready ready = describe_host(facts_, job_.probe_devices);
-  programs_ = set_up_programs(job_, facts_.origin);
-  for (const ProgramSetup& program : programs_) {
-    ready.programs.push_back(program.check);
-    for (const std::string_view name : kGpuMaskVariables) {
-      if (const auto mask = program.environment.find(name); mask != program.environment.end())
-        ready.gpu_masks.insert(*mask);
-    }
+  Ready::Group answer{.members = {descriptor_room(self())}};
+  for (const ProgramSetup& program : programs_) answer.programs.push_back(program.check);
+  try {
+    // Held until the ranks start, so that a job launched at the same moment gets another.
+    reserved_port_ = bind_free_port(Reach::everywhere);
+  } catch (const Error& error) {
+    return fail({.detail = error.what()});
   }
-  // Held until the ranks start, so that a job launched at the same moment gets another.
-  reserved_port_ = bind_free_port(Reach::everywhere);
-  ready.free_port = local_address_of(reserved_port_.get()).port();
-  outbox_.send(std::move(ready));
+  answer.members[0].free_port = local_address_of(reserved_port_.get()).port();
+  send(Ready{{std::move(answer)}});
 }
 
-void HostJob::stage(const FilePiece& piece) {
-  folder_.stage(piece);
+void HostJob::stage(FilePiece piece) {
   staged_bytes_ += piece.data.size() + 1;
-  outbox_.send(Consumed{facts_.self, staged_bytes_});
+  files_.run([folder = folder_,
+              piece = std::move(piece)](const FileWork::Note& note) { folder->stage(piece, note); },
+             [this, total = staged_bytes_](const std::optional<Fault>& fault) {
+               if (finishing_) return;
+               if (fault) return fail(*fault);
+               send(Consumed{Feed::files, total});
+             });
 }
 
-void HostJob::begin(const Start& start) {
-  start_ = start;
+void HostJob::begin(Start start) {
+  start_ = std::move(start);
   occupants_.resize(plan().seats.size());
-  if (start_.size == 1) output_.pass_straight_through();
-  if (job_.is_queue) return;
-  mpi_.emplace(loop_, reaper_, outbox_,
-               MpiService::Context{facts_.self, job_, start_, folder_, programs_.front().environment});
   reserved_port_.reset();
-  start_some_ranks();
-}
-
-void HostJob::start_some_ranks() {
-  const Instant pause_at = Clock::now() + kStartSlice;
-  while (next_seat_ < plan().seats.size()) {
-    if (Clock::now() >= pause_at) return start_timer_.after(0ms, [this] { start_some_ranks(); });
-    const uint32_t seat = next_seat_++;
-    start_rank(seat, plan().seats[seat].rank, {});
+  if (start_.size == 1) output_.pass_straight_through();
+  if (job_->is_queue) {
+    if (job_->confirms_start) send(Started{1});
+    return;
   }
-  input_.begin();
+  mpi_.emplace(context_.loop, context_.reaper, static_cast<Outbox&>(*this),
+               MpiService::Context{self(), *job_, start_, *folder_, programs_.front().environment,
+                                   [this] { return processes_.everything(); }});
 }
 
-ProcessSpec HostJob::process_for(uint32_t seat, Rank rank, const Strings& arguments) const {
-  const Seat& place = plan().seats.at(seat);
-  const Program& program = job_.programs.at(place.program);
-  const ProgramSetup& setup = programs_.at(place.program);
+void HostJob::start_some_tasks() {
+  const Instant pause_at = Clock::now() + kStartSlice;
+  for (; !unstarted_.empty(); unstarted_.pop_front()) {
+    if (Clock::now() >= pause_at) return start_timer_.after(0ms, [this] { start_some_tasks(); });
+    start_task(unstarted_.front());
+  }
+  if (job_->is_queue) return;
+  input_.begin();
+  if (job_->confirms_start) send(Started{1});
+}
+
+ProcessSpec HostJob::process_for(const Task& task) const {
+  const Seat& seat = plan().seats.at(task.seat);
+  const Program& program = job_->programs.at(seat.program);
+  const ProgramSetup& setup = programs_.at(seat.program);
+  const std::string& stage = folder_->stage_path();
   ProcessSpec spec{
-      .path = program.preloaded ? formatted("{}/{}", folder_.stage_path(), base_name(program.arguments[0]))
-                                : setup.path,
-      .arguments = arguments.empty() ? program.arguments : arguments,
-      .environment = rank_environment(setup.environment, {job_, start_, seat, rank, folder_.stage_path(),
-                                                          mpi_ ? mpi_->variables_for(seat) : Environment()}),
+      .path = program.preloaded ? formatted("{}/{}", stage, base_name(program.arguments[0])) : setup.path,
+      .arguments = task.arguments.empty() ? program.arguments : task.arguments,
+      .environment =
+          rank_environment(setup.environment, {*job_, start_, task.seat, task.rank, stage,
+                                               mpi_ ? mpi_->variables_for(task.seat) : Environment()}),
       .directory = setup.directory,
-      .cpus = place.cpus,
-      .cpus_required = place.binding_required};
-  if (facts_.origin == Origin::launcher) {
-    // A kept daemon has the limits of the plaunch that started it, not of this one.
-    for (const ResourceLimit& limit : job_.launcher.limits)
+      .cpus = seat.cpus,
+      .cpus_required = seat.binding_required};
+  if (context_.facts.origin == Origin::launcher) {
+    // The daemon has the limits of the plaunch that started the tree, not of this job's.
+    for (const ResourceLimit& limit : job_->launcher.limits)
       spec.soft_limits.emplace_back(limit.resource, limit.soft);
-    spec.umask = job_.launcher.umask;
+    spec.umask = job_->launcher.umask;
   } else {
-    spec.soft_limits.emplace_back(RLIMIT_NOFILE, facts_.login_descriptor_limit);
+    spec.soft_limits.emplace_back(RLIMIT_NOFILE, context_.facts.login_descriptor_limit);
   }
   return spec;
 }
 
-void HostJob::start_rank(uint32_t seat, Rank rank, const Strings& arguments) {
-  if (processes_.is_terminating() || finishing_) {
-    return outbox_.send(RankExit{.rank = rank, .ended_by_plaunch = true, .never_started = true});
-  }
+void HostJob::start_task(const Task& task) {
+  const Rank rank = task.rank;
+  // A queue has its seats, and any other job its MPI service, unless Start has failed here.
+  if (processes_.is_terminating() || finishing_ || (!job_->is_queue && !mpi_))
+    return send(Exits{{{.rank = rank, .ended_by_plaunch = true, .never_started = true}}});
   try {
-    const Seat& place = plan().seats.at(seat);
-    ProcessSpec spec = process_for(seat, rank, arguments);
-    const Descriptor input = place.reads_stdin ? input_.open(rank) : Descriptor();
-    const auto output = output_.open(rank, plan().seats.size() <= kMostRoomyPipes);
-    spec.stdio = {input.get(), output.out.get(), (output.err ? output.err : output.out).get()};
-    processes_.start(std::move(spec), seat, place.memory_ceiling,
-                     [this, seat, rank](const RankProcesses::End& end) { on_rank_end(seat, rank, end); });
-    occupants_[seat] = rank;
+    const Seat& seat = plan().seats.at(task.seat);
+    ProcessSpec spec = process_for(task);
+    Descriptor input;
+    OutputReader::RankEnds output;
+    if (rank == job_->stdio.terminal_rank) {
+      output = output_.open_terminal(rank);
+      input_.add_terminal(rank, std::move(output.keyboard));
+      spec.owns_terminal = true;
+    } else {
+      if (seat.reads_stdin) input = input_.open(rank);
+      output = output_.open(rank, plan().seats.size() <= kMostRoomyPipes);
+    }
+    spec.stdio = {(spec.owns_terminal ? output.out : input).get(), output.out.get(),
+                  (output.err ? output.err : output.out).get()};
+    const pid_t pid = processes_.start(
+        std::move(spec), task.seat, seat.memory_ceiling,
+        [this, place = task.seat, rank](const RankProcesses::End& end) { on_rank_end(place, rank, end); });
+    occupants_[task.seat] = rank;
+    if (job_->logs) log(formatted("rank {} started as process {}", rank, pid));
   } catch (const Error& error) {
     input_.on_rank_exit(rank);
-    outbox_.send(RankExit{.rank = rank,
-                          .code = error.status(),
-                          .never_started = true,
-                          .cause = formatted("did not start: {}", error.what())});
+    send(Exits{{{.rank = rank,
+                 .code = error.status(),
+                 .never_started = true,
+                 .cause = Fault{.kind = Fault::Kind::not_started, .detail = error.what()}}}});
   }
 }
 
-void HostJob::on_rank_end(uint32_t seat, Rank rank, const RankProcesses::End& end) {
+void HostJob::on_rank_end(SeatId seat, Rank rank, const RankProcesses::End& end) {
   const int status = end.process.status;
   RankExit exit{.rank = rank,
+                .pid = end.pid,
                 .code = WIFEXITED(status) ? WEXITSTATUS(status) : 0,
                 .signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0,
                 .ended_by_plaunch = end.ended_by_plaunch,
@@ -170,20 +203,27 @@ void HostJob::on_rank_end(uint32_t seat, Rank rank, const RankProcesses::End& en
   input_.on_rank_exit(rank);
   exit.stderr_tail = output_.on_rank_exit(rank, status != 0 && !end.ended_by_plaunch);
   if (mpi_) mpi_->on_rank_exit(seat, exit);
-  outbox_.send(std::move(exit));
+  if (job_->logs) log(formatted("rank {} {}", rank, wait_status_text(status)));
+  send(Exits{{std::move(exit)}});
 }
 
-void HostJob::inspect() {
-  if (start_.hosts.empty()) return;
+void HostJob::inspect(const Inspect& request) {
+  if (start_.hosts.empty() || finishing_) return;
   std::vector<Inspector::Subject> subjects;
   for (const auto& [serial, running] : processes_.running()) {
     const Rank rank = occupants_[running.seat];
     const auto silence = Clock::now() - output_.last_output_of(rank).value_or(running.started);
-    subjects.push_back({rank, running.process->pid(), serial, std::chrono::duration_cast<Millis>(silence)});
+    subjects.push_back({serial,
+                        {.rank = rank,
+                         .pid = running.process->pid(),
+                         .silent_for = std::chrono::duration_cast<Millis>(silence),
+                         .last_line = output_.last_line_of(rank)}});
   }
-  inspectors_.emplace_back(loop_, reaper_, subjects, value_of(programs_.front().environment, "PATH"),
-                           [this](std::vector<RankState> states) {
-                             outbox_.send(Inspection{facts_.self, std::move(states)});
+  inspectors_.remove_if([](const Inspector& inspector) { return inspector.is_done(); });
+  inspectors_.emplace_back(context_.loop, context_.reaper, request, subjects, processes_.everything(),
+                           value_of(programs_.front().environment, "PATH"), [this](Inspection inspection) {
+                             inspection.host = self();
+                             send(std::move(inspection));
                            });
 }
 
@@ -191,13 +231,25 @@ void HostJob::finish(bool sweep) {
   if (std::exchange(finishing_, true)) return;
   start_timer_.cancel();
   inspectors_.clear();
-  const auto deliver = [this] { output_.finish([this] { outbox_.send(Done{}); }); };
+  const auto deliver = [this] { output_.finish([this] { remove_folder(); }); };
   const auto after_sweep = [this, deliver](const Strings& survivors) {
     if (!survivors.empty())
-      outbox_.send(Warning{facts_.self, formatted("could not kill {}", joined(survivors, ", "))});
-    mpi_ ? mpi_->close(deliver) : deliver();
+      send(Warning{.host = self(),
+                   .fault = {.kind = Fault::Kind::unkillable, .detail = joined(survivors, ", ")}});
+    if (mpi_) return mpi_->close(deliver);
+    deliver();
   };
-  sweep || !processes_.running().empty() ? processes_.sweep(after_sweep) : after_sweep({});
+  if (sweep || !processes_.running().empty()) return processes_.sweep(after_sweep);
+  after_sweep({});
+}
+
+void HostJob::remove_folder() {
+  if (staged_bytes_ == 0 && !folder_->exists()) return send(Done{});
+  files_.run([folder = folder_](const FileWork::Note& note) { folder->remove(note); },
+             [this](const std::optional<Fault>& fault) {
+               if (fault) send(Warning{.host = self(), .fault = *fault});
+               send(Done{});
+             });
 }
 
 }  // namespace plaunch

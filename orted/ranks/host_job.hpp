@@ -1,5 +1,6 @@
 #pragma once
 
+#include "orted/files/file_work.hpp"
 #include "orted/files/job_folder.hpp"
 #include "orted/pmi/mpi_service.hpp"
 #include "orted/probe/program_setup.hpp"
@@ -10,39 +11,50 @@
 
 namespace plaunch {
 
-/// One job's share on this host, from Prepare to Done. To the Node it is one more branch of the tree.
-class HostJob {
+/// One run's share on this host, from Prepare to Done. To its Relay it is one more branch.
+class HostJob final : private wire::Outbox {
  public:
-  HostJob(EventLoop& loop, Reaper& reaper, wire::Outbox& outbox, HostFacts& facts, wire::Prepare job,
-          RankSerial& ranks_started);
+  /// What all the jobs of a daemon share.
+  struct Context {
+    EventLoop& loop;
+    Reaper& reaper;
+    RankCensus& census;
+    const HostFacts& facts;
+  };
 
-  void receive(const wire::Message& message);
+  HostJob(Context context, RunId run, wire::JobDescription job, std::function<void(wire::JobUp)> send);
+
+  void receive(wire::JobDown message);
 
  private:
+  void send(wire::JobUp message) override { send_(std::move(message)); }
+  HostId self() const { return context_.facts.self; }
   const wire::HostPlan& plan() const { return start_.hosts.front(); }
-  void failing_the_job_on_error(const Callback& work);
+  void fail(Fault fault, int status = exit_status::kOwnFailure);
+  void log(std::string text);
+  void check_programs();
   void report_ready();
-  void stage(const wire::FilePiece& piece);
-  void begin(const wire::Start& start);
-  void start_some_ranks();
-  void start_rank(uint32_t seat, Rank rank, const Strings& arguments);
-  ProcessSpec process_for(uint32_t seat, Rank rank, const Strings& arguments) const;
-  void on_rank_end(uint32_t seat, Rank rank, const RankProcesses::End& end);
-  void inspect();
+  void stage(wire::FilePiece piece);
+  void begin(wire::Start start);
+  void start_some_tasks();
+  void start_task(const wire::Task& task);
+  ProcessSpec process_for(const wire::Task& task) const;
+  void on_rank_end(SeatId seat, Rank rank, const RankProcesses::End& end);
+  void inspect(const wire::Inspect& request);
   void finish(bool sweep);
+  void remove_folder();
 
-  EventLoop& loop_;
-  Reaper& reaper_;
-  wire::Outbox& outbox_;
-  HostFacts& facts_;
-  wire::Prepare job_;
+  Context context_;
+  std::function<void(wire::JobUp)> send_;
+  std::shared_ptr<const wire::JobDescription> job_;
+  FileWork files_;
   std::vector<ProgramSetup> programs_;
-  JobFolder folder_;
+  std::shared_ptr<JobFolder> folder_;
   uint64_t staged_bytes_ = 0;
   Descriptor reserved_port_;
   wire::Start start_;
   std::vector<Rank> occupants_;  // of each seat
-  uint32_t next_seat_ = 0;
+  std::deque<wire::Task> unstarted_;
   OutputReader output_;
   InputFeed input_;
   std::optional<MpiService> mpi_;

@@ -9,8 +9,11 @@ namespace plaunch {
 Descriptor InputFeed::open(Rank rank) {
   Pipe pipe = make_pipe();
   readers_[rank].pipe = std::make_unique<Watched>(loop_, std::move(pipe.write));
-  has_readers_ = true;
   return std::move(pipe.read);
+}
+
+void InputFeed::add_terminal(Rank rank, Descriptor keyboard) {
+  readers_[rank] = {.pipe = std::make_unique<Watched>(loop_, std::move(keyboard)), .is_terminal = true};
 }
 
 void InputFeed::begin() {
@@ -21,6 +24,8 @@ void InputFeed::begin() {
 void InputFeed::push(std::string_view data) {
   ended_ = data.empty();
   buffer_.push(data);
+  // A terminal has no end of file but Ctrl-D. The first may only end a line.
+  if (ended_ && !readers_.empty() && readers_.begin()->second.is_terminal) buffer_.push("\x04\x04");
   pump();
 }
 
@@ -40,17 +45,22 @@ bool InputFeed::write_to(Reader& reader) {
 
 void InputFeed::pump() {
   if (!begun_) return;
-  uint64_t slowest = wire::Consumed::kWantsNoMore;
+  std::optional<uint64_t> slowest;
   for (auto entry = readers_.begin(); entry != readers_.end();) {
     if (write_to(entry->second)) {
-      slowest = std::min(slowest, (entry++)->second.position);
+      slowest = std::min(slowest.value_or(entry->second.position), entry->second.position);
+      ++entry;
     } else {
       entry = readers_.erase(entry);
     }
   }
-  buffer_.pop(std::min<uint64_t>(slowest - consumed_, buffer_.size()));
-  if (std::exchange(consumed_, slowest) != slowest && has_readers_ && !ended_)
-    outbox_.send(wire::Consumed{self_, slowest});
+  if (!slowest) {
+    buffer_.clear();
+    if (!std::exchange(is_unwanted_, true)) outbox_.send(wire::Consumed{wire::Feed::input});
+  } else if (*slowest > consumed_) {
+    buffer_.pop(*slowest - std::exchange(consumed_, *slowest));
+    if (!ended_) outbox_.send(wire::Consumed{wire::Feed::input, slowest});
+  }
 }
 
 }  // namespace plaunch

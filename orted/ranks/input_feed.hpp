@@ -11,10 +11,12 @@ namespace plaunch {
 /// Writes plaunch's stdin to the ranks here that read it, and reports how far the slowest has come.
 class InputFeed {
  public:
-  InputFeed(EventLoop& loop, wire::Outbox& outbox, HostId self) : loop_(loop), outbox_(outbox), self_(self) {}
+  InputFeed(EventLoop& loop, wire::Outbox& outbox) : loop_(loop), outbox_(outbox) {}
 
   /// Returns the end that the rank reads. Throws Error.
   Descriptor open(Rank rank);
+  /// Input for this rank is typed into its terminal.
+  void add_terminal(Rank rank, Descriptor keyboard);
   /// Every reader has been opened; until now nothing is dropped.
   void begin();
   /// Empty data is the end of input.
@@ -25,6 +27,7 @@ class InputFeed {
   struct Reader {
     std::unique_ptr<Watched> pipe;
     uint64_t position = 0;
+    bool is_terminal = false;
   };
 
   void pump();
@@ -33,13 +36,12 @@ class InputFeed {
 
   EventLoop& loop_;
   wire::Outbox& outbox_;
-  HostId self_;
   std::map<Rank, Reader> readers_;
   ByteQueue buffer_;
   uint64_t consumed_ = 0;  // the position of the buffer's first byte
-  bool has_readers_ = false;
   bool begun_ = false;
   bool ended_ = false;
+  bool is_unwanted_ = false;
 };
 
 }  // namespace plaunch

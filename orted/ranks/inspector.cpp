@@ -62,29 +62,44 @@ struct Inspector::Trace {
   std::optional<TextCollector> output;
 };
 
-Inspector::Inspector(EventLoop& loop, Reaper& reaper, const std::vector<Subject>& subjects,
-                     std::string_view search_path, std::function<void(std::vector<wire::RankState>)> on_done)
-    : loop_(loop), reaper_(reaper), on_done_(std::move(on_done)), advance_soon_(loop), deadline_(loop) {
-  const std::vector<Descendant> processes = find_descendants();
+Inspector::Inspector(EventLoop& loop, Reaper& reaper, const wire::Inspect& request,
+                     const std::vector<Subject>& subjects, const std::vector<Descendant>& processes,
+                     std::string_view search_path, std::function<void(wire::Inspection)> on_done)
+    : loop_(loop),
+      reaper_(reaper),
+      on_done_(std::move(on_done)),
+      answer_{request.request},
+      awaits_gpus_(request.gpus),
+      advance_soon_(loop),
+      deadline_(loop) {
   for (const Subject& subject : subjects) {
-    const auto top = std::ranges::find(processes, subject.pid, &Descendant::pid);
+    const auto top = std::ranges::find(processes, subject.state.pid, &Descendant::pid);
     if (top == processes.end()) continue;
     const Descendant& worker = working_process(*top, processes);
     Trace& trace = traces_.emplace_back();
-    trace.state = {.rank = subject.rank, .state = state_name(worker.state), .silent_for = subject.silent_for};
+    trace.state = subject.state;
+    trace.state.state = state_name(worker.state);
     for (const Descendant& process : processes) {
       if (process.serial != subject.serial) continue;
       trace.state.cpu_time += process.cpu_time;
       trace.state.rss += process.rss;
     }
-    trace.is_behind_wrapper = worker.pid != subject.pid;
+    if (!request.stacks) continue;
+    trace.is_behind_wrapper = worker.pid != subject.state.pid;
     trace.untried_tools = stack_commands(worker.pid, program_of(worker), search_path);
     trace.state.why_no_frames = trace.untried_tools.empty()
                                     ? "none of eu-stack, gdb and py-spy is installed there"
                                     : "taking it took too long";
   }
+  if (request.gpus) {
+    gpu_probe_.emplace(loop, reaper, [this](std::vector<wire::GpuUse> gpus) {
+      answer_.gpus = std::move(gpus);
+      awaits_gpus_ = false;
+      advance_soon_.soon([this] { advance(); });
+    });
+  }
   advance_soon_.soon([this] { advance(); });
-  deadline_.after(wire::Inspect::kTimeLimit, [this] {
+  deadline_.after(wire::Inspect::kStackTimeLimit, [this] {
     for (Trace& trace : traces_) {
       trace.tool.reset();
       trace.untried_tools.clear();
@@ -102,11 +117,10 @@ void Inspector::advance() {
     while (!trace.is_running() && !trace.untried_tools.empty()) run_next_tool(trace);
     if (trace.is_running()) ++running;
   }
-  if (running > 0) return;
+  if (running > 0 || awaits_gpus_ || is_done()) return;
   deadline_.cancel();
-  std::vector<wire::RankState> states;
-  for (Trace& trace : traces_) states.push_back(std::move(trace.state));
-  std::exchange(on_done_, nullptr)(std::move(states));
+  for (Trace& trace : traces_) answer_.ranks.push_back(std::move(trace.state));
+  std::exchange(on_done_, nullptr)(std::move(answer_));
 }
 
 void Inspector::run_next_tool(Trace& trace) {

@@ -5,7 +5,7 @@
 namespace plaunch {
 
 void LineAssembler::feed(Source source, std::string_view bytes, Instant now) {
-  if (!assembles_) return release(source, bytes);
+  if (!assembles_ || source.first == options_.terminal_rank) return release(source, bytes);
   // A final \r may be the first half of \r\n, so it waits a moment for the second.
   const size_t whole =
       bytes.substr(0, bytes.size() - (bytes.ends_with('\r') ? 1 : 0)).find_last_of("\r\n") + 1;
@@ -35,7 +35,7 @@ void LineAssembler::hold(Source source, std::string_view bytes, Instant now) {
 }
 
 void LineAssembler::release(Source source, std::string_view more) {
-  wire::Output output{source.first, source.second};
+  wire::Output output{.rank = source.first, .stream = source.second, .host = self_};
   if (auto held = unfinished_.extract(source)) output.data = std::move(held.mapped().text);
   unfinished_bytes_ -= output.data.size();
   output.data += more;
@@ -49,9 +49,10 @@ void LineAssembler::grant(uint64_t credit) {
 }
 
 void LineAssembler::pump() {
-  for (std::optional<wire::Output> output; !queue_.empty() && (output = credit_.take(queue_));) {
-    outbox_.send(std::move(*output));
-  }
+  wire::Outputs outputs;
+  for (std::optional<wire::Output> output; !queue_.empty() && (output = credit_.take(queue_));)
+    outputs.pieces.push_back(std::move(*output));
+  if (!outputs.pieces.empty()) outbox_.send(std::move(outputs));
 }
 
 void LineAssembler::on_time(Instant now) {
@@ -65,7 +66,7 @@ Deadline LineAssembler::deadline() const {
   // While reading is held back, the rest of a line may well be in its pipe already.
   if (!has_room()) return std::nullopt;
   Deadline soonest;
-  for (const auto& entry : unfinished_) soonest = earliest(soonest, entry.second.due);
+  for (const auto& entry : unfinished_) soonest = earliest({soonest, entry.second.due});
   return soonest;
 }
 

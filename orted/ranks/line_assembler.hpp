@@ -18,8 +18,8 @@ class LineAssembler {
 
   using Source = std::pair<Rank, Stream>;
 
-  LineAssembler(wire::Outbox& outbox, const wire::StdioOptions& options)
-      : outbox_(outbox), options_(options) {}
+  LineAssembler(wire::Outbox& outbox, HostId self, const wire::StdioOptions& options)
+      : outbox_(outbox), self_(self), options_(options) {}
 
   /// For a job of one rank, whose lines no other can break.
   void pass_straight_through() { assembles_ = false; }
@@ -43,6 +43,7 @@ class LineAssembler {
   void pump();
 
   wire::Outbox& outbox_;
+  HostId self_;
   wire::StdioOptions options_;
   bool assembles_ = true;
   std::map<Source, Unfinished> unfinished_;

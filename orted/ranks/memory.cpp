@@ -5,7 +5,6 @@
 #include <csignal>
 
 #include "common/sys/descriptor.hpp"
-#include "common/sys/process.hpp"
 #include "common/values/error.hpp"
 #include "common/values/text.hpp"
 
@@ -71,15 +70,14 @@ OomWitness::OomWitness() {
   }
 }
 
-std::optional<std::string> OomWitness::explain(int status) {
+std::optional<Fault> OomWitness::explain(int status) {
   // This is how a shell around the program passes its death on.
   const bool was_wrapped = WIFEXITED(status) && WEXITSTATUS(status) == exit_status::for_signal(SIGKILL);
   if (!was_wrapped && !(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL)) return std::nullopt;
   if (number_after(counter_file_, "oom_kill ").value_or(0) <= kills_accounted_for_) return std::nullopt;
   ++kills_accounted_for_;
-  if (was_wrapped) return wait_status_text(status) + " after the kernel's OOM killer ended a process there";
-  return counter_file_ == kHostWideCounters ? "was killed by SIGKILL, probably from the kernel's OOM killer"
-                                            : "was killed by the kernel's OOM killer";
+  if (was_wrapped) return Fault{Fault::Kind::oom_behind_wrapper, WEXITSTATUS(status)};
+  return Fault{counter_file_ == kHostWideCounters ? Fault::Kind::oom_suspected : Fault::Kind::oom_killed};
 }
 
 }  // namespace plaunch

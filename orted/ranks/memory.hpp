@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "common/values/fault.hpp"
 #include "orted/process/descendants.hpp"
 
 namespace plaunch {
@@ -14,8 +15,8 @@ std::map<RankSerial, uint64_t> find_over_ceiling(const std::vector<Descendant>& 
 class OomWitness {
  public:
   OomWitness();
-  /// Completes "rank N on HOST ..." if the OOM killer accounts for this wait status. A kill accounts for one.
-  std::optional<std::string> explain(int status);
+  /// Not empty if the OOM killer accounts for this wait status. One kill accounts for one status.
+  std::optional<Fault> explain(int status);
 
  private:
   std::string counter_file_;

@@ -16,8 +16,14 @@ namespace {
 
 constexpr size_t kBlockSize = size_t{256} * 1024;
 constexpr size_t kTailSize = 1024;
+constexpr size_t kLastLineSize = 256;
 
-std::optional<Pipe> open_terminal(const wire::StdioOptions& options) {
+void set_window(int terminal, wire::Resize window) {
+  const winsize size{window.rows, window.columns};
+  ioctl(terminal, TIOCSWINSZ, &size);
+}
+
+std::optional<Pipe> make_terminal(wire::Resize window, bool is_raw) {
   Pipe ends{Descriptor(posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC))};
   std::array<char, 64> name{};
   if (!ends.read || unlockpt(ends.read.get()) != 0 ||
@@ -27,10 +33,10 @@ std::optional<Pipe> open_terminal(const wire::StdioOptions& options) {
   ends.write.reset(open(name.data(), O_RDWR | O_NOCTTY | O_CLOEXEC));
   termios mode{};
   if (!ends.write || tcgetattr(ends.write.get(), &mode) != 0) return std::nullopt;
-  cfmakeraw(&mode);  // or \n would become \r\n
+  mode.c_iflag |= IUTF8;
+  if (is_raw) cfmakeraw(&mode);  // or \n would become \r\n
   tcsetattr(ends.write.get(), TCSANOW, &mode);
-  const winsize size{options.rows, options.columns};
-  ioctl(ends.write.get(), TIOCSWINSZ, &size);
+  set_window(ends.write.get(), window);
   return ends;
 }
 
@@ -56,13 +62,14 @@ size_t bytes_held_by(int fd) {
 
 }  // namespace
 
-OutputReader::OutputReader(EventLoop& loop, wire::Outbox& outbox, const wire::StdioOptions& options)
-    : loop_(loop), options_(options), lines_(outbox, options), line_timer_(loop) {}
+OutputReader::OutputReader(EventLoop& loop, wire::Outbox& outbox, HostId self,
+                           const wire::StdioOptions& options)
+    : loop_(loop), options_(options), lines_(outbox, self, options), line_timer_(loop) {}
 
 OutputReader::RankEnds OutputReader::open(Rank rank, bool roomy) {
   histories_[rank] = {};
   // A host that has run out of terminals still runs the job.
-  std::optional<plaunch::Pipe> out = options_.pty ? open_terminal(options_) : std::nullopt;
+  std::optional<plaunch::Pipe> out = options_.pty ? make_terminal(options_.window, true) : std::nullopt;
   if (!out) out = make_pipe();
   if (roomy) fcntl(out->read.get(), F_SETPIPE_SZ, kBlockSize);
   RankEnds ends{add({rank, Stream::out}, std::move(out->read), std::move(out->write))};
@@ -71,6 +78,21 @@ OutputReader::RankEnds OutputReader::open(Rank rank, bool roomy) {
     ends.err = add({rank, Stream::err}, std::move(err.read), std::move(err.write));
   }
   return ends;
+}
+
+OutputReader::RankEnds OutputReader::open_terminal(Rank rank) {
+  histories_[rank] = {};
+  std::optional<plaunch::Pipe> ends = make_terminal(options_.window, false);
+  if (!ends) throw_errno("cannot get a terminal");
+  Descriptor keyboard = duplicate(ends->read.get());
+  return {add({rank, Stream::out}, std::move(ends->read), std::move(ends->write)), {}, std::move(keyboard)};
+}
+
+void OutputReader::resize_terminal(wire::Resize size) {
+  options_.window = size;
+  const auto pipe =
+      options_.terminal_rank ? pipes_.find({*options_.terminal_rank, Stream::out}) : pipes_.end();
+  if (pipe != pipes_.end()) set_window(pipe->second.descriptor->fd(), size);
 }
 
 Descriptor OutputReader::add(Source source, Descriptor ours, Descriptor theirs) {
@@ -127,6 +149,7 @@ void OutputReader::remember(Source source, std::string_view bytes, Instant now) 
   const auto history = histories_.find(source.first);
   if (history == histories_.end()) return;
   history->second.last_output = now;
+  append_to_tail(history->second.tail, bytes, kLastLineSize);
   if (source.second == Stream::err) append_to_tail(history->second.stderr_tail, bytes, kTailSize);
 }
 
@@ -173,6 +196,13 @@ std::string OutputReader::on_rank_exit(Rank rank, bool has_failed) {
 Deadline OutputReader::last_output_of(Rank rank) const {
   const auto history = histories_.find(rank);
   return history == histories_.end() ? std::nullopt : history->second.last_output;
+}
+
+std::string OutputReader::last_line_of(Rank rank) const {
+  const auto history = histories_.find(rank);
+  const std::string_view line = history == histories_.end() ? "" : last_line(history->second.tail);
+  // A progress bar draws each state after a return.
+  return std::string(line.substr(line.rfind('\r') + 1));
 }
 
 void OutputReader::finish(Callback on_delivered) {

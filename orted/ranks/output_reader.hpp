@@ -10,19 +10,24 @@ class OutputReader {
  public:
   struct RankEnds {
     Descriptor out;
-    Descriptor err;  // empty when stderr is merged into stdout
+    Descriptor err;       // empty when stderr is merged into stdout
+    Descriptor keyboard;  // of a rank with a terminal of its own: where its input is typed
   };
 
-  OutputReader(EventLoop& loop, wire::Outbox& outbox, const wire::StdioOptions& options);
+  OutputReader(EventLoop& loop, wire::Outbox& outbox, HostId self, const wire::StdioOptions& options);
 
   /// Makes the rank's pipes or terminal, and returns the ends that it writes to. Throws Error.
   RankEnds open(Rank rank, bool roomy);
+  /// The same for the rank that gets a whole terminal, which echoes and turns keys into signals.
+  RankEnds open_terminal(Rank rank);
+  void resize_terminal(wire::Resize size);
   void pass_straight_through() { lines_.pass_straight_through(); }
   void grant(uint64_t credit);
   /// Reads what the rank has left, if there is room. Returns the end of its stderr if it has failed.
   std::string on_rank_exit(Rank rank, bool has_failed);
   /// When it last wrote, if it has.
   Deadline last_output_of(Rank rank) const;
+  std::string last_line_of(Rank rank) const;
   /// Delivers what the pipes hold now, without waiting for an end that a stray process could hold back.
   void finish(Callback on_delivered);
 
@@ -37,6 +42,7 @@ class OutputReader {
   struct History {
     Deadline last_output;
     std::string stderr_tail;
+    std::string tail;  // of both streams
   };
 
   Descriptor add(Source source, Descriptor ours, Descriptor theirs);

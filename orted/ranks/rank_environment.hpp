@@ -5,9 +5,9 @@
 namespace plaunch {
 
 struct RankPlace {
-  const wire::Prepare& job;
+  const wire::JobDescription& job;
   const wire::Start& start;  // with this host's plan alone
-  uint32_t seat = 0;
+  SeatId seat{};
   Rank rank = 0;
   std::string stage;
   Environment mpi_variables;

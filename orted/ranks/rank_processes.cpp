@@ -18,19 +18,23 @@ constexpr Millis kUnkillable = 3s;
 
 }  // namespace
 
-RankProcesses::RankProcesses(EventLoop& loop, Reaper& reaper, Millis grace, RankSerial& ranks_started)
+RankProcesses::RankProcesses(EventLoop& loop, Reaper& reaper, Millis grace, RankCensus& census)
     : reaper_(reaper),
       grace_(grace),
-      ranks_started_(ranks_started),
-      first_serial_(ranks_started + 1),
+      census_(census),
       grace_timer_(loop),
       memory_timer_(loop),
       sweep_timer_(loop) {}
 
-void RankProcesses::start(ProcessSpec spec, uint32_t seat, uint64_t memory_ceiling,
-                          std::function<void(const End&)> on_end) {
+RankProcesses::~RankProcesses() {
+  if (!serials_.empty()) --census_.jobs_with_ranks;
+}
+
+pid_t RankProcesses::start(ProcessSpec spec, SeatId seat, uint64_t memory_ceiling,
+                           std::function<void(const End&)> on_end) {
   if (!oom_) oom_.emplace();
-  const RankSerial serial = ++ranks_started_;
+  if (serials_.empty()) ++census_.jobs_with_ranks;
+  const RankSerial serial = serials_.emplace_back(++census_.last_serial);
 
   spec.dies_with_parent = true;
   spec.traceable = true;
@@ -43,9 +47,10 @@ void RankProcesses::start(ProcessSpec spec, uint32_t seat, uint64_t memory_ceili
         reaper_, std::move(spec), SIGKILL,
         [this, serial, on_end = std::move(on_end)](const ProcessEnd& process) {
           const auto ended = running_.extract(serial);
-          End end{process, std::chrono::duration_cast<Micros>(Clock::now() - ended.mapped().started),
-                  terminating_, ended.mapped().cause};
-          if (end.cause.empty() && !terminating_) end.cause = oom_->explain(process.status).value_or("");
+          End end{process, ended.mapped().process->pid(),
+                  std::chrono::duration_cast<Micros>(Clock::now() - ended.mapped().started), terminating_,
+                  ended.mapped().cause};
+          if (!end.cause && !terminating_) end.cause = oom_->explain(process.status);
           on_end(end);
           if (on_swept_ && running_.empty()) sweep_timer_.soon([this] { check_swept(); });
         },
@@ -57,12 +62,19 @@ void RankProcesses::start(ProcessSpec spec, uint32_t seat, uint64_t memory_ceili
   if (stopped_) rank.process->signal_group(SIGSTOP);
   if (memory_ceiling > 0 && !memory_timer_.is_set())
     memory_timer_.after(kMemoryInterval, [this] { check_memory(); });
+  return rank.process->pid();
 }
 
 std::vector<Descendant> RankProcesses::everything() const {
+  if (serials_.empty()) return {};
   std::map<pid_t, RankSerial> sessions;
   for (const auto& [serial, rank] : running_) sessions[rank.process->pid()] = serial;
-  return find_descendants(first_serial_, sessions);
+  const auto is_ours = [this](RankSerial serial) {
+    // An orphan that has changed its mark may be any job's, so it falls to a job that is alone here.
+    if (serial == 0 || serial > census_.last_serial) return census_.jobs_with_ranks == 1;
+    return std::ranges::binary_search(serials_, serial);
+  };
+  return find_descendants(is_ours, sessions);
 }
 
 void RankProcesses::pass_signal(int signal) {
@@ -114,14 +126,13 @@ void RankProcesses::end_those_that_ignored_the_signal(const std::vector<Descenda
 void RankProcesses::check_memory() {
   std::map<RankSerial, uint64_t> ceilings;
   for (const auto& [serial, rank] : running_) {
-    if (rank.memory_ceiling > 0 && rank.cause.empty()) ceilings[serial] = rank.memory_ceiling;
+    if (rank.memory_ceiling > 0 && !rank.cause) ceilings[serial] = rank.memory_ceiling;
   }
   if (ceilings.empty()) return;
   const std::vector<Descendant> processes = everything();
   for (const auto& over : find_over_ceiling(processes, ceilings)) {
     Running& rank = running_.at(over.first);
-    rank.cause = formatted("was ended for using {} of memory, above its limit of {}", size_text(over.second),
-                           size_text(rank.memory_ceiling));
+    rank.cause = {.kind = Fault::Kind::over_memory, .amount = over.second, .limit = rank.memory_ceiling};
     rank.process->signal_group(SIGKILL);
     for (const Descendant& process : processes) {
       if (process.serial == over.first) kill(process.pid, SIGKILL);
@@ -139,7 +150,7 @@ void RankProcesses::sweep(std::function<void(const Strings&)> on_swept) {
 
 void RankProcesses::check_swept() {
   const Instant now = Clock::now();
-  const auto processes = ranks_started_ >= first_serial_ ? everything() : std::vector<Descendant>();
+  const auto processes = everything();
   if (running_.empty()) end_those_that_ignored_the_signal(processes);
   Strings left;
   for (const Descendant& process : processes)

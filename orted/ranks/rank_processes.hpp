@@ -2,11 +2,18 @@
 
 #include <map>
 
+#include "common/values/ids.hpp"
 #include "orted/process/descendants.hpp"
 #include "orted/process/reaper.hpp"
 #include "orted/ranks/memory.hpp"
 
 namespace plaunch {
+
+/// What a daemon knows of the ranks of all its jobs.
+struct RankCensus {
+  RankSerial last_serial = kHelperSerial;
+  size_t jobs_with_ranks = 0;
+};
 
 /// One job's ranks on this host, and all that they start: it signals them, holds them to their memory
 /// ceilings, and sees that none is left.
@@ -14,24 +21,25 @@ class RankProcesses {
  public:
   struct End {
     ProcessEnd process;
+    pid_t pid = 0;
     Micros run_time{};
     bool ended_by_plaunch = false;
-    std::string cause;
+    std::optional<Fault> cause;
   };
   struct Running {
-    uint32_t seat = 0;
+    SeatId seat{};
     Instant started;
     uint64_t memory_ceiling = 0;
-    std::string cause;
+    std::optional<Fault> cause;
     std::optional<ChildProcess> process;
   };
 
-  /// `ranks_started` is the daemon's count over all its jobs.
-  RankProcesses(EventLoop& loop, Reaper& reaper, Millis grace, RankSerial& ranks_started);
+  RankProcesses(EventLoop& loop, Reaper& reaper, Millis grace, RankCensus& census);
+  RankProcesses(const RankProcesses&) = delete;
+  ~RankProcesses();
 
   /// Throws Error.
-  void start(ProcessSpec spec, uint32_t seat, uint64_t memory_ceiling,
-             std::function<void(const End&)> on_end);
+  pid_t start(ProcessSpec spec, SeatId seat, uint64_t memory_ceiling, std::function<void(const End&)> on_end);
   void pass_signal(int signal);
   /// Sends the signal to everything, and SIGKILL after the grace time.
   void terminate(int signal);
@@ -50,8 +58,8 @@ class RankProcesses {
 
   Reaper& reaper_;
   Millis grace_;
-  RankSerial& ranks_started_;
-  RankSerial first_serial_;
+  RankCensus& census_;
+  std::vector<RankSerial> serials_;  // of every rank that it has started, in order
   std::map<RankSerial, Running> running_;
   std::optional<OomWitness> oom_;
   bool terminating_ = false;

@@ -1,5 +1,6 @@
 #include "orted/start/child_links.hpp"
 
+#include "common/wire/packing.hpp"
 #include "orted/start/dial_link.hpp"
 #include "orted/start/libssh2_link.hpp"
 #include "orted/start/remote_commands.hpp"
@@ -12,7 +13,7 @@ struct ChildLinks::Connection {
   explicit Connection(EventLoop& loop) : failure_timer(loop) {}
 
   ChildLink* link = nullptr;  // owned by the channel
-  std::optional<Channel> channel;
+  std::optional<Channel<wire::Up, wire::Down>> channel;
   std::optional<Bootstrap> bootstrap;
   bool greeted = false;
   Timer failure_timer;
@@ -64,17 +65,15 @@ void ChildLinks::connect(const Route& route, const Attempt& attempt) {
     link->on_step([this, host](Step step) { events_.on_step(host, step); });
     connection.link = link.get();
     connection.channel.emplace(
-        loop_, link,
-        Channel::Handlers{
-            .message = [this,
-                        host](wire::Message&& message) { events_.on_message(host, std::move(message)); },
-            .closed = [this, host](const std::string& cause) { on_closed(host, cause); },
-            .greeting = [this, host](const std::string& line) { return on_greeting(host, line); },
-            .heard = [this, host] { events_.on_heard(host); },
-            .drained =
-                [&connection] {
-                  if (connection.bootstrap) connection.bootstrap->continue_upload();
-                }});
+        loop_, link, [this, host](wire::Up&& message) { events_.on_message(host, std::move(message)); },
+        ChannelHandlers{.closed = [this, host](const std::string& cause) { on_closed(host, cause); },
+                        .greeting = [this, host](const std::string& line) { return on_greeting(host, line); },
+                        .heard = [this, host] { events_.on_heard(host); },
+                        .drained =
+                            [&connection] {
+                              if (connection.bootstrap) connection.bootstrap->continue_upload();
+                            }},
+        wire::unpack);
     if (attempt.transport == Transport::dial) return;
     if (!image_) image_.emplace();
     connection.bootstrap.emplace(*link, *image_, options_, attempt);
@@ -118,8 +117,12 @@ void ChildLinks::fail(HostId host, AttemptFailure failure) {
 
 void ChildLinks::disconnect(HostId host) { connections_.erase(host); }
 
-void ChildLinks::send(HostId host, const wire::Message& message) {
-  connections_.at(host)->channel->send(message);
+void ChildLinks::send(std::span<const HostId> hosts, const wire::Down& message) {
+  const std::string frame = wire::to_frame(message);
+  for (const HostId host : hosts) {
+    Link& link = *connections_.at(host)->link;
+    if (!is_needless_heartbeat(message, link)) link.write(frame);
+  }
 }
 
 }  // namespace plaunch

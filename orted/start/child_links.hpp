@@ -1,14 +1,23 @@
 #pragma once
 
 #include <map>
+#include <span>
 
 #include "common/link/channel.hpp"
+#include "common/wire/message.hpp"
 #include "orted/process/reaper.hpp"
 #include "orted/start/bootstrap.hpp"
 #include "orted/start/child_link.hpp"
 #include "orted/start/identities.hpp"
 
 namespace plaunch {
+
+/// Queued bytes say as much as a heartbeat would, and a stopped peer must not make them pile up.
+template <class TreeMessage, class JobMessage>
+bool is_needless_heartbeat(const std::variant<TreeMessage, JobMessage>& message, const Link& link) {
+  const auto* of_tree = std::get_if<TreeMessage>(&message);
+  return of_tree != nullptr && std::holds_alternative<wire::Heartbeat>(*of_tree) && link.backlog() > 0;
+}
 
 /// A daemon's links to its children, from the first attempt to the end.
 class ChildLinks {
@@ -21,7 +30,7 @@ class ChildLinks {
     virtual void on_hello(HostId host, const Arrival& arrival) = 0;
     virtual void on_failure(HostId host, const AttemptFailure& failure) = 0;
     virtual void on_heard(HostId host) = 0;
-    virtual void on_message(HostId host, wire::Message message) = 0;
+    virtual void on_message(HostId host, wire::Up message) = 0;
     virtual void on_closed(HostId host, const std::string& cause) = 0;
   };
 
@@ -32,7 +41,7 @@ class ChildLinks {
 
   void connect(const Route& route, const Attempt& attempt);
   void disconnect(HostId host);
-  void send(HostId host, const wire::Message& message);
+  void send(std::span<const HostId> hosts, const wire::Down& message);
 
  private:
   struct Connection;

@@ -46,19 +46,23 @@ struct SlurmStarter::Srun {
 };
 
 SlurmStarter::SlurmStarter(EventLoop& loop, Reaper& reaper, const wire::Setup& setup,
+                           const std::vector<Route>& routes, std::string secret,
                            std::function<void(Result)> on_done)
     : loop_(loop),
       reaper_(reaper),
       broadcast_path_("/tmp/plaunch-orted-" + to_hex(random_bytes(12))),
-      secret_(to_hex(random_bytes(32))),
+      secret_(std::move(secret)),
       on_done_(std::move(on_done)),
       deadline_(loop),
       settle_soon_(loop) {
-  for (const Route& route : setup.share) waiting_[route.name] = route;
+  for (const Route& route : routes) waiting_[route.name] = route;
   const bool has_prefix = !setup.options.prefix.empty();
   daemon_path_ = setup.options.remote_daemon();
   const bool broadcast = !has_prefix && !is_on_network_file_system(daemon_path_);
-  for (const wire::SlurmStep& step : setup.slurm_steps) start(step, broadcast, has_prefix);
+  for (wire::SlurmStep step : setup.slurm_steps) {
+    std::erase_if(step.nodes, [this](const std::string& node) { return !waiting_.contains(node); });
+    if (!step.nodes.empty()) start(step, broadcast, has_prefix);
+  }
   deadline_.after(setup.options.launch_timeout, [this, timeout = setup.options.launch_timeout] {
     for (auto srun = sruns_.rbegin(); srun != sruns_.rend(); ++srun) {
       const std::string_view said = srun->errors ? last_line(srun->errors->text()) : "";
@@ -147,7 +151,8 @@ void SlurmStarter::on_end(Srun& srun, int status) {
 void SlurmStarter::fail_waiting(const Strings& nodes, const std::string& cause) {
   for (const std::string& name : nodes) {
     if (const auto node = waiting_.extract(name))
-      result_.failures.push_back({node.mapped().host, {kHead}, cause});
+      result_.failures.push_back(
+          {node.mapped().host, {DaemonId()}, {.kind = Fault::Kind::unreachable, .detail = cause}});
   }
   settle();
 }
@@ -161,17 +166,21 @@ void SlurmStarter::settle() {
   });
 }
 
+bool SlurmStarter::is_spent() const {
+  return !on_done_ && std::ranges::none_of(sruns_, [](const Srun& srun) {
+    return srun.process && srun.process->is_running();
+  });
+}
+
 void SlurmStarter::close(Callback on_closed) {
+  is_closed_ = true;
   on_done_ = nullptr;
   for (Srun& srun : sruns_) {
     srun.input.reset();
     // One that still waits for its step would never notice.
     if (!srun.heard_any && srun.process) srun.process->signal_group(SIGTERM);
   }
-  if (std::ranges::none_of(sruns_,
-                           [](const Srun& srun) { return srun.process && srun.process->is_running(); })) {
-    return on_closed();
-  }
+  if (is_spent()) return on_closed();
   on_closed_ = std::move(on_closed);
   deadline_.after(2s, [this] { std::exchange(on_closed_, nullptr)(); });
 }

@@ -18,11 +18,13 @@ class SlurmStarter {
     std::vector<wire::HostFailed> failures;
   };
 
-  SlurmStarter(EventLoop& loop, Reaper& reaper, const wire::Setup& setup,
-               std::function<void(Result)> on_done);
+  SlurmStarter(EventLoop& loop, Reaper& reaper, const wire::Setup& setup, const std::vector<Route>& routes,
+               std::string secret, std::function<void(Result)> on_done);
   ~SlurmStarter();
 
-  const std::string& secret() const { return secret_; }
+  /// It has answered, and its sruns have ended.
+  bool is_spent() const;
+  bool is_closed() const { return is_closed_; }
   /// Lets daemons that were never dialled go, and calls back once srun has ended, or after a moment.
   void close(Callback on_closed);
 
@@ -42,6 +44,7 @@ class SlurmStarter {
   std::string secret_;
   std::function<void(Result)> on_done_;
   Callback on_closed_;
+  bool is_closed_ = false;
   std::map<std::string, Route, std::less<>> waiting_;
   Result result_;
   std::list<Srun> sruns_;

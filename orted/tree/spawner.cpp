@@ -15,11 +15,15 @@ constexpr Millis kLongestRetryDelay = 500ms;
 
 bool is_unconnected(Step step) { return step <= Step::connect; }
 
+Fault::Kind fault_kind(Kind kind) {
+  return kind == Kind::unreachable || kind == Kind::dropped ? Fault::Kind::unreachable : Fault::Kind::refused;
+}
+
 }  // namespace
 
 void Spawner::add(std::vector<Route> routes, Instant now) {
-  for (Branch& branch : split_among_children(std::move(routes), options_.radix)) {
-    enqueue(std::move(branch.child), std::move(branch.share));
+  for (Subtree& subtree : split_among_children(std::move(routes), options_.radix)) {
+    enqueue(std::move(subtree.child), std::move(subtree.share));
   }
   fill_window(now);
 }
@@ -102,7 +106,7 @@ void Spawner::on_failure(HostId host, const AttemptFailure& failure, Instant now
     const std::string cause =
         has_no_ssh ? formatted("{}, and {}", earlier.cause, failure.cause) : failure.cause;
     if (is_head()) {
-      give_up(candidate, cause);
+      give_up(candidate, {.kind = fault_kind(failure.kind), .detail = cause});
     } else {
       note(host, formatted("{}; handing it back", cause));
       hand_back(candidate, failure.kind == Kind::login || failure.kind == Kind::unsupported, now);
@@ -152,10 +156,11 @@ void Spawner::wake(Candidate& candidate, Instant now) {
     const Kind last = candidate.last_failure.kind;
     const bool was_retrying = (last == Kind::unreachable || last == Kind::dropped) &&
                               (candidate.state != State::in_flight || now - candidate.attempt_began < 1s);
-    return give_up(candidate,
-                   was_retrying ? candidate.last_failure.cause
-                                : formatted("timed out after {} while {}",
-                                            duration_text(options_.launch_timeout), name_of(candidate.step)));
+    if (was_retrying)
+      return give_up(candidate, {.kind = fault_kind(last), .detail = candidate.last_failure.cause});
+    return give_up(candidate, {.kind = Fault::Kind::launch_timed_out,
+                               .number = static_cast<int32_t>(candidate.step),
+                               .span = options_.launch_timeout});
   }
   if (!candidate.overdue && now >= overdue_at(candidate)) {
     // The head may have a way to it that we lack, and needs the rest of the time to try.
@@ -202,10 +207,11 @@ void Spawner::hand_back(Candidate& candidate, bool with_all_untried, Instant now
   actions_.report(std::move(returned));
 }
 
-void Spawner::give_up(Candidate& candidate, const std::string& cause) {
-  wire::HostFailed failed{candidate.route.host, {}, cause};
-  if (!candidate.last_failure.advice.empty()) failed.cause += "; " + candidate.last_failure.advice;
-  if (candidate.route.tried_from != kHead) failed.tried_from.push_back(candidate.route.tried_from);
+void Spawner::give_up(Candidate& candidate, Fault fault) {
+  if (const std::string& advice = candidate.last_failure.advice; !advice.empty())
+    fault.detail += (fault.detail.empty() ? "" : "; ") + advice;
+  wire::HostFailed failed{candidate.route.host, {}, std::move(fault)};
+  if (candidate.route.tried_from) failed.tried_from.push_back(candidate.route.tried_from);
   failed.tried_from.push_back(self_);
   if (candidate.state == State::in_flight) actions_.disconnect(failed.host);
   pass_share_on(candidate);

@@ -23,11 +23,10 @@ class Spawner {
     virtual void disconnect(HostId host) = 0;
     /// `host` said hello, and is now to start `share`.
     virtual void adopt(HostId host, const wire::Lineage& lineage, std::vector<Route> share) = 0;
-    virtual void report(wire::Message message) = 0;
+    virtual void report(wire::TreeUp message) = 0;
   };
 
-  /// `self` is kHead in the head daemon.
-  Spawner(Actions& actions, const SpawnOptions& options, HostId self)
+  Spawner(Actions& actions, const SpawnOptions& options, DaemonId self)
       : actions_(actions), options_(options), self_(self) {}
 
   /// Splits the hosts among at most radix new children, besides those that only the head can start.
@@ -59,7 +58,7 @@ class Spawner {
     AttemptFailure last_failure;
   };
 
-  bool is_head() const { return self_ == kHead; }
+  bool is_head() const { return !self_; }
   void enqueue(Route route, std::vector<Route> share);
   void fill_window(Instant now);
   void set_state(Candidate& candidate, State state);
@@ -69,13 +68,13 @@ class Spawner {
   bool try_again(Candidate& candidate, const AttemptFailure& failure, Instant now);
   void pass_share_on(Candidate& candidate);
   void hand_back(Candidate& candidate, bool with_all_untried, Instant now);
-  void give_up(Candidate& candidate, const std::string& cause);
+  void give_up(Candidate& candidate, Fault fault);
   Candidate remove(Candidate& candidate);
   void note(HostId host, std::string text);
 
   Actions& actions_;
   const SpawnOptions& options_;
-  HostId self_;
+  DaemonId self_;
   std::map<HostId, Candidate> candidates_;
   std::deque<HostId> queue_;
   std::set<std::pair<Instant, HostId>> wakes_;

@@ -1,11 +1,19 @@
 #include "launcher/cli/options.hpp"
 
+#include <csignal>
+
 #include "common/values/parse.hpp"
 #include "launcher/cli/option_table.hpp"
+#include "launcher/cli/option_values.hpp"
 #include "tests/unit/support.hpp"
 
 namespace plaunch {
 namespace {
+
+using testing::AllOf;
+using testing::FieldsAre;
+using testing::Not;
+using testing::StartsWith;
 
 Options parse(std::string_view line, const Environment& environment = {}) {
   return parse_options(words_of(line), environment);
@@ -94,7 +102,7 @@ TEST(Options, ABadValueIsReportedUnderTheSpellingThatWasUsed) {
       {"-ssh rsh a", "-ssh: 'rsh' is not one of auto, libssh2, system"},
       {"-machinefile= a", "-machinefile: its value is empty"},
       {"-gmca routed_radix x a", "-gmca routed_radix: 'x' is not"}};
-  for (const auto& [line, message] : cases) EXPECT_THAT(refusal(line), testing::StartsWith(message));
+  for (const auto& [line, message] : cases) EXPECT_THAT(refusal(line), StartsWith(message));
 }
 
 TEST(Options, ValuesArriveWhole) {
@@ -113,6 +121,163 @@ TEST(Options, ApplyInTheOrderGiven) {
 TEST(Options, AnAliasMatchesOnlyAsAWhole) {
   for (const char* name : {"mca", "prtemca", "gmca", "omca"}) EXPECT_EQ(find_option(name)->name, "mca");
   for (const char* name : {"", "prte", "gmca omca"}) EXPECT_EQ(find_option(name), nullptr);
+}
+
+TEST(Options, ForPoolsAndRunningJobs) {
+  const Options options = parse("--pool lab --detach --log-file log --show-ranks 0-3,7 --fold-output a");
+  EXPECT_EQ(std::tuple(options.pool, options.detach, options.log_file, options.output.fold),
+            std::tuple("lab", true, "log", true));
+  EXPECT_THAT(options.output.shown_ranks, ElementsAre(FieldsAre(0, 3), FieldsAre(7, 7)));
+  EXPECT_THAT(parse("--show-ranks= a", {{"PLAUNCH_OPT_SHOW_RANKS", "0"}}).output.shown_ranks, IsEmpty());
+  EXPECT_THAT(refusal("--pool ../x a"), StartsWith("--pool: '../x' is not a pool name"));
+}
+
+TEST(Options, IdleIsOnlyForStartingAPool) {
+  for (const char* line : {"--idle 5m a", "--pool p --idle 5m a"})
+    EXPECT_THAT(refusal(line), AllOf(HasSubstr("--keep"), HasSubstr("plaunch-ctl start")));
+  EXPECT_FALSE(parse("a", {{"PLAUNCH_OPT_IDLE", "5m"}}).idle);
+  EXPECT_THAT(help_text(), AllOf(HasSubstr("--pool NAME"), HasSubstr("--keep T"), Not(HasSubstr("--idle"))));
+}
+
+TEST(Options, DetachNeedsAJobThatCanDoWithoutThisTerminal) {
+  for (const std::string other : {"--check", "--dry-run", "--terminal 0", "--report -"})
+    EXPECT_THAT(refusal("--detach " + other + " a"),
+                AllOf(HasSubstr("--detach"), HasSubstr(words_of(other)[0])));
+  EXPECT_TRUE(parse("--detach --report file a").detach);
+}
+
+TEST(Options, TheTerminalRankReadsStdinAndIsShown) {
+  for (const char* line : {"--terminal 2 a", "--terminal 2 --stdin 2 --show-ranks 0,1-2 a"}) {
+    const Options options = parse(line, {{"PLAUNCH_OPT_STDIN", "none"}});
+    EXPECT_EQ(options.terminal_rank, 2);
+    EXPECT_THAT(options.stdin_target, testing::Optional(FieldsAre(StdinTarget::Kind::rank, 2)));
+  }
+  for (const std::string other : {"--queue -np 2 a", "--commands f", "--fold-output a", "--stdin 1 a",
+                                  "--stdin all a", "--stdin none a", "--show-ranks 1-3 a"})
+    EXPECT_THAT(refusal("--terminal 0 " + other), HasSubstr("--terminal")) << other;
+  EXPECT_THAT(refusal("--terminal all a"), StartsWith("--terminal: 'all' is not"));
+}
+
+constexpr const char* kPoolsOwn[] = {"--radix=2",        "--no-tree-spawn",    "--max-concurrent=2",
+                                     "--ssh=system",     "--ssh-args=-4",      "--remote-shell=rsh",
+                                     "--prefix=/opt",    "--launch-timeout=5", "--heartbeat-timeout=5",
+                                     "--topology=t.xml", "--default-slots=2"};
+
+TEST(JobInPool, RefusesThePoolsOwnOptions) {
+  for (const std::string option : kPoolsOwn) {
+    const auto is_refused = StartsWith(option.substr(0, option.find('=')) + " belongs to the pool");
+    EXPECT_THAT(refusal(option + " --pool p a"), is_refused);
+    EXPECT_THAT(refusal(option + " a", {{"PLAUNCH_OPT_POOL", "p"}}), is_refused);
+  }
+  EXPECT_THAT(refusal("--radix 2 -np 1 a : --pool p -np 1 b"), HasSubstr("belongs to the pool"));
+  EXPECT_THAT(refusal("--pool p --keep 5 a"), StartsWith("--keep does not apply with --pool"));
+  EXPECT_THAT(refusal("--pool p --check"), HasSubstr("plaunch-ctl hosts"));
+  EXPECT_THAT(refusal("--pool p --dry-run a"), StartsWith("--dry-run cannot"));
+  EXPECT_EQ(parse("--pool p -H n1 -hostfile f -rankfile r --skip-bad-hosts a").pool, "p");
+}
+
+TEST(JobInPool, SkipsThePoolsOwnDefaultsSilently) {
+  const Options options = parse("--pool p a", {{"PLAUNCH_OPT_KEEP", "5"},
+                                               {"PLAUNCH_OPT_TOPOLOGY", "t.xml"},
+                                               {"PLAUNCH_OPT_MCA", "plm_rsh_agent=rsh"},
+                                               {"OMPI_MCA_routed", "binomial"},
+                                               {"I_MPI_PERHOST", "2"},
+                                               {"PLAUNCH_OPT_NP", "3"}});
+  EXPECT_FALSE(options.keep || options.placement.default_slots);
+  EXPECT_EQ(options.topology, "");
+  EXPECT_THAT(options.spawn.remote_shell, IsEmpty());
+  EXPECT_EQ(options.spawn.radix, 64);
+  EXPECT_EQ(options.programs[0].demand.count, 3);
+  EXPECT_THAT(options.warnings, IsEmpty());
+}
+
+TEST(JobInPool, WarnsOnceOfAnMcaParameterThatIsThePools) {
+  const Options options = parse("-mca routed binomial -mca orte_tag_output 1 --pool p a");
+  EXPECT_THAT(options.warnings, ElementsAre(StartsWith("-mca routed has no effect with --pool")));
+  EXPECT_EQ(options.spawn.radix, 64);
+  EXPECT_TRUE(options.output.tag);
+}
+
+TEST(JobInPool, ADefaultPoolGivesWayToTheCommandLine) {
+  const Environment environment{{"PLAUNCH_OPT_POOL", "p"}, {"PLAUNCH_OPT_RADIX", "2"}};
+  for (const char* line : {"--pool= a", "--keep 0 a", "--check", "--dry-run a"}) {
+    const Options options = parse(line, environment);
+    EXPECT_EQ(std::tuple(options.pool, options.spawn.radix), std::tuple("", 2U)) << line;
+  }
+  EXPECT_EQ(parse("a", environment).pool, "p");
+  EXPECT_EQ(parse("--dry-run --dry-run=no a", environment).pool, "p");
+  EXPECT_EQ(parse("--pool q a", environment).pool, "q");
+}
+
+Options parse_pool(std::string_view line, const Environment& environment = {}) {
+  return parse_pool_options(words_of(line), environment);
+}
+
+std::string pool_refusal(std::string_view line) {
+  return error_of([&] { parse_pool(line); });
+}
+
+TEST(PoolOptions, TakeHostsAndHowToReachThem) {
+  const Options options =
+      parse_pool("-H a,b -f hosts -mca routed direct --skip-bad-hosts -v --log-file log --idle 5m");
+  ASSERT_EQ(options.programs.size(), 1);
+  EXPECT_THAT(options.programs[0].host_lists, ElementsAre("a,b"));
+  EXPECT_THAT(options.programs[0].arguments, IsEmpty());
+  EXPECT_EQ(std::tuple(options.hostfile, options.log_file, options.idle), std::tuple("hosts", "log", 5min));
+  EXPECT_EQ(options.spawn.radix, SpawnOptions::kFlat);
+  EXPECT_TRUE(options.spawn.report_steps && options.skip_bad_hosts);
+  EXPECT_FALSE(parse_pool("--idle 0").idle);
+  EXPECT_EQ(parse_pool("").programs.size(), 1);
+  for (const char* option : kPoolsOwn) EXPECT_EQ(pool_refusal(option), "(no error)");
+  EXPECT_THAT(pool_refusal("--ssh system --remote-shell rsh"), HasSubstr("one or the other"));
+}
+
+TEST(PoolOptions, RefuseWhatBelongsToAJob) {
+  for (const char* line : {"-np 2", "--keep 5", "--pool p", "--detach", "--check", "-mca btl tcp",
+                           "-mca orte_tag_output 1", "./a", "-H a : -H b"})
+    EXPECT_THAT(pool_refusal(line), AllOf(HasSubstr("belongs to a job"), HasSubstr("plaunch --pool NAME")))
+        << line;
+  EXPECT_THAT(pool_refusal("--zzzzzz"), HasSubstr("see plaunch-ctl start --help"));
+}
+
+TEST(PoolOptions, SkipAJobsDefaultsSilently) {
+  const Options options = parse_pool("", {{"PLAUNCH_OPT_NP", "x"},
+                                          {"PLAUNCH_OPT_POOL", "p"},
+                                          {"PLAUNCH_OPT_KEEP", "5"},
+                                          {"OMPI_MCA_orte_tag_output", "1"},
+                                          {"OMPI_MCA_routed_radix", "2"},
+                                          {"PLAUNCH_OPT_IDLE", "7"}});
+  EXPECT_FALSE(options.keep || options.output.tag);
+  EXPECT_EQ(std::tuple(options.pool, options.spawn.radix, options.idle), std::tuple("", 2U, 7s));
+  EXPECT_THAT(options.warnings, IsEmpty());
+}
+
+TEST(PoolOptions, HaveTheirOwnHelp) {
+  EXPECT_TRUE(parse_pool("--help").look.help);
+  EXPECT_THAT(pool_options_help(),
+              AllOf(HasSubstr("plaunch-ctl start NAME"), HasSubstr("--idle T"), HasSubstr("--hostfile"),
+                    Not(HasSubstr("--np")), Not(HasSubstr("--keep"))));
+}
+
+TEST(Values, RankLists) {
+  EXPECT_THAT(parse_rank_list("7,0-3"), ElementsAre(FieldsAre(7, 7), FieldsAre(0, 3)));
+  for (const char* bad : {",", "1,", "-1", "1-", "1-2-3", "a", "4294967296"})
+    EXPECT_THAT(error_of([&] { parse_rank_list(bad); }), HasSubstr("such as 0-3,7")) << bad;
+  EXPECT_THAT(error_of([] { parse_rank_list("3-1"); }), HasSubstr("write 1-3"));
+}
+
+TEST(Values, PoolNames) {
+  for (const std::string& name : Strings{"a", "_Lab-2.x", std::string(40, 'a')})
+    EXPECT_NO_THROW(check_pool_name(name));
+  for (const std::string& name : Strings{"", "-a", ".a", "a/b", "a b", "caf\u00e9", std::string(41, 'a')})
+    EXPECT_THAT(error_of([&] { check_pool_name(name); }), HasSubstr("not a pool name")) << name;
+}
+
+TEST(Values, Signals) {
+  for (const char* text : {"TERM", "SIGTERM", "term", "15"}) EXPECT_EQ(parse_signal(text), SIGTERM);
+  EXPECT_EQ(parse_signal("usr1"), SIGUSR1);
+  for (const char* bad : {"", "SIG", "0", "-9", "999", "TERMINATE", "signal 40"})
+    EXPECT_THAT(error_of([&] { parse_signal(bad); }), HasSubstr("not a signal")) << bad;
 }
 
 TEST(Values, DurationsSizesAndWords) {

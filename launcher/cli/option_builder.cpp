@@ -1,0 +1,198 @@
+#include "launcher/cli/option_builder.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "launcher/cli/mca.hpp"
+#include "launcher/cli/typed_values.hpp"
+
+namespace plaunch {
+namespace {
+
+constexpr std::string_view kDefaultPrefix = "PLAUNCH_OPT_";
+
+/// Gives one argument per setting, in order. They stay text until each is converted with as<T>(), since an
+/// error thrown from within parse() could not say which spelling it is about.
+cxxopts::ParseResult parse_line(const std::vector<Setting>& settings) {
+  cxxopts::Options parser("plaunch");
+  std::set<std::string_view> registered;  // only those in use: the whole table would slow every start
+  Strings line;
+  for (const Setting& setting : settings) {
+    if (registered.insert(setting.name).second)
+      parser.add_options()(setting.name, "", cxxopts::value<std::string>());
+    line.push_back(formatted("--{}={}", setting.name, setting.value));
+  }
+  std::vector<const char*> argv{"plaunch"};
+  for (const std::string& word : line) argv.push_back(word.c_str());
+  return parser.parse(static_cast<int>(argv.size()), argv.data());
+}
+
+std::vector<Setting> defaults_from(const Environment& environment, Strings& warnings) {
+  std::vector<Setting> settings = settings_from_launcher_variables(environment, warnings);
+  for (const auto& [variable, value] : environment) {
+    if (!variable.starts_with(kDefaultPrefix) || value.empty()) continue;
+    const std::string name = replaced(lowered(variable.substr(kDefaultPrefix.size())), "_", "-");
+    const OptionSpec* option = name.size() > 1 ? find_option(name) : nullptr;
+    if (option == nullptr) {
+      warnings.push_back(formatted("{} names no option, and has no effect", variable));
+    } else {
+      settings.push_back({std::string(option->name), value, variable});
+    }
+  }
+  return settings;
+}
+
+const Setting* last_setting(const std::vector<Setting>& settings, std::string_view name) {
+  const auto found = std::ranges::find(settings.rbegin(), settings.rend(), name, &Setting::name);
+  return found == settings.rend() ? nullptr : &*found;
+}
+
+/// Known before any setting is applied, since it decides which ones are.
+bool runs_in_pool(const std::vector<Setting>& defaults, const std::vector<Segment>& segments) {
+  std::vector<Setting> given;
+  for (const Segment& segment : segments)
+    given.insert(given.end(), segment.settings.begin(), segment.settings.end());
+  if (const Setting* pool = last_setting(given, "pool")) return !pool->value.empty();
+  const auto is_on = [&](std::string_view name) {
+    const Setting* flag = last_setting(given, name);
+    return flag != nullptr && at_place(flag->spelling, [&] { return parse_flag(flag->value); });
+  };
+  return last_setting(defaults, "pool") != nullptr && last_setting(given, "keep") == nullptr &&
+         !is_on("check") && !is_on("dry-run");
+}
+
+std::string why_unsuited(const Setting& setting, Purpose purpose) {
+  if (purpose == kPoolStart && setting.name == "keep")
+    return "belongs to a job; give a pool --idle T, and use it with plaunch --pool NAME ...";
+  if (purpose == kPoolStart) return "belongs to a job; give it to plaunch --pool NAME ...";
+  if (setting.name == "idle")
+    return "is an option of plaunch-ctl start; use --keep T to keep a job's daemons";
+  if (setting.name == "keep")
+    return "does not apply with --pool; leave it out, or give --idle T to plaunch-ctl start";
+  return "belongs to the pool; give it to plaunch-ctl start, or run outside the pool with --pool=";
+}
+
+enum class Origin : uint8_t { environment, command_line, mca_option };
+
+/// Applies settings in order, so that a later one wins.
+class Builder {
+ public:
+  Builder(const Environment& environment, Purpose purpose) : environment_(environment), purpose_(purpose) {}
+
+  Options build(const std::vector<Segment>& segments) {
+    Environment own = environment_;
+    drop_outer_rank_variables(own);
+    const std::vector<Setting> default_settings = defaults_from(own, options_.warnings);
+    if (purpose_ == kPlainJob && runs_in_pool(default_settings, segments)) purpose_ = kJobInPool;
+    ProgramOptions defaults;
+    apply(default_settings, Origin::environment, defaults);
+    given_.clear();
+    for (const Segment& segment : segments) {
+      given_for_earlier_programs_ = given_;
+      ProgramOptions program = defaults;
+      const auto names_hosts = [](const Setting& setting) {
+        return setting.name == "host" || setting.name == "hostfile";
+      };
+      if (std::ranges::any_of(segment.settings, names_hosts)) program.host_lists.clear();
+      apply(segment.settings, Origin::command_line, program);
+      program.arguments = segment.command;
+      options_.programs.push_back(std::move(program));
+    }
+    settle_conflicts();
+    return std::move(options_);
+  }
+
+ private:
+  /// A default from the environment gives way to its opposite on the command line.
+  void settle_conflicts() {
+    if (purpose_ != kJobInPool) options_.pool.clear();
+    if (given_.contains("terminal") && !given_.contains("stdin")) options_.stdin_target.reset();
+    if (given_.contains("radix") && !given_.contains("no-tree-spawn")) options_.flat = false;
+    if (given_.contains("ssh") && !given_.contains("remote-shell")) options_.spawn.remote_shell.clear();
+    if (given_.contains("remote-shell") && !given_.contains("ssh") && !options_.spawn.remote_shell.empty())
+      options_.transport = Transport::automatic;
+    if (given_.contains("ssh-args") && !options_.spawn.remote_shell.empty()) {
+      throw Error("--ssh-args does not apply to --remote-shell; put the arguments in that command");
+    }
+    for (const char* name : {"gpu-bind", "gpu-visible"}) {
+      if (given_.contains(name) && !asks_for_gpus(options_))
+        options_.warnings.push_back(formatted("--{} has no effect without --gpus-per-rank", name));
+    }
+    if (std::ranges::count(options_.spawn.ssh_arguments, "-A") > 0)
+      options_.warnings.emplace_back("-A has no effect: plaunch never forwards an agent");
+  }
+
+  void apply(const std::vector<Setting>& settings, Origin origin, ProgramOptions& program) {
+    const cxxopts::ParseResult parsed = parse_line(settings);
+    auto next = settings.begin();
+    for (const cxxopts::KeyValue& argument : parsed.arguments()) {
+      const Setting& setting = *next++;
+      if (setting.name == "default-hostfile") {
+        options_.default_hostfile = argument.value();
+      } else if (setting.name == "mca") {
+        apply_mca(argument.value(), setting.spelling, origin, program);
+      } else if (find_option(setting.name)->suits(purpose_)) {
+        if (!setting.warning.empty()) options_.warnings.push_back(setting.warning);
+        at_place(setting.spelling, [&] { apply_one(argument, program); });
+      } else if (origin != Origin::environment) {
+        turn_down(setting, origin);
+      }
+    }
+  }
+
+  /// Scripts written for mpirun carry -mca parameters, and should still run in a pool.
+  void turn_down(const Setting& setting, Origin origin) {
+    if (origin != Origin::mca_option || purpose_ != kJobInPool)
+      throw Error(formatted("{} {}", setting.spelling, why_unsuited(setting, purpose_)));
+    const std::string warning =
+        formatted("{} has no effect with --pool; give it to plaunch-ctl start", setting.spelling);
+    if (std::ranges::count(options_.warnings, warning) == 0) options_.warnings.push_back(warning);
+  }
+
+  void apply_mca(const std::string& pair, const std::string& option_spelling, Origin origin,
+                 ProgramOptions& program) {
+    const size_t equals = pair.find('=');
+    const std::string key = pair.substr(0, equals);
+    const std::string spelling = formatted("{} {}", option_spelling, key);
+    if (equals == std::string::npos) throw Error(formatted("{} needs a value", spelling));
+    apply(translate_mca(key, pair.substr(equals + 1), spelling, options_.warnings),
+          origin == Origin::environment ? origin : Origin::mca_option, program);
+  }
+
+  void apply_one(const cxxopts::KeyValue& argument, ProgramOptions& program) {
+    const std::string& name = argument.key();
+    const OptionSpec& option = *find_option(name);
+    std::string value = argument.value();
+    if (option.is_flag()) value = argument.as<typed::Flag>().value ? "true" : "false";
+    const auto earlier = given_for_earlier_programs_.find(name);
+    const bool is_one_for_all = option.scope == OptionSpec::Scope::job && name != "genv" && name != "preload";
+    if (is_one_for_all && earlier != given_for_earlier_programs_.end() && earlier->second != value) {
+      throw Error("it applies to the whole job, and an earlier program has another value for it");
+    }
+    given_[name] = value;
+    option.apply({options_, program, environment_, argument});
+  }
+
+  const Environment& environment_;
+  Purpose purpose_;
+  Options options_;
+  std::map<std::string, std::string> given_;  // on the command line
+  std::map<std::string, std::string> given_for_earlier_programs_;
+};
+
+}  // namespace
+
+Options build_job_options(const std::vector<Segment>& segments, const Environment& environment) {
+  return Builder(environment, kPlainJob).build(segments);
+}
+
+Options build_pool_options(const Segment& segment, const Environment& environment) {
+  return Builder(environment, kPoolStart).build({segment});
+}
+
+bool asks_for_gpus(const Options& options) {
+  return std::ranges::any_of(options.programs,
+                             [](const ProgramOptions& program) { return program.demand.gpus > 0U; });
+}
+
+}  // namespace plaunch

@@ -1,0 +1,85 @@
+#pragma once
+
+#include "launcher/client/controller_link.hpp"
+#include "launcher/client/detachment.hpp"
+#include "launcher/client/job_input.hpp"
+#include "launcher/client/job_output.hpp"
+#include "launcher/client/log.hpp"
+#include "launcher/client/observers.hpp"
+#include "launcher/client/report.hpp"
+#include "launcher/client/selection.hpp"
+
+namespace plaunch {
+
+/// Holds the terminal for one job: it passes signals and input to the controller, and shows what comes back.
+/// It makes no decisions about the job.
+class JobClient {
+ public:
+  struct Context {
+    EventLoop& loop;
+    Console& console;
+    Log& log;
+    const Options& options;
+    const Selection& selection;
+    Instant began;
+    ReportFacts& facts;  // what it learns goes here
+  };
+
+  /// Makes the job's socket and, with a `detachment`, its record. Throws Error.
+  JobClient(Context context, protocol::Submit request, Strings files, Detachment* detachment,
+            const Environment& environment);
+
+  /// Returns when the job has ended; or with why not, if the controller did not take it.
+  std::optional<std::string> run(ControllerLink& link);
+  /// Ends the record, and tells plaunch-ctl the status, which a failure here may change.
+  void close();
+  /// The user, the clock or a broken stream has asked for the end.
+  bool is_hurried() const { return is_hurried_; }
+
+ private:
+  void make_record(const protocol::JobStatus& status, const Environment& environment);
+  void send(protocol::Request request);
+  void say(const std::string& text);
+  void give_up(int status, std::string message);
+  void on_event(protocol::Event&& event);
+  void on_job_event(JobEvent&& event);
+  void on_notice(const protocol::Notice& notice);
+  void on_placed(const protocol::Placed& placed);
+  void on_progress(const protocol::Progress& progress);
+  void on_run_ended(protocol::RunEnded&& ended);
+  void on_closed(const std::optional<Error>& error);
+  void on_signal(int signal);
+  void on_record_progress(uint64_t cost, int error);
+  void expect_end_within(Millis span, int status);
+  void fail_without_controller(int status, const std::string& message);
+  void detach();
+  void finish();
+
+  Context context_;
+  protocol::Submit request_;
+  Wording wording_;
+  Detachment* detachment_;
+  SignalWatch signals_;
+  std::optional<Observers> observers_;
+  std::optional<RecordWriter> record_;
+  std::optional<JobOutput> output_;
+  JobInput input_;
+  ControllerLink* link_ = nullptr;
+  Timer progress_timer_;
+  Timer end_timer_;
+  Deadline end_by_;
+
+  enum class Stage { submitted, accepted, ended, closed } stage_ = Stage::closed;
+  std::optional<std::string> declined_;
+  RecordStatus record_status_;
+  std::string record_error_;
+  Micros time_before_submit_{};
+  uint32_t runs_ended_ = 0;
+  int ending_signal_ = 0;
+  bool is_hurried_ = false;
+  bool is_detaching_ = false;
+  bool ranks_may_run_ = true;
+  bool only_ranks_are_stopped_ = false;
+};
+
+}  // namespace plaunch

@@ -1,0 +1,60 @@
+#include "launcher/client/job_input.hpp"
+
+#include "launcher/client/job_description.hpp"
+
+namespace plaunch {
+
+JobInput::JobInput(EventLoop& loop, Console& console, Strings files, bool is_terminal,
+                   std::function<void(protocol::Request)> send)
+    : console_(console),
+      send_(std::move(send)),
+      stdin_(loop),
+      paths_(std::move(files)),
+      file_reader_(loop),
+      is_terminal_(is_terminal) {}
+
+void JobInput::provide(wire::Feed feed) {
+  if (feed == wire::Feed::files) return read_file_piece();
+  is_read_ = true;
+  resume();
+  stdin_.read([this](std::string data) { send_(wire::Input{std::move(data)}); });
+}
+
+void JobInput::read_file_piece() {
+  if (!files_) files_ = std::make_shared<PreloadSource>(paths_);
+  const auto next = std::make_shared<protocol::NextPiece>();
+  const auto done = [this, files = files_, next](const std::optional<Error>& error) {
+    if (files != files_) return;
+    if (error) return send_(protocol::GiveUp{error->status(), {error->what()}});
+    send_(std::move(*next));
+  };
+  try {
+    file_reader_.run([files = files_, next] { next->piece = files->next(); }, done);
+  } catch (const Error& error) {
+    done(error);
+  }
+}
+
+void JobInput::resume() {
+  if (!is_terminal_ || !is_read_ || raw_) return;
+  console_.set_raw(raw_.emplace().is_raw());
+  send_(own_window());
+}
+
+void JobInput::release_terminal() {
+  raw_.reset();
+  console_.set_raw(false);
+}
+
+void JobInput::on_input_closed() {
+  is_read_ = false;
+  release_terminal();
+}
+
+void JobInput::finish() {
+  on_input_closed();
+  stdin_.forget_callback();
+  files_.reset();
+}
+
+}  // namespace plaunch

@@ -1,0 +1,55 @@
+#include "launcher/client/job_output.hpp"
+
+#include <algorithm>
+
+#include "common/wire/credit.hpp"
+
+namespace plaunch {
+
+JobOutput::JobOutput(EventLoop& loop, Console& console, RecordWriter* record, const Options& options,
+                     const HostNames& names, std::function<void(const Error&)> on_failure)
+    : record_(record),
+      options_(options.output),
+      names_(names),
+      on_failure_(std::move(on_failure)),
+      shown_(console, options_, options.terminal_rank) {
+  if (!options_.folder.empty()) files_.emplace(loop, options_.folder);
+}
+
+void JobOutput::open(uint32_t ranks, bool is_restart, Callback on_open) {
+  const std::vector<RankRange>& shown = options_.shown_ranks;
+  if (!shown.empty() && std::ranges::min(shown, {}, &RankRange::first).first >= ranks)
+    return on_failure_(
+        Error(formatted("--show-ranks names no rank: the job has {}", counted(ranks, "rank"))));
+  if (!files_) return on_open();
+  try {
+    files_->create(ranks, is_restart,
+                   [this, on_open = std::move(on_open)](const std::optional<Error>& error) {
+                     if (error) return on_failure_(*error);
+                     on_open();
+                   });
+  } catch (const Error& error) {
+    on_failure_(error);
+  }
+}
+
+void JobOutput::write(wire::Output output) {
+  if (!files_) return show(std::move(output));
+  const auto shared = std::make_shared<wire::Output>(std::move(output));
+  files_->append(shared, [this, shared](const std::optional<Error>& error) {
+    if (error) on_failure_(*error);
+    show(std::move(*shared));
+  });
+}
+
+void JobOutput::show(wire::Output output) {
+  const uint64_t cost = wire::cost_of(output);
+  const WallTime now = std::chrono::system_clock::now();
+  const std::string& host = names_.labels().at(output.host);
+  sight_.on_output(output);
+  if (record_ != nullptr)
+    return record_->write({output.rank, output.stream, host, now, std::move(output.data)}, cost);
+  shown_.write(std::move(output), host, now, cost);
+}
+
+}  // namespace plaunch

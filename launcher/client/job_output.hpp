@@ -1,0 +1,36 @@
+#pragma once
+
+#include "launcher/client/output_files.hpp"
+#include "launcher/client/record.hpp"
+#include "launcher/client/stderr_sight.hpp"
+#include "launcher/client/wording.hpp"
+
+namespace plaunch {
+
+/// Takes the ranks' output to their files, and then to the console or, for a detached job, to its record.
+class JobOutput {
+ public:
+  /// `record` may be null. `on_failure` is told of a file that could not be written.
+  JobOutput(EventLoop& loop, Console& console, RecordWriter* record, const Options& options,
+            const HostNames& names, std::function<void(const Error&)> on_failure);
+
+  /// Calls back once a run of this many ranks may start.
+  void open(uint32_t ranks, bool is_restart, Callback on_open);
+  void write(wire::Output output);
+  /// The run is over.
+  void finish() { shown_.finish(); }
+  bool has_scrolled_away(const RankFailure& failure) const { return sight_.has_scrolled_away(failure); }
+
+ private:
+  void show(wire::Output output);
+
+  RecordWriter* record_;
+  const OutputOptions& options_;
+  const HostNames& names_;
+  std::function<void(const Error&)> on_failure_;
+  RankOutput shown_;
+  std::optional<OutputFiles> files_;
+  StderrSight sight_;
+};
+
+}  // namespace plaunch

@@ -1,0 +1,94 @@
+#define FMT_HEADER_ONLY
+#include "launcher/client/log.hpp"
+
+#include <fcntl.h>
+#include <spdlog/details/null_mutex.h>
+#include <spdlog/logger.h>
+#include <spdlog/sinks/base_sink.h>
+
+namespace plaunch {
+namespace {
+
+using Sink = spdlog::sinks::base_sink<spdlog::details::null_mutex>;
+
+class StepSink final : public Sink {
+ public:
+  StepSink(Console& console, Instant began) : console_(console), began_(began) {}
+
+ private:
+  void sink_it_(const spdlog::details::log_msg& message) override {
+    // What is worse than a step reaches the user as a message anyway.
+    if (message.level == spdlog::level::info)
+      console_.say(formatted("[{:7.3f} s] {}", to_seconds(Clock::now() - began_), message.payload), false);
+  }
+  void flush_() override {}
+
+  Console& console_;
+  Instant began_;
+};
+
+/// spdlog's own file sinks would block the loop.
+class FileSink final : public Sink {
+ public:
+  explicit FileSink(StreamWriter& writer) : writer_(writer) { set_pattern("%Y-%m-%dT%H:%M:%S.%e %l %n: %v"); }
+
+ private:
+  void sink_it_(const spdlog::details::log_msg& message) override {
+    spdlog::memory_buf_t line;
+    formatter_->format(message, line);
+    writer_.write({line.data(), line.size()}, 0);
+  }
+  void flush_() override {}
+
+  StreamWriter& writer_;
+};
+
+}  // namespace
+
+Log::Log(EventLoop& loop, Console* verbose, std::string path, Instant began)
+    : loop_(loop), path_(std::move(path)) {
+  std::vector<spdlog::sink_ptr> sinks;
+  if (verbose != nullptr) sinks.push_back(std::make_shared<StepSink>(*verbose, began));
+  if (!path_.empty()) {
+    file_ = checked(open(path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_NONBLOCK | O_CLOEXEC, 0666),
+                    formatted("cannot write the log {}", path_));
+    writer_.emplace(loop, file_.get(), [this](uint64_t, int error) {
+      if (error != 0) error_ = error;
+      if (is_draining_ && writer_->is_idle()) loop_.stop();
+    });
+    sinks.push_back(std::make_shared<FileSink>(*writer_));
+  }
+  if (sinks.empty()) return;
+  const auto own = loggers_[""] = std::make_shared<spdlog::logger>("plaunch", sinks.begin(), sinks.end());
+  own->set_level(spdlog::level::debug);
+}
+
+Log::~Log() = default;
+
+void Log::write(const protocol::LogRecord& record) {
+  if (loggers_.empty()) return;
+  std::shared_ptr<spdlog::logger>& logger = loggers_[record.origin];
+  if (!logger) logger = loggers_.at("")->clone("daemon on " + record.origin);
+  const auto level = record.level == protocol::Level::debug  ? spdlog::level::debug
+                     : record.level == protocol::Level::info ? spdlog::level::info
+                                                             : spdlog::level::warn;
+  const std::string text =
+      record.fault ? formatted("{}: {}", record.text, fault_text(*record.fault)) : record.text;
+  for (const std::string_view line : split(text, '\n'))
+    logger->log(level, spdlog::string_view_t(line.data(), line.size()));
+}
+
+std::optional<std::string> Log::drain() {
+  if (writer_ && !writer_->is_idle()) {
+    Timer patience(loop_);
+    patience.after(5s, [this] { loop_.stop(); });
+    is_draining_ = true;
+    loop_.run();
+    is_draining_ = false;
+    if (!writer_->is_idle()) return formatted("cannot write the log {}: it does not answer", path_);
+  }
+  if (error_ == 0) return std::nullopt;
+  return formatted("cannot write the log {}: {}", path_, error_text(error_));
+}
+
+}  // namespace plaunch

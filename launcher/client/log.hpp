@@ -1,0 +1,36 @@
+#pragma once
+
+#include "launcher/client/console.hpp"
+#include "launcher/client/wording.hpp"
+
+namespace spdlog {
+class logger;
+}
+
+namespace plaunch {
+
+/// The log of plaunch, its controller and its daemons, with a logger for each. -v shows the steps, and
+/// --log-file gets everything. With neither it does nothing.
+class Log {
+ public:
+  /// `verbose` may be null, and `path` empty. Throws Error if the file cannot be opened.
+  Log(EventLoop& loop, Console* verbose, std::string path, Instant began);
+  ~Log();
+
+  void write(const protocol::LogRecord& record);
+  void note(std::string text) { write({protocol::Level::info, {}, std::move(text)}); }
+  /// Runs the loop until the file has everything, or for a moment. Returns the message for a write that
+  /// failed.
+  std::optional<std::string> drain();
+
+ private:
+  EventLoop& loop_;
+  std::string path_;
+  Descriptor file_;
+  std::optional<StreamWriter> writer_;
+  std::map<std::string, std::shared_ptr<spdlog::logger>> loggers_;  // by origin
+  int error_ = 0;
+  bool is_draining_ = false;
+};
+
+}  // namespace plaunch

@@ -1,0 +1,83 @@
+#include "launcher/client/tree_description.hpp"
+
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include "common/sys/crypto.hpp"
+#include "common/wire/greeting.hpp"
+#include "launcher/control/head_daemon.hpp"
+#include "launcher/control/named_socket.hpp"
+
+namespace plaunch {
+
+void choose_hosts(Selection& selection, const Options& options, bool all_with_slots) {
+  if (!options.look.check && !all_with_slots) {
+    for (const HostId host : hosts_that_may_be_needed(selection.request, selection.hosts))
+      selection.chosen.push_back({host});
+  } else {
+    // --check tries even a host that takes no ranks.
+    for (size_t host = 0; host < selection.hosts.size(); ++host) {
+      if (options.look.check || selection.hosts[host].slots != 0U)
+        selection.chosen.push_back({host_at(host)});
+    }
+  }
+  if (selection.chosen.empty() && !options.look.dry_run)
+    throw Error(formatted("no host of {} can take a rank: all have slots=0", selection.source));
+}
+
+TreeSpec describe_tree_of(const Selection& selection, const Options& options, const Environment& environment,
+                          Log& log) {
+  TreeSpec tree{.hosts = selection.hosts, .setup = {.is_head = true, .options = options.spawn}};
+  SpawnOptions& spawn = tree.setup.options;
+  spawn.installed_daemon = installed_daemon_path();
+  spawn.report_steps = spawn.report_steps || !options.log_file.empty();
+  if (spawn.remote_shell.empty() && selection.allocation && options.transport == Transport::automatic)
+    spawn.remote_shell = selection.allocation->remote_shell;
+  const Transport transport = selection.uses_srun          ? Transport::dial
+                              : spawn.remote_shell.empty() ? options.transport
+                                                           : Transport::remote_shell;
+  std::vector<HostId> remote;
+  Hosts by_srun;
+  for (const protocol::HostChoice& choice : selection.chosen) {
+    const Host& host = selection.hosts[choice.id];
+    if (host.is_local) tree.setup.self = choice.id;
+    if (!host.is_local) remote.push_back(choice.id);
+    if (selection.uses_srun) by_srun.push_back(host);
+  }
+  const Routes routes(selection.hosts, remote, transport, spawn, [&](HostId host, const std::string& text) {
+    log.note(formatted("{}: {}", selection.hosts[host].label, text));
+  });
+  log.note(formatted("found the routes to {}", counted(remote.size(), "host")));
+  tree.routes = routes.all();
+  tree.key_files = routes.key_files();
+  if (selection.uses_srun && !options.look.dry_run)
+    tree.setup.slurm_steps = plan_slurm_steps(*selection.allocation, by_srun, environment);
+  return tree;
+}
+
+std::string kept_tree_socket(TreeSpec tree, std::string_view allocation_id) {
+  // Each job brings its own declarations of the hosts.
+  tree.hosts.clear();
+  tree.setup.options.report_steps = false;
+  // Keys that the first launch learned must not make the second look different; a revocation must.
+  const std::vector<SshProfile>& profiles = tree.setup.options.profiles;
+  for (Route& route : tree.routes) {
+    if (route.profile < profiles.size() && profiles[route.profile].policy != HostKeyPolicy::strict)
+      std::erase_if(route.keys, [](const KnownKey& key) { return key.trust != KnownKey::Trust::revoked; });
+  }
+  struct stat daemon {};
+  stat(tree.setup.options.installed_daemon.c_str(), &daemon);
+  // The head daemon keeps the CPUs, niceness and hard limits of the plaunch that started it.
+  std::string inherited = std::to_string(getpriority(PRIO_PROCESS, 0));
+  for (int resource = 0; resource < RLIMIT_NLIMITS; ++resource) {
+    rlimit limit{};
+    if (getrlimit(resource, &limit) == 0) inherited += formatted(" {}", limit.rlim_max);
+  }
+  const std::string status = read_file("/proc/self/status").value_or("");
+  const std::string identity =
+      formatted("{} {} {} {} {} {} {}", wire::source_id(), inherited, daemon.st_mtime, own_host_name(),
+                allocation_id, value_after(status, "Cpus_allowed:").value_or(""), wire::to_frame(tree));
+  return formatted("{}{}", kKeptTreeSocket, to_hex(sha256(identity).substr(0, 12)));
+}
+
+}  // namespace plaunch

@@ -1,0 +1,339 @@
+#include "launcher/client/wording.hpp"
+
+#include <algorithm>
+#include <csignal>
+#include <set>
+
+#include "common/sys/process.hpp"
+#include "common/values/overloaded.hpp"
+#include "launcher/hosts/host_names.hpp"
+
+namespace plaunch {
+namespace {
+
+constexpr size_t kLinesRepeated = 8;
+
+std::string unserved(std::string_view what) { return formatted("{}, which plaunch does not serve", what); }
+
+}  // namespace
+
+HostNames::HostNames(const Hosts& hosts) {
+  labels_.reserve(hosts.size());
+  for (const Host& host : hosts) labels_.push_back(host.label);
+}
+
+std::string HostNames::of(const std::vector<HostId>& hosts) const {
+  Strings names;
+  for (const HostId host : hosts) names.push_back(of(host));
+  return fold_host_names(names);
+}
+
+std::string fault_text(const Fault& fault, bool is_of_many) {
+  using Kind = Fault::Kind;
+  const std::string_view was = is_of_many ? "were" : "was";
+  const std::string& detail = fault.detail;
+  switch (fault.kind) {
+    case Kind::exited: return formatted("exited with status {}", fault.number);
+    case Kind::signalled: return formatted("{} killed by {}", was, signal_name(fault.number));
+    case Kind::not_started: return "did not start: " + detail;
+    case Kind::over_memory:
+      return formatted("{} ended for using {} of memory, above its limit of {}", was, size_text(fault.amount),
+                       size_text(fault.limit));
+    case Kind::oom_killed: return formatted("{} killed by the kernel's OOM killer", was);
+    case Kind::oom_suspected:
+      return formatted("{} killed by SIGKILL, probably from the kernel's OOM killer", was);
+    case Kind::oom_behind_wrapper:
+      return formatted("exited with status {} after the kernel's OOM killer ended a process there",
+                       fault.number);
+    case Kind::aborted:
+      return formatted("called MPI_Abort with code {}{}", fault.number,
+                       detail.empty() ? "" : formatted(" ({})", detail));
+    case Kind::no_finalize: return "exited without calling MPI_Finalize";
+    case Kind::no_init: return "ended without calling MPI_Init, in which the others wait for it";
+    case Kind::spawn_unserved: return unserved("called MPI_Comm_spawn");
+    case Kind::names_unserved: return unserved("used MPI's name service");
+    case Kind::request_unserved: return unserved(formatted("sent the PMI request '{}'", detail));
+    case Kind::path_hangs:
+      return formatted("got no answer from {} within {}", detail, duration_text(fault.span));
+    case Kind::no_pmix:
+      return formatted(
+          "has no usable libpmix, which this MPI program needs ({}); install libpmix there, or name one in "
+          "PLAUNCH_PMIX_LIBRARY",
+          detail);
+    case Kind::pmix_lost:
+      return formatted("lost its PMIx server, which {} {}", wait_status_text(fault.number), detail);
+    case Kind::unkillable: return "could not kill " + detail;
+    case Kind::daemon_signalled: return formatted("had its daemon ended by {}", signal_name(fault.number));
+    case Kind::guardian_killed: return "had its daemon's guardian, plaunch-guard, killed";
+    case Kind::launch_timed_out:
+      return formatted("timed out after {} while {}{}{}", duration_text(fault.span),
+                       name_of(static_cast<Step>(fault.number)), detail.empty() ? "" : "; ", detail);
+    case Kind::no_heartbeat: return formatted("no heartbeat for {}", duration_text(fault.span));
+    case Kind::system_error:
+    case Kind::unreachable:
+    case Kind::refused:
+    case Kind::link_closed: break;
+  }
+  return detail;
+}
+
+std::string bad_hosts_text(const BadHosts& bad, const HostNames& names, std::string_view verb) {
+  struct Group {
+    std::vector<HostId> hosts;
+    std::set<DaemonId> tried_from;
+  };
+  std::map<std::string, Group> by_cause;
+  for (const wire::HostFailed& failed : bad.hosts) {
+    Group& group = by_cause[fault_text(failed.fault)];
+    group.hosts.push_back(failed.host);
+    group.tried_from.insert(failed.tried_from.begin(), failed.tried_from.end());
+  }
+  std::map<HostId, std::string> lines;
+  for (auto& [cause, group] : by_cause) {
+    const bool from_here = group.tried_from.erase(std::nullopt) > 0;
+    std::vector<HostId> parents;
+    for (const DaemonId& parent : group.tried_from) parents.push_back(*parent);
+    std::string tried = from_here ? " (tried from here)" : "";
+    if (!parents.empty())
+      tried = formatted(" (tried from {}{})", names.of(parents), from_here ? ", then from here" : "");
+    lines[group.hosts.front()] = formatted("{} {}: {}{}", verb, names.of(group.hosts), cause, tried);
+  }
+  Strings in_order;
+  for (auto& entry : lines) in_order.push_back(std::move(entry.second));
+  return joined(in_order, "\n");
+}
+
+std::string name_is_taken(std::string_view pool) {
+  return formatted("a pool named {0} is already running; use another name, or plaunch-ctl stop {0}", pool);
+}
+
+std::string printable(std::string_view text) {
+  std::string shown;
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (text.substr(i).starts_with("\x1b[")) {
+      for (i += 2; i < text.size() && text[i] < '@';) ++i;
+    } else {
+      shown += static_cast<unsigned char>(text[i]) < ' ' || text[i] == '\x7f' ? ' ' : text[i];
+    }
+  }
+  return shown;
+}
+
+std::string Wording::of_loss(const wire::HostLost& lost) const {
+  return formatted("lost {} (started from {}): {}{}", names_.of(lost.host), names_.of(lost.parent),
+                   fault_text(lost.fault),
+                   lost.below.empty() ? "" : formatted("; with it went {}", names_.of(lost.below)));
+}
+
+std::string Wording::of_problem(const ProgramProblem& problem) const {
+  const wire::Program& program = spec_.description.programs.at(problem.program);
+  const wire::ProgramCheck& check = problem.check;
+  const std::string& name = program.arguments.front();
+  const std::string hosts = names_.of(problem.hosts);
+  if (check.problem == wire::Problem::no_directory)
+    return formatted("cannot enter {} on {}: {}", program.directory, hosts, check.detail);
+  if (check.problem == wire::Problem::not_executable)
+    return formatted("{} is not executable on {}: {}", name, hosts, check.detail);
+  return formatted("{} was not found on {}{}; check the {}, or copy it there with --preload-binary", name,
+                   hosts, check.uses_home ? formatted(", which has no {}", program.directory) : "",
+                   contains(name, "/") ? "path" : "name and PATH");
+}
+
+std::string Wording::of_cause(const Cause& cause) const {
+  return match(
+      cause, [&](const BadHosts& bad) { return bad_hosts_text(bad, names_, "cannot reach"); },
+      [](const NoFit& no_fit) { return no_fit.reason; },
+      [&](const CannotRun& cannot) {
+        Strings lines;
+        for (const ProgramProblem& problem : cannot.problems) lines.push_back(of_problem(problem));
+        return joined(lines, "\n");
+      },
+      [&](const TooFewDescriptors& few) {
+        return formatted(
+            "{} may open only {} files (ulimit -Hn), which is enough for {} and not for {}; raise that limit",
+            names_.of(few.room.host), few.room.descriptor_limit, counted(few.room.rank_limit, "rank"),
+            few.ranks);
+      },
+      [&](const NoSuchRank& none) {
+        return formatted("{} {} names no rank: the job has {}",
+                         spec_.description.stdio.terminal_rank ? "--terminal" : "--stdin", none.rank,
+                         counted(none.size, "rank"));
+      },
+      [&](const HostFault& of_host) {
+        return formatted("{} {}", names_.of(of_host.host), fault_text(of_host.fault));
+      },
+      [&](const wire::HostLost& lost) { return of_loss(lost); },
+      [](const HeadLost& lost) { return "lost the head daemon on this machine: " + fault_text(lost.fault); },
+      [](const Signalled& signalled) { return "got " + signal_name(signalled.signal); },
+      [&](const TimedOut& late) {
+        std::string text =
+            "the job reached its --timeout of " + duration_text(spec_.end.timeout.value_or(0ms));
+        if (!late.awaited.empty()) return text + ", still waiting for " + names_.of(late.awaited);
+        return late.phase == Phase::waiting && !pool_.empty()
+                   ? text + ", still waiting for room in the pool " + pool_
+                   : text;
+      },
+      [&](Stalled) {
+        return formatted("no rank has written anything for {} (--stall-timeout)",
+                         duration_text(spec_.end.stall_timeout.value_or(0ms)));
+      },
+      [](MixedMpi) {
+        return std::string("some ranks use Open MPI and others MPICH, which cannot form one job");
+      },
+      [](const ClientFailure& failure) { return failure.message; },
+      [&](PoolEnded ended) {
+        const std::string tree = pool_.empty() ? "the kept tree" : "the pool " + pool_;
+        return ended.by_allocation ? formatted("the allocation of {} has ended", tree)
+                                   : tree + " was stopped";
+      });
+}
+
+Strings Wording::of_ranks(const std::vector<RankFailure>& failures) const {
+  struct Group {
+    const Fault* fault;
+    std::vector<Rank> ranks;
+    std::set<HostId> hosts;
+  };
+  std::vector<Group> groups;
+  std::map<std::string, size_t> positions;
+  for (const RankFailure& failure : failures) {
+    const auto [position, is_new] = positions.try_emplace(fault_text(failure.fault), groups.size());
+    if (is_new) groups.push_back({&failure.fault});
+    groups[position->second].ranks.push_back(failure.rank);
+    groups[position->second].hosts.insert(failure.host);
+  }
+  Strings lines;
+  for (const Group& group : groups) {
+    const bool is_many = group.ranks.size() > 1;
+    lines.push_back(formatted("{}{} {} on {} {}", noun(), is_many ? "s" : "", ranges_text(group.ranks),
+                              names_.of(std::vector(group.hosts.begin(), group.hosts.end())),
+                              fault_text(*group.fault, is_many)));
+  }
+  return lines;
+}
+
+std::string Wording::of(const Failure& failure) const {
+  Strings lines = of_ranks(failure.ranks);
+  if (spec_.queue && !failure.ranks.empty()) {
+    for (std::string& line : lines) line.insert(0, "  ");
+    for (const RankFailure& task : failure.ranks) {
+      if (!spec_.queue->commands.empty())
+        lines.push_back(formatted("  task {} is: {}", task.rank, spec_.queue->commands.at(task.rank)));
+    }
+    lines.insert(lines.begin(),
+                 formatted("{} of {} failed", failure.ranks.size(), counted(spec_.queue->tasks, noun())));
+  }
+  const uint64_t others = failure.others_ended;
+  if (const std::string cause = failure.cause ? of_cause(*failure.cause) : ""; !cause.empty()) {
+    lines.insert(lines.begin(),
+                 cause + (others > 0 ? formatted("; ending {}", counted(others, noun())) : ""));
+  } else if (failure.began_with_a_rank && others > 0 && !spec_.queue) {
+    lines.back() +=
+        others == 1 ? "; ending the other rank" : formatted("; ending the other {} ranks", others);
+  }
+  if (lines.empty()) return {};
+  if (const std::vector<Rank>& tried = failure.awaiting_retry; !tried.empty())
+    lines.push_back(formatted("task{} {} failed and did not get another try", tried.size() > 1 ? "s" : "",
+                              ranges_text(tried)));
+  if (failure.not_run > 0)
+    lines.push_back(formatted("{} did not get to run", counted(failure.not_run, noun())));
+  return joined(lines, "\n");
+}
+
+std::string Wording::of(const JobNotice& notice) const {
+  return match(
+      notice,
+      [&](const AtHome& at_home) {
+        return formatted("{} is missing on {}; ranks there start in the home folder",
+                         spec_.description.programs.at(at_home.program).directory, names_.of(at_home.hosts));
+      },
+      [&](const wire::Warning& warning) {
+        return formatted("{} {}{}", names_.of(warning.host),
+                         warning.rank ? formatted("has a rank, {}, that ", *warning.rank) : "",
+                         fault_text(warning.fault));
+      },
+      [&](const OthersGoOn& going) { return of_ranks({going.failure}).front() + "; the others go on"; },
+      [&](const SpareLost& spare) { return of_loss(spare.loss) + "; it had no ranks"; },
+      [&](const Failure& failure) { return of(failure); },
+      [](AlreadyEnding) { return std::string("the job is ending already; another Ctrl-C cuts that short"); },
+      [&](const EndUnconfirmed& end) {
+        return end.gave_up
+                   ? formatted("{} did not confirm the end of the ranks", names_.of(end.hosts))
+                   : formatted("still waiting for {} to confirm the end of the ranks", names_.of(end.hosts));
+      },
+      [](OutputDropped) { return std::string("dropping the output that nothing has read"); });
+}
+
+std::string Wording::of_wait(const protocol::Waiting& waiting) const {
+  const std::string start = formatted("waiting in the pool {} for ", pool_);
+  if (!waiting.down.empty()) return formatted("{}{} to come back", start, names_.of(waiting.down));
+  Strings needs;
+  for (const Shortage& shortage : waiting.shortages) {
+    const bool is_memory = shortage.dimension.kind == Dimension::Kind::memory;
+    needs.push_back(formatted("{} ({} free)", shortage.dimension.text(shortage.needed),
+                              is_memory ? size_text(shortage.free) : std::to_string(shortage.free)));
+  }
+  return start + (needs.empty() ? "enough room on the same hosts" : joined(needs, " and ")) +
+         (waiting.is_behind_job ? "; some room is kept for an earlier job" : "");
+}
+
+std::string Wording::of(const protocol::Notice& notice) const {
+  using namespace protocol;
+  return match(
+      notice, [&](const Skipping& skipping) { return bad_hosts_text(skipping.bad, names_, "skipping"); },
+      [&](const Waiting& waiting) { return of_wait(waiting); },
+      [](AwaitingLostRanks wait) {
+        return formatted("waiting {} for the ranks that are out of reach to end",
+                         duration_text(std::chrono::ceil<std::chrono::seconds>(wait.span)));
+      },
+      [](NoTimeToRestart) { return std::string("--timeout leaves no time to start the job again"); },
+      [&](const RestartCancelled& cancelled) {
+        const std::string cause = of_cause(cancelled.cause);
+        return cause.empty() ? cause : cause + "; not starting the job again";
+      },
+      [&](const Restarting& again) {
+        return formatted("starting the job again ({} of {}){}", again.restart,
+                         counted(spec_.end.restarts, "restart"),
+                         again.dropped.empty() ? "" : ", without " + names_.of(again.dropped));
+      },
+      [](const Trouble& trouble) { return trouble.detail; });
+}
+
+std::string Wording::of(const protocol::Progress& progress) const {
+  if (progress.phase == Phase::staging) return "copying the preloaded files";
+  if (progress.phase < Phase::running && progress.awaited.empty())
+    return pool_.empty() ? "starting" : "waiting for room";
+  if (progress.phase < Phase::running) {
+    return formatted("{} of {} ready; waiting for {}",
+                     progress.hosts_up - (progress.phase == Phase::preparing ? progress.awaited.size() : 0),
+                     counted(progress.hosts, "host"), names_.of(progress.awaited));
+  }
+  if (progress.phase != Phase::running || !spec_.queue) return {};
+  constexpr size_t kWidth = 24;
+  const size_t done = progress.ranks - progress.running - progress.waiting;
+  return formatted("[{:<{}}] {}/{} tasks done, {} running, {} failed",
+                   std::string(done * kWidth / progress.ranks, '#'), kWidth, done, progress.ranks,
+                   progress.running, progress.failed);
+}
+
+Strings Wording::later_losses(const Outcome& outcome) const {
+  std::map<std::string, std::vector<HostId>> by_cause;
+  Strings lines;
+  for (const HostFault& loss : outcome.later_losses) {
+    if (loss.host) by_cause[fault_text(loss.fault)].push_back(*loss.host);
+    if (!loss.host) lines.push_back("also lost the head daemon: " + fault_text(loss.fault));
+  }
+  for (const auto& [cause, hosts] : by_cause)
+    lines.push_back(formatted("also lost {}: {}", names_.of(hosts), cause));
+  return lines;
+}
+
+std::string Wording::last_words(const RankFailure& failure) const {
+  const auto lines = split(trimmed(failure.stderr_tail), '\n');
+  std::string text = formatted("the last that {} {} wrote to stderr:", noun(), failure.rank);
+  for (size_t i = lines.size() - std::min(lines.size(), kLinesRepeated); i < lines.size(); ++i)
+    text += formatted("\n  [{}] {}", failure.rank, lines[i]);
+  return text;
+}
+
+}  // namespace plaunch

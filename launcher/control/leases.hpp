@@ -1,0 +1,38 @@
+#pragma once
+
+#include <list>
+
+#include "launcher/placement/claim.hpp"
+
+namespace plaunch {
+
+/// Which run holds what in a pool. It does no I/O.
+class Leases {
+ public:
+  /// `number` tells one run's claims apart.
+  void take(RunId run, uint32_t number, Claim claim);
+  void release(RunId run, uint32_t number);
+  /// Frees all of a run's claims, except that those on `lost_hosts` are held until its ranks there must have
+  /// ended.
+  void release_all(RunId run, const std::vector<HostId>& lost_hosts, Deadline lost_ranks_end_by);
+  void on_time(Instant now);
+
+  std::vector<const Claim*> on(HostId host) const;
+  /// Whether `run` could hold `claim` beside what is held and `reserved`. Its own claims may overlap.
+  bool is_free(RunId run, const Claim& claim, const Capacity& whole,
+               const std::vector<const Claim*>& reserved) const;
+  /// It changes whenever something is freed.
+  uint64_t version() const { return version_; }
+  Deadline deadline() const { return lingering_.empty() ? Deadline() : lingering_.begin()->first; }
+  bool empty() const { return hosts_of_.empty(); }
+
+ private:
+  using Key = std::pair<RunId, uint32_t>;
+
+  std::map<HostId, std::map<Key, Claim>> claims_;
+  std::map<Key, HostId> hosts_of_;
+  std::multimap<Instant, RunId> lingering_;
+  uint64_t version_ = 0;
+};
+
+}  // namespace plaunch

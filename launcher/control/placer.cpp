@@ -1,0 +1,216 @@
+#include "launcher/control/placer.hpp"
+
+#include <algorithm>
+
+#include "common/sys/sockets.hpp"
+#include "common/values/parse.hpp"
+
+namespace plaunch {
+
+using State = Roster::State;
+
+Placer::Placer(Commons& commons, const protocol::Submit& job, std::vector<protocol::HostChoice> hosts,
+               Ticket ticket, RunId run)
+    : commons_(commons), job_(job), hosts_(std::move(hosts)), ticket_(ticket), run_(run) {}
+
+std::vector<HostId> Placer::hosts_in(State state) const {
+  std::vector<HostId> found;
+  if (commons_.roster.count(state) == 0) return found;
+  for (const protocol::HostChoice& host : hosts_) {
+    if (commons_.roster[host.id].state == state) found.push_back(host.id);
+  }
+  return found;
+}
+
+BadHosts Placer::bad_hosts() const {
+  BadHosts bad;
+  for (const HostId host : hosts_in(State::down)) bad.hosts.push_back(*commons_.roster[host].failure);
+  return bad;
+}
+
+bool Placer::has_own_size() const {
+  return !job_.spec.queue && std::ranges::all_of(job_.placement.programs, [](const Demand& demand) {
+    return demand.count.has_value();
+  });
+}
+
+BadHosts Placer::skipped() const {
+  if (commons_.is_pool()) return has_own_size() ? BadHosts() : bad_hosts();
+  return job_.skip_bad_hosts && !job_.check_only && !hosts_in(State::up).empty() ? bad_hosts() : BadHosts();
+}
+
+Placer::Result Placer::try_to_place() { return commons_.is_pool() ? place_in_pool() : place_alone(); }
+
+Placer::Result Placer::place_alone() const {
+  if (commons_.roster.count(State::awaited) > 0) return NotYet{};
+  const std::vector<HostId> up = hosts_in(State::up);
+  if (BadHosts bad = bad_hosts(); !bad.hosts.empty() && (!job_.skip_bad_hosts || up.empty()))
+    return Cause(std::move(bad));
+  if (job_.check_only) return Placement{};
+  std::vector<Survey> surveys(job_.declared.size());
+  for (const HostId host : up)
+    surveys[host] = commons_.roster.survey(host, job_.spec.description, job_.topology);
+  try {
+    return placement_of(make_plan(job_.placement, job_.declared, surveys, job_.source));
+  } catch (const Error& error) {
+    return Cause(NoFit{error.what()});
+  }
+}
+
+std::vector<PoolHost> Placer::pool_hosts(bool with_those_down) const {
+  const Roster& roster = commons_.roster;
+  std::vector<PoolHost> hosts;
+  for (const protocol::HostChoice& choice : hosts_) {
+    if (!roster[choice.id].inventory || (roster[choice.id].state != State::up && !with_those_down)) continue;
+    const Machine& whole = roster.machine(choice.id);
+    PoolHost& host = hosts.emplace_back(
+        PoolHost{choice.id, &whole, std::min(whole.capacity.slots, choice.slots.value_or(kMostRanks))});
+    if (!job_.placement.wants_devices()) continue;
+    // The job's own masks can narrow the pool's GPUs, and never widen them.
+    const Survey survey = roster.survey(choice.id, job_.spec.description, commons_.tree.topology);
+    host.gpus = make_machine(commons_.tree.hosts[choice.id], survey, {}, roster.believes_masks()).usable.gpus;
+    std::erase_if(host.gpus, [&](const Gpu& gpu) {
+      return std::ranges::count(whole.usable.gpus, gpu_key(gpu), gpu_key) == 0;
+    });
+  }
+  return hosts;
+}
+
+std::optional<Placer::Result> Placer::size_against_pool() {
+  const auto plan_idle = [&](const std::vector<PoolHost>& hosts) {
+    return plan_in_pool(
+        sized_, hosts, [](HostId) { return std::vector<const Claim*>(); }, job_.source);
+  };
+  idle_.reset();
+  commons_.line.wait(ticket_, {});
+  const bool awaits_hosts = !hosts_in(State::awaited).empty();
+  if (awaits_hosts && !has_own_size()) return NotYet{};
+  sized_ = job_.placement;
+  if (sized_.queued_tasks) sized_.queued_tasks = kMostRanks;
+  const std::vector<HostId> down = hosts_in(State::down);
+  // A job that is as large as the hosts that it names needs them all.
+  const bool needs_all = job_.names_hosts && !has_own_size() && !job_.spec.queue && !job_.skip_bad_hosts;
+  up_ = pool_hosts(false);
+  try {
+    if (down.empty() || !needs_all) idle_ = plan_idle(up_);
+  } catch (const Error& error) {
+    if (awaits_hosts) return NotYet{};
+    if (down.empty()) return Cause(NoFit{error.what()});
+  }
+  if (!idle_) {
+    // Nothing is known of a host that has never been up.
+    if (needs_all && std::ranges::any_of(down, [&](HostId host) { return !commons_.roster[host].inventory; }))
+      return Cause(bad_hosts());
+    try {
+      plan_idle(pool_hosts(true));
+      return protocol::Waiting{.down = down};
+    } catch (const Error& error) {
+      return Cause(NoFit{error.what()});
+    }
+  }
+  // Only ranks that were asked for may go beyond the free slots.
+  if (!has_own_size() && !sized_.programs.front().per_host && !sized_.per_part) sized_.oversubscribe = false;
+  for (Demand& demand : sized_.programs) demand.count = 0;
+  for (const RankPlan& rank : idle_->plan.ranks) ++*sized_.programs[rank.program].count;
+  if (!job_.spec.queue) commons_.line.wait(ticket_, idle_->claims);
+  return std::nullopt;
+}
+
+Placer::Result Placer::place_in_pool() {
+  if (!idle_ || sized_at_ != commons_.roster.version()) {
+    sized_at_ = commons_.roster.version();
+    if (auto result = size_against_pool()) return std::move(*result);
+  }
+  if (job_.spec.queue) return placement_of(idle_->plan);
+  const auto all_free = [this](const PoolPlan& plan) {
+    return std::ranges::all_of(plan.claims, [this](const Claim& claim) { return is_free(claim); });
+  };
+  if (all_free(*idle_)) return take(*idle_);
+  protocol::Waiting waiting = why_waiting();
+  if (!waiting.shortages.empty()) return waiting;
+  try {
+    PoolPlan found = plan_in_pool(
+        sized_, up_, [this](HostId host) { return held_on(host); }, job_.source);
+    if (all_free(found)) return take(std::move(found));
+  } catch (const Error&) {
+    // It fits in the idle pool, so this only means "not now".
+  }
+  return waiting;
+}
+
+protocol::Waiting Placer::why_waiting() const {
+  uint64_t slots = 0;
+  for (const Claim& claim : idle_->claims) slots += claim.slots.size();
+  return {shortages_in_pool(sized_, sized_.oversubscribe || job_.spec.queue ? 1 : slots, up_,
+                            [this](HostId host) { return held_on(host); }),
+          {},
+          commons_.line.reserved_against(ticket_).has_value()};
+}
+
+std::vector<const Claim*> Placer::reserved_on(HostId host) const {
+  const auto owner = commons_.line.reserved_against(job_.spec.queue ? WaitingLine::kLatest : ticket_);
+  const Claim* claim = owner && owner != ticket_ ? commons_.line.reservation(*owner, host) : nullptr;
+  return claim != nullptr ? std::vector{claim} : std::vector<const Claim*>();
+}
+
+std::vector<const Claim*> Placer::held_on(HostId host) const {
+  std::vector<const Claim*> held = commons_.leases.on(host);
+  std::ranges::copy(reserved_on(host), std::back_inserter(held));
+  return held;
+}
+
+bool Placer::is_free(const Claim& claim) const {
+  return commons_.roster[claim.host].state == State::up &&
+         commons_.leases.is_free(run_, claim, commons_.roster.machine(claim.host).capacity,
+                                 reserved_on(claim.host));
+}
+
+Placement Placer::take(PoolPlan found) {
+  std::vector<HostId> hosts;
+  for (Claim& claim : found.claims) {
+    hosts.push_back(claim.host);
+    commons_.leases.take(run_, static_cast<uint32_t>(hosts.size()), std::move(claim));
+  }
+  commons_.line.leave(ticket_);
+  commons_.line.on_started(ticket_, hosts);
+  return placement_of(std::move(found.plan));
+}
+
+bool Placer::lease_seat(Rank seat) {
+  if (!commons_.is_pool() || !job_.spec.queue) return true;
+  const Claim& claim = idle_->claims[seat];
+  if (!is_free(claim)) return false;
+  commons_.leases.take(run_, seat, claim);
+  commons_.line.leave(ticket_);
+  commons_.line.on_started(WaitingLine::kLatest, {claim.host});
+  return true;
+}
+
+protocol::Waiting Placer::wait_for_a_seat() {
+  const auto first = std::ranges::find(idle_->claims, State::up,
+                                       [&](const Claim& claim) { return commons_.roster[claim.host].state; });
+  if (first != idle_->claims.end()) commons_.line.wait(ticket_, {*first});
+  up_ = pool_hosts(false);
+  sized_.programs.front().count = 1;
+  return why_waiting();
+}
+
+Placement Placer::placement_of(Plan plan) const {
+  const Roster& roster = commons_.roster;
+  const Hosts& hosts = commons_.is_pool() ? commons_.tree.hosts : job_.declared;
+  const HostId first = plan.nodes.front().host;
+  Placement placement{.master_address = plan.nodes.size() == 1 ? "127.0.0.1" : roster[first].address,
+                      .applies_binding = !job_.topology && !commons_.tree.topology};
+  for (const NodePlan& node : plan.nodes) placement.node_labels.push_back(hosts[node.host].label);
+  // This machine may have many addresses; the one that a child saw us come from is known to work.
+  const auto witness = std::ranges::find_if(plan.nodes, [&](const NodePlan& node) {
+    const Roster::Record& child = roster[node.host];
+    return !child.lineage->parent && !child.parent_address.empty() && !is_loopback(child.parent_address);
+  });
+  if (hosts[first].is_local && witness != plan.nodes.end())
+    placement.master_address = roster[witness->host].parent_address;
+  placement.plan = std::move(plan);
+  return placement;
+}
+
+}  // namespace plaunch

@@ -1,0 +1,283 @@
+#include "launcher/control/submission.hpp"
+
+#include <csignal>
+
+#include "common/values/error.hpp"
+#include "common/values/overloaded.hpp"
+#include "launcher/control/snapshots.hpp"
+
+namespace plaunch {
+
+using namespace protocol;
+
+Submission::Submission(Actions& actions, Commons& commons, Ticket ticket, Submit request, Instant now)
+    : actions_(actions),
+      commons_(commons),
+      ticket_(ticket),
+      request_(std::move(request)),
+      secret_(request_.spec.description.pmix_namespace) {
+  if (request_.time_left) ends_at_ = now + *request_.time_left;
+  // A job gets only the GPUs that its pool was given, unless it brings a mask of its own.
+  wire::JobDescription& job = request_.spec.description;
+  job.forwarded.merge(gpu_masks_in(commons.tree.masks.forwarded));
+  for (const auto& [name, value] : gpu_masks_in(commons.tree.masks.launcher.environment)) {
+    if (!job.forwarded.contains(name)) job.launcher.environment.emplace(name, value);
+  }
+  begin_run(now);
+}
+
+void Submission::to_client(Event event) {
+  if (has_client_) actions_.to_client(ticket_, std::move(event));
+}
+
+void Submission::tell(JobEvent event) {
+  if (const auto* output = std::get_if<wire::Output>(&event); output != nullptr && !has_client_)
+    unread_ += wire::cost_of(*output);
+  to_client(std::move(event));
+}
+
+void Submission::log(HostId host, const std::string& text) {
+  to_client(LogRecord{protocol::Level::debug, commons_.tree.hosts.at(host).label, text});
+}
+
+void Submission::note(protocol::Level level, std::string text) {
+  to_client(LogRecord{level, {}, std::move(text)});
+}
+
+void Submission::release_seat(Rank seat) {
+  placer_->release_seat(seat);
+  tried_at_.reset();
+}
+
+void Submission::begin_run(Instant now) {
+  stage_ = Stage::in_run;
+  run_ = actions_.new_run(ticket_);
+  began_ = now;
+  request_.spec.description.pmix_namespace = formatted("{}-{}", secret_, runs_++);
+  tried_at_.reset();
+  lost_.clear();
+  gone_.clear();
+  holds_lease_ = true;
+  is_accepted_ = said_waiting_ = false;
+
+  std::vector<HostChoice> hosts = request_.chosen;
+  std::erase_if(hosts, [this](const HostChoice& host) { return dropped_.contains(host.id); });
+  std::vector<HostId> wanted;
+  // A job that is only placed again has just heard what is wrong with its hosts.
+  const bool retries_bad_hosts = !job_ || job_->has_failed();
+  for (const HostChoice& host : hosts) {
+    if (retries_bad_hosts || commons_.roster[host.id].state != Roster::State::down) wanted.push_back(host.id);
+  }
+  job_.emplace(static_cast<Job::Actions&>(*this), request_.spec, ends_at_);
+  placer_.emplace(commons_, request_, std::move(hosts), ticket_, run_);
+  want(wanted);
+}
+
+void Submission::want(const std::vector<HostId>& hosts) {
+  if (!commons_.is_pool() && actions_.want(hosts) && !request_.check_only) job_->prepare_everywhere();
+}
+
+bool Submission::wants_room() const {
+  return stage_ == Stage::in_run && (job_->phase() == Phase::waiting ||
+                                     (job_->phase() == Phase::running && job_->ledger().waiting() > 0));
+}
+
+void Submission::look_for_room(Instant now) {
+  if (!wants_room() || tried_at_ == commons_.version()) return;
+  if (job_->phase() == Phase::waiting) {
+    want(placer_->hosts_in(Roster::State::absent));
+    place(now);
+  } else {
+    job_->on_seats_freed(now);
+  }
+  if (job_->phase() == Phase::running && job_->ledger().running() == 0)
+    announce_wait(placer_->wait_for_a_seat());
+  // A queue that has yet to start must come here again with its seats.
+  if (job_->phase() != Phase::preparing && job_->phase() != Phase::staging) tried_at_ = commons_.version();
+  settle(now);
+}
+
+void Submission::place(Instant now) {
+  Placer::Result result = placer_->try_to_place();
+  const auto show = [&](const Plan& plan) {
+    if (BadHosts skipped = placer_->skipped(); !skipped.hosts.empty()) notify(Skipping{std::move(skipped)});
+    const bool applies_binding = !request_.topology && !commons_.tree.topology;
+    if (request_.wants_plan)
+      to_client(Placed{{view_hosts(commons_, request_), plan, {}, applies_binding},
+                       request_.spec.description.restart});
+  };
+  match(
+      result, [](Placer::NotYet) {}, [&](Waiting& waiting) { announce_wait(std::move(waiting)); },
+      [&](Placement& placement) {
+        if (request_.check_only) return job_->withdraw(now);
+        show(placement.plan);
+        note(protocol::Level::info, "starting the ranks");
+        job_->place(std::move(placement), request_.wants_plan, now);
+      },
+      [&](Cause& cause) {
+        if (std::holds_alternative<NoFit>(cause)) show({});
+        job_->fail(exit_status::kOwnFailure, std::move(cause), now);
+      });
+}
+
+void Submission::announce_wait(Waiting waiting) {
+  if (!std::exchange(said_waiting_, true) && !has_started()) notify(std::move(waiting));
+}
+
+void Submission::from_tree(wire::JobUp message, Instant now) {
+  job_->on_message(std::move(message), now);
+  settle(now);
+}
+
+void Submission::on_lost(const wire::HostLost& lost, Instant now) {
+  if (!job_->is_done() && job_->started_at()) {
+    const bool was_planned = std::ranges::count(job_->placement().plan.nodes, lost.host, &NodePlan::host) > 0;
+    if (was_planned || !commons_.is_pool()) lost_.push_back(lost.host);
+    gone_.push_back(lost.host);
+    std::ranges::copy(lost.below, std::back_inserter(gone_));
+  }
+  job_->on_lost(lost, !commons_.is_pool(), now);
+  settle(now);
+}
+
+void Submission::on_signalled(const wire::HostSignalled& signalled, const std::vector<HostId>& leaving,
+                              Instant now) {
+  const std::set<HostId> hosts(leaving.begin(), leaving.end());
+  const bool is_touched = std::ranges::any_of(
+      job_->placement().plan.nodes, [&](const NodePlan& node) { return hosts.contains(node.host); });
+  if (job_->is_done() || (commons_.is_pool() && !is_touched)) return;
+  job_->fail(signalled.status, HostFault{signalled.host, signalled.fault}, now);
+  settle(now);
+}
+
+void Submission::on_head_lost(const Fault& fault, Millis unaware_for, Instant now) {
+  // A run that has not used the tree has lost nothing, and gets a new one.
+  if (!job_->is_prepared() && !request_.check_only) return;
+  for (const NodePlan& node : job_->placement().plan.nodes) gone_.push_back(node.host);
+  job_->on_head_lost(fault, unaware_for, now);
+  settle(now);
+}
+
+void Submission::interrupt(int signal, Instant now) {
+  const bool ends_it = signal == SIGINT || signal == SIGTERM || signal == SIGHUP;
+  if (stage_ != Stage::in_run && ends_it) cancel_restart(exit_status::for_signal(signal), Signalled{signal});
+  job_->on_signal(signal, now);
+  settle(now);
+}
+
+void Submission::end(int status, Cause cause, Instant now) {
+  if (stage_ != Stage::in_run) cancel_restart(status, cause);
+  job_->fail_in_a_hurry(status, std::move(cause), now);
+  settle(now);
+}
+
+void Submission::on_client_gone(Instant now) {
+  has_client_ = false;
+  unread_ = UINT64_MAX;
+  end(exit_status::for_signal(SIGHUP), ClientFailure{}, now);
+}
+
+void Submission::cancel_restart(int status, Cause cause) {
+  if (stage_ == Stage::ended) return;
+  notify(RestartCancelled{std::move(cause)});
+  if (!job_->has_failed()) status_ = status;
+  stage_ = Stage::ended;
+}
+
+void Submission::accept_end(Instant now) {
+  is_accepted_ = true;
+  settle(now);
+}
+
+void Submission::on_time(Instant now) {
+  job_->on_time(now);
+  settle(now);
+}
+
+bool Submission::may_restart() const {
+  return job_->has_failed() && job_->started_at() &&
+         request_.spec.description.restart < request_.spec.end.restarts;
+}
+
+bool Submission::needs_no_more_hosts() const {
+  if (stage_ == Stage::ended) return true;
+  // A failure may yet come while it finishes, so a job with restarts left is sure only once it is over.
+  const bool may_run_again =
+      job_->needs_another_place() ||
+      (job_->started_at() && request_.spec.description.restart < request_.spec.end.restarts);
+  return stage_ == Stage::in_run && job_->phase() >= Phase::finishing &&
+         (job_->is_hurried() || !may_run_again);
+}
+
+void Submission::end_run(Instant now) {
+  RunEnded ended{job_->outcome()};
+  if (request_.wants_results) ended.snapshot = snapshot(now);
+  status_ = ended.outcome.status;
+  ended.was_moved = job_->needs_another_place();
+  const bool has_no_time = may_restart() && has_passed(ends_at_, now);
+  ended.awaits_accept = ended.was_moved || (may_restart() && !job_->is_hurried());
+  stage_ = ended.awaits_accept ? Stage::accepting : Stage::ended;
+  to_client(std::move(ended));
+  if (has_no_time && stage_ == Stage::ended) notify(NoTimeToRestart{});
+}
+
+void Submission::pause(Instant now) {
+  if (!job_->has_failed()) return begin_run(now);
+  if (request_.skip_bad_hosts) dropped_.insert(lost_.begin(), lost_.end());
+  restart_at_ = std::max(now, job_->lost_ranks_end_by().value_or(now));
+  stage_ = dropped_.size() < request_.chosen.size() ? Stage::pausing : Stage::ended;
+  if (stage_ == Stage::pausing && has_passed(ends_at_, *restart_at_)) {
+    notify(NoTimeToRestart{});
+    stage_ = Stage::ended;
+  }
+  // They may still be writing a checkpoint, or holding a GPU or a port that the next run needs.
+  if (stage_ == Stage::pausing && restart_at_ > now)
+    notify(AwaitingLostRanks{std::chrono::ceil<Millis>(*restart_at_ - now)});
+}
+
+void Submission::settle(Instant now) {
+  if (unread_ > 0) job_->on_written(std::exchange(unread_, 0), now);
+  if (job_->phase() >= Phase::finishing) commons_.line.leave(ticket_);
+  if (job_->is_done() && std::exchange(holds_lease_, false))
+    commons_.leases.release_all(run_, gone_, commons_.is_pool() ? job_->lost_ranks_end_by() : Deadline());
+  if (stage_ == Stage::in_run && job_->phase() == Phase::over) end_run(now);
+  if (stage_ == Stage::accepting && is_accepted_) pause(now);
+  if (stage_ == Stage::pausing && has_passed(restart_at_, now)) {
+    notify(Restarting{++request_.spec.description.restart,
+                      request_.skip_bad_hosts ? lost_ : std::vector<HostId>()});
+    begin_run(now);
+  }
+}
+
+Deadline Submission::deadline() const { return stage_ == Stage::pausing ? restart_at_ : job_->deadline(); }
+
+Progress Submission::progress() const {
+  const Ledger& ledger = job_->ledger();
+  const size_t planned = std::max<size_t>(job_->placement().plan.ranks.size(), placer_->size());
+  uint64_t asked = 0;
+  for (const Demand& demand : request_.placement.programs) asked += demand.count.value_or(0);
+  return {
+      job_->phase(),
+      has_started(),
+      static_cast<uint32_t>(request_.chosen.size() - dropped_.size()),
+      static_cast<uint32_t>(placer_->hosts_in(Roster::State::up).size()),
+      job_->awaited_hosts(),
+      request_.spec.queue ? request_.spec.queue->tasks : static_cast<uint32_t>(planned > 0 ? planned : asked),
+      static_cast<uint32_t>(ledger.running()),
+      static_cast<uint32_t>(ledger.waiting()),
+      static_cast<uint32_t>(job_->failed_ranks())};
+}
+
+Snapshot Submission::snapshot(Instant now) const {
+  const Instant started = job_->started_at().value_or(now);
+  Snapshot snapshot{view_hosts(commons_, request_),
+                    job_->placement().plan,
+                    job_->ledger().entries(),
+                    job_->placement().applies_binding,
+                    std::chrono::duration_cast<Micros>(started - began_),
+                    std::chrono::duration_cast<Micros>(now - started)};
+  std::erase_if(snapshot.hosts, [this](const HostView& host) { return dropped_.contains(host.id); });
+  return snapshot;
+}
+
+}  // namespace plaunch

@@ -1,0 +1,121 @@
+#pragma once
+
+#include "launcher/control/placer.hpp"
+#include "launcher/job/job.hpp"
+
+namespace plaunch {
+
+/// One client's job, from Submit to Ended, over all its runs. It does no I/O.
+///
+/// Every run takes one path: its hosts are added to the tree if need be, then it is placed, leased and
+/// started.
+///
+///   stage      leaves on                                         for
+///   in_run     the run is over, and may be followed by another   accepting
+///              the run is over                                   ended
+///   accepting  the client is ready, and the run is done          pausing, or ended if there is no time
+///   pausing    ranks that were lost must have ended              in_run
+///   these two  the job is told to end                            ended
+class Submission : private Job::Actions {
+ public:
+  /// No action may call back into the submission.
+  class Actions {
+   public:
+    virtual ~Actions() = default;
+    virtual void to_tree(wire::ToJob message) = 0;
+    virtual void to_client(Ticket job, protocol::Event event) = 0;
+    virtual RunId new_run(Ticket job) = 0;
+    /// Adds those that are not in the tree. True if that begins a new tree.
+    virtual bool want(const std::vector<HostId>& hosts) = 0;
+  };
+
+  Submission(Actions& actions, Commons& commons, Ticket ticket, protocol::Submit request, Instant now);
+
+  void from_tree(wire::JobUp message, Instant now);
+  void on_lost(const wire::HostLost& lost, Instant now);
+  /// `leaving` is that daemon's host and those below it.
+  void on_signalled(const wire::HostSignalled& signalled, const std::vector<HostId>& leaving, Instant now);
+  void on_head_lost(const Fault& fault, Millis unaware_for, Instant now);
+  /// Tries to place it, or to start more tasks, if anything has changed since the last try.
+  void look_for_room(Instant now);
+  void on_time(Instant now);
+
+  /// From the client.
+  void accept_end(Instant now);
+  void interrupt(int signal, Instant now);
+  void end(int status, Cause cause, Instant now);
+  void on_client_gone(Instant now);
+  template <class Event>
+  void in_job(Instant now, const Event& event) {
+    event(*job_);
+    settle(now);
+  }
+  protocol::Progress progress() const;
+  protocol::Snapshot snapshot(Instant now) const;
+
+  const protocol::Submit& request() const { return request_; }
+  RunId run() const { return run_; }
+  Deadline deadline() const;
+  /// It waits for hosts, room or seats.
+  bool wants_room() const;
+  bool has_started() const { return job_->ledger().has_started_any(); }
+  /// Its hosts have yet to answer for the first time.
+  bool is_untried() const { return runs_ == 1 && job_->phase() <= Phase::preparing && !job_->has_failed(); }
+  /// Its last run has been told to finish.
+  bool needs_no_more_hosts() const;
+  /// Its exit status, once nothing more is to be told to its client.
+  std::optional<int> status() const { return stage_ == Stage::ended ? std::optional(status_) : std::nullopt; }
+  /// Nothing of it is left in the tree.
+  bool is_done() const { return job_->is_done(); }
+
+ private:
+  enum class Stage { in_run, accepting, pausing, ended };
+
+  void send(wire::JobDown message) override { actions_.to_tree({run_, std::move(message)}); }
+  void tell(JobEvent event) override;
+  void log(HostId host, const std::string& text) override;
+  bool lease_seat(Rank seat) override { return placer_->lease_seat(seat); }
+  void release_seat(Rank seat) override;
+  std::vector<HostId> unsettled_hosts() const override { return placer_->hosts_in(Roster::State::awaited); }
+
+  void to_client(protocol::Event event);
+  void notify(protocol::Notice notice) { to_client(std::move(notice)); }
+  void note(protocol::Level level, std::string text);
+  void begin_run(Instant now);
+  /// A pool looks after its own hosts.
+  void want(const std::vector<HostId>& hosts);
+  void place(Instant now);
+  void announce_wait(protocol::Waiting waiting);
+  bool may_restart() const;
+  void end_run(Instant now);
+  void pause(Instant now);
+  void cancel_restart(int status, Cause cause);
+  void settle(Instant now);
+
+  Actions& actions_;
+  Commons& commons_;
+  Ticket ticket_;
+  protocol::Submit request_;
+  std::string secret_;
+  Deadline ends_at_;
+  std::set<HostId> dropped_;
+
+  Stage stage_ = Stage::in_run;
+  uint32_t runs_ = 0;
+  RunId run_{};
+  Instant began_;
+  std::optional<Placer> placer_;
+  std::optional<Job> job_;
+  std::optional<uint64_t> tried_at_;  // the version of the commons
+  std::vector<HostId> lost_;          // in this run; and with those below them, gone
+  std::vector<HostId> gone_;
+  Deadline restart_at_;
+  uint64_t unread_ = 0;  // output that the client has not answered for
+  int status_ = 0;
+  bool holds_lease_ = false;
+  bool is_accepted_ = false;
+  bool said_waiting_ = false;
+  bool has_client_ = true;
+};
+
+}  // namespace plaunch

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "common/wire/tree_messages.hpp"
+#include "launcher/ssh/routes.hpp"
+
+namespace plaunch {
+
+/// How long a tree lasts, which also tells whether jobs share it.
+enum class Lifetime : uint8_t {
+  job,   // until its one job has ended
+  kept,  // for one job after another, each with the hosts to itself
+  pool,  // for many jobs at once
+};
+
+/// All that a controller is told when it starts.
+struct TreeSpec {
+  Lifetime lifetime = Lifetime::job;
+  std::string socket_name;
+  Hosts hosts;
+  wire::Setup setup;
+  std::vector<Route> routes;  // in the order of their hosts, for all that may be needed except this machine
+  std::vector<KeyFile> key_files;
+
+  // Only for a pool.
+  std::optional<Inventory> topology;
+  std::optional<uint32_t> default_slots;
+  wire::JobDescription masks;  // only its GPU masks count: those that a plain run would bring
+  std::optional<Millis> idle;
+  bool skip_bad_hosts = false;
+  bool is_in_allocation = false;
+  std::string log_file;
+};
+
+}  // namespace plaunch

@@ -1,0 +1,32 @@
+#pragma once
+
+// What ps and top show.
+
+#include "launcher/ctl/known_jobs.hpp"
+
+namespace plaunch::ctl {
+
+/// One job, from whichever of its record and its plaunch can tell.
+struct JobRow {
+  std::string id;
+  std::string_view state;  // waiting, running or ended
+  std::optional<int> exit_code;
+  std::string command;
+  std::string pool;
+  uint64_t ranks = 0;
+  int64_t submitted = 0;
+  std::string remark;  // why it failed, or why little is known
+  JobAnswers answers;
+};
+
+/// The oldest first. A foreground job that has ended meanwhile is left out.
+std::vector<JobRow> list_jobs(const std::vector<KnownJob>& jobs, const std::optional<wire::Inspect>& inspect);
+
+std::string jobs_table(const std::vector<JobRow>& rows);
+std::string jobs_json(const std::vector<JobRow>& rows);
+/// For a job that has answered about its ranks.
+std::string ranks_table(const JobAnswers& job, bool is_live);
+/// From a record's report.
+std::string ended_ranks_table(const std::string& report);
+
+}  // namespace plaunch::ctl

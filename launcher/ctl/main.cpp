@@ -1,0 +1,92 @@
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "common/sys/descriptor.hpp"
+#include "common/values/parse.hpp"
+#include "launcher/cli/options.hpp"
+#include "launcher/client/table.hpp"
+#include "launcher/ctl/command_line.hpp"
+#include "launcher/ctl/commands.hpp"
+
+namespace plaunch::ctl {
+namespace {
+
+struct Command {
+  std::string_view name;
+  std::string_view arguments;
+  std::string_view help;
+  int (*run)(const Strings&);
+};
+
+constexpr Command kCommands[] = {
+    {"start", "NAME [OPTIONS] [--idle T]", "Start a pool, and return when it is up", start_pool},
+    {"stop", "NAME", "End a pool's jobs and daemons", stop_pool},
+    {"hosts", "[NAME]", "Show each host's state and free room", show_hosts},
+    {"ps", "[JOB] [--json]", "List your jobs on this machine, or one job's ranks", show_jobs},
+    {"top", "[JOB]", "The same, live, with each rank's last line and GPU use", show_jobs_live},
+    {"logs", "JOB [-f|--follow] [--show-ranks LIST]", "Print a detached job's output", show_logs},
+    {"wait", "JOB", "Wait for a job, and exit with its status", wait_for_job},
+    {"attach", "JOB", "Follow its output, and exit with its status; Ctrl-C leaves it running", attach_to_job},
+    {"stacks", "JOB", "Show each rank's state and stack", show_stacks},
+    {"kill", "JOB... [-s|--signal SIGNAL]", "Send the job's plaunch a signal (default TERM)", signal_job},
+    {"rm", "JOB...", "Remove an ended job's record", remove_record},
+};
+
+std::string help() {
+  Table table({"Commands:", ""});
+  for (const Command& command : kCommands)
+    table.add({formatted("  {} {}", command.name, command.arguments), command.help});
+  return "Manages plaunch's pools and running jobs.\nUsage:\n  plaunch-ctl COMMAND [ARGS...]\n  plaunch-ctl "
+         "--help | --version\n\n" +
+         table.text("") +
+         "\n"
+         "\nJOB is an id, or the start of one. plaunch --pool NAME runs a job in a pool, and plaunch "
+         "--detach prints an id.\n"
+         "plaunch-ctl start --help lists a pool's options. The manual is plaunch-ctl(1).\n";
+}
+
+bool is_help(std::string_view word) { return word == "--help" || word == "-h"; }
+
+int run(const Strings& arguments) {
+  if (arguments.empty()) throw Error("no command was given; see plaunch-ctl --help");
+  const std::string& name = arguments.front();
+  const Strings rest(arguments.begin() + 1, arguments.end());
+  const auto* command = std::ranges::find(kCommands, name, &Command::name);
+  if (name == "--version" || name == "-V") {
+    print("plaunch-ctl " PLAUNCH_VERSION "\n");
+  } else if (is_help(name) || name == "help") {
+    print(help());
+  } else if (command == std::end(kCommands)) {
+    Strings names;
+    for (const Command& known : kCommands) names.emplace_back(known.name);
+    const auto guess = closest_word(name, names);
+    throw Error(formatted("unknown command {}; {}", quoted_text(name),
+                          guess ? formatted("did you mean {}?", *guess) : "see plaunch-ctl --help"));
+  } else if (std::ranges::any_of(rest, is_help)) {
+    print(name == "start"
+              ? pool_options_help()
+              : formatted("{}.\nUsage:\n  plaunch-ctl {} {}\n", command->help, name, command->arguments));
+  } else {
+    return command->run(rest);
+  }
+  return 0;
+}
+
+}  // namespace
+}  // namespace plaunch::ctl
+
+int main(int argc, char** argv) {
+  using namespace plaunch;
+  try {
+    fill_standard_descriptors();
+    std::signal(SIGPIPE, SIG_IGN);
+    std::signal(SIGCHLD, SIG_DFL);
+    // Threads may be blocked on stdout, so nothing is torn down.
+    _exit(ctl::run(Strings(argv + 1, argv + argc)));
+  } catch (const std::exception& error) {
+    ctl::say(error.what());
+    _exit(exit_status::kOwnFailure);
+  }
+}

@@ -1,0 +1,137 @@
+#pragma once
+
+// What a job has to tell, as facts; launcher/client/wording.cpp makes the sentences. The client protocol
+// carries all of these, so add members and alternatives only at the end.
+
+#include <variant>
+
+#include "common/wire/job_messages.hpp"
+
+namespace plaunch {
+
+enum class Phase : uint8_t { waiting, preparing, staging, running, diagnosing, ending, finishing, over };
+
+struct RankFailure {
+  Rank rank = 0;
+  HostId host{};
+  int32_t status = 0;
+  Fault fault;
+  std::string stderr_tail;
+};
+
+struct BadHosts {
+  std::vector<wire::HostFailed> hosts;
+};
+/// Placement's reason why the job does not fit.
+struct NoFit {
+  std::string reason;
+};
+struct ProgramProblem {
+  uint32_t program = 0;
+  wire::ProgramCheck check;
+  std::vector<HostId> hosts;
+};
+struct CannotRun {
+  std::vector<ProgramProblem> problems;
+};
+struct TooFewDescriptors {
+  wire::Ready::Member room;
+  uint64_t ranks = 0;
+};
+/// An option names a rank that the job lacks.
+struct NoSuchRank {
+  Rank rank = 0;
+  uint64_t size = 0;
+};
+struct HostFault {
+  DaemonId host;
+  Fault fault;
+};
+struct HeadLost {
+  Fault fault;
+};
+struct Signalled {
+  int32_t signal = 0;
+};
+struct TimedOut {
+  Phase phase = Phase::running;
+  std::vector<HostId> awaited;
+};
+struct Stalled {};
+struct MixedMpi {};
+/// The client could not go on. With no message the job ends quietly, as for a closed pipe.
+struct ClientFailure {
+  std::string message;
+};
+struct PoolEnded {
+  bool by_allocation = false;  // else it was stopped
+};
+
+/// Why a job ends, other than a rank's failure.
+using Cause =
+    std::variant<BadHosts, NoFit, CannotRun, TooFewDescriptors, NoSuchRank, HostFault, wire::HostLost,
+                 HeadLost, Signalled, TimedOut, Stalled, MixedMpi, ClientFailure, PoolEnded>;
+
+/// All that has gone wrong with a run.
+struct Failure {
+  std::optional<Cause> cause;
+  std::vector<RankFailure> ranks;
+  bool began_with_a_rank = false;
+  uint64_t others_ended = 0;  // the ranks that we end, without those in `ranks`
+  std::vector<Rank> awaiting_retry;
+  uint64_t not_run = 0;
+};
+
+struct Outcome {
+  int32_t status = 0;
+  Failure failure;
+  bool was_announced = false;
+  std::vector<HostFault> later_losses;  // after another failure had come first
+  bool had_started = false;
+  bool is_hurried = false;  // the user, the clock or a broken stream has asked for the end
+};
+
+/// Hosts that lack a program's folder, whose ranks start in the home folder.
+struct AtHome {
+  uint32_t program = 0;
+  std::vector<HostId> hosts;
+};
+struct OthersGoOn {
+  RankFailure failure;
+};
+struct SpareLost {
+  wire::HostLost loss;
+};
+struct AlreadyEnding {};
+struct EndUnconfirmed {
+  std::vector<HostId> hosts;
+  bool gave_up = false;
+};
+struct OutputDropped {};
+
+/// A Failure here is one that is being acted on, while the ranks still end.
+using JobNotice = std::variant<AtHome, wire::Warning, OthersGoOn, SpareLost, Failure, AlreadyEnding,
+                               EndUnconfirmed, OutputDropped>;
+
+/// The answer to a request to inspect the ranks. One that nobody asked for, as --stacks gives, has request 0.
+struct Inspected {
+  uint64_t request = 0;
+  Phase phase = Phase::running;
+  std::vector<wire::Inspection> hosts;
+  std::vector<HostId> silent;  // those that did not answer or, before the start, are awaited
+};
+
+/// Every host has started its ranks. Only a job that asks for this gets it.
+struct Running {
+  uint64_t ranks = 0;
+};
+/// Answered by one Input or FilePiece.
+struct WantsData {
+  wire::Feed feed = wire::Feed::input;
+};
+/// No rank reads stdin any more.
+struct InputClosed {};
+
+using JobEvent = std::variant<wire::Output, JobNotice, Inspected, Running, WantsData, InputClosed>;
+
+}  // namespace plaunch

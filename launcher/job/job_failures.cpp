@@ -1,0 +1,180 @@
+// The part of Job that deals with failures, losses, signals and deadlines.
+
+#include <algorithm>
+#include <csignal>
+
+#include "common/values/error.hpp"
+#include "launcher/job/job.hpp"
+
+namespace plaunch {
+
+using namespace wire;
+
+void Job::fail(int status, Cause cause, Instant now) {
+  if (phase_ == Phase::over) return;
+  failures_.add(status, std::move(cause), is_running());
+  end_ranks(now, false);
+  advance(now);
+}
+
+void Job::fail_in_a_hurry(int status, Cause cause, Instant now) {
+  if (phase_ != Phase::over) hurry(now);
+  fail(status, std::move(cause), now);
+}
+
+void Job::on_exit(const RankExit& exit, Instant now) {
+  if (!ledger_.record(exit)) return;
+  // A rank that could not start means that the job never ran as a whole.
+  if (exit.never_started && exit.is_failure() && !spec_.queue && !spec_.end.keep_going) hosts_to_confirm_ = 0;
+  if (spec_.queue) {
+    last_activity_ = now;
+    actions_.release_seat(ledger_.entries()[exit.rank].seat);
+  }
+  auto failure = failure_of(exit, ledger_.host_of(exit.rank));
+  if (failure && !(spec_.queue && is_running() && ledger_.retry(exit.rank))) {
+    // The others would wait for an MPI rank for ever.
+    on_rank_failure(std::move(*failure), spec_.queue || (spec_.end.keep_going && !exit.mpi_unfinalized), now);
+  }
+  mpi_.on_exit(exit);
+  check_mpi_start(now);
+}
+
+void Job::check_mpi_start(Instant now) {
+  const auto rank = is_running() ? mpi_.absent_rank() : std::nullopt;
+  if (rank) on_rank_failure({*rank, ledger_.host_of(*rank), 1, {Fault::Kind::no_init}}, false, now);
+}
+
+void Job::on_rank_failure(RankFailure failure, bool others_can_go_on, Instant now) {
+  if (phase_ == Phase::over) return;
+  const bool goes_on = is_running() && others_can_go_on;
+  if (goes_on && !spec_.queue && ledger_.running() > 0) notify(OthersGoOn{failure});
+  failures_.add(std::move(failure), is_running());
+  if (!goes_on) end_ranks(now, spec_.end.stacks);
+}
+
+void Job::on_lost(const HostLost& lost, bool spare_is_news, Instant now) {
+  if (is_done()) return;
+  std::vector<HostId> gone = lost.below;
+  gone.push_back(lost.host);
+  const std::set<HostId> gone_set(gone.begin(), gone.end());
+  const auto planned = std::ranges::count_if(
+      placement_.plan.nodes, [&](const NodePlan& node) { return gone_set.contains(node.host); });
+  checks_.forget(gone);
+  inspections_.forget(gone);
+  if (!started_at_) {
+    if (planned == 0 || phase_ >= Phase::finishing) return;
+    lost_its_place_ = true;
+    return withdraw(now);
+  }
+  const size_t running_before = ledger_.running();
+  // Even after its ranks have ended, some of their output may have gone with it.
+  const bool was_used = ledger_.lose(gone) || (planned > 0 && !ledger_.has_seats());
+  if (ledger_.running() < running_before) write_off_ranks(lost.unaware_for, now);
+  if (phase_ == Phase::over) return;
+  if (was_used) {
+    failures_.add_loss(lost, {lost.host, lost.fault}, is_running());
+    end_ranks(now, false);
+  } else if (planned > 0 && hosts_to_confirm_ > 0) {
+    on_message(Started{static_cast<uint32_t>(planned)}, now);
+  } else if (spare_is_news) {
+    notify(SpareLost{lost});
+  }
+  advance(now);
+}
+
+void Job::write_off_ranks(Millis unaware_for, Instant now) {
+  lost_ranks_end_by_ = std::max(lost_ranks_end_by_, Deadline(now + unaware_for + spec_.end.grace + 1s));
+}
+
+void Job::on_head_lost(const Fault& fault, Millis unaware_for, Instant now) {
+  if (is_done()) return;
+  tree_ = InTree::done;
+  if (ledger_.running() > 0) write_off_ranks(unaware_for, now);
+  if (phase_ == Phase::over) return;
+  failures_.add_loss(HeadLost{fault}, {std::nullopt, fault}, is_running());
+  finish();
+  advance(now);
+}
+
+void Job::on_signal(int signal, Instant now) {
+  if (phase_ == Phase::over) return;
+  if (signal == SIGTSTP || signal == SIGCONT) {
+    is_stopped_ = signal == SIGTSTP;
+    last_activity_ = now;
+    if (!is_stopped_) ending_.on_resumed(now);
+    if (has_ranks()) send(Signal{is_stopped_ ? SIGSTOP : SIGCONT});
+  } else if (signal == SIGUSR1 || signal == SIGUSR2) {
+    if (has_ranks()) send(Signal{signal});
+  } else {
+    on_ending_signal(signal, now);
+  }
+}
+
+void Job::on_ending_signal(int signal, Instant now) {
+  failures_.add(exit_status::for_signal(signal), Signalled{signal}, is_running());
+  // timeout(1) and batch systems may deliver TERM twice; only a person's second Ctrl-C means "now".
+  if (std::exchange(was_signalled_, true) && signal == SIGINT) {
+    send(Signal{SIGKILL, true});
+    ending_.cut_short(now);
+  } else if (signal == SIGINT && phase_ >= Phase::ending) {
+    notify(AlreadyEnding{});
+  }
+  hurry(now);
+  if (is_running() || phase_ == Phase::diagnosing) terminate(signal, now);
+  end_ranks(now, false);
+  advance(now);
+}
+
+void Job::hurry(Instant now) {
+  ends_at_.reset();
+  ending_.hurry(now, phase_ == Phase::diagnosing ? Inspect::kStackTimeLimit : 0ms);
+}
+
+void Job::end_ranks(Instant now, bool with_stacks) {
+  if (phase_ < Phase::running) return finish();
+  if (!is_running()) return;
+  if (!with_stacks || ledger_.running() == 0) return terminate(SIGTERM, now);
+  phase_ = Phase::diagnosing;
+  const Inspect request{.stacks = true};
+  if (inspections_.begin(request, ledger_.busy_hosts(), now)) send(request);
+}
+
+void Job::terminate(int signal, Instant now) {
+  phase_ = Phase::ending;
+  failures_.on_ranks_told(ledger_);
+  send(Signal{signal, true});
+  ending_.on_ranks_told(now);
+}
+
+void Job::on_time(Instant now) {
+  if (phase_ == Phase::over) return;
+  if (has_passed(ends_at_, now)) {
+    failures_.add(exit_status::kTimeout, TimedOut{phase_, awaited_hosts()}, is_running());
+    end_ranks(now, spec_.end.stacks);
+    hurry(now);
+  }
+  if (has_passed(stall_deadline(), now)) {
+    failures_.add(exit_status::kTimeout, Stalled{}, true);
+    end_ranks(now, spec_.end.stacks);
+  }
+  if (ending_.announces(now)) {
+    was_announced_ = true;
+    notify(failures_.failure(ledger_));
+  }
+  if (ending_.finds_ranks_overdue(now)) {
+    if (!ending_.must_leave(now)) notify(EndUnconfirmed{ledger_.busy_hosts()});
+    finish();
+  }
+  if (ending_.must_leave(now)) return leave();
+  advance(now);
+}
+
+void Job::leave() {
+  if (ledger_.running() > 0) notify(EndUnconfirmed{ledger_.busy_hosts(), true});
+  if (ledger_.running() == 0 && unwritten_ > 0) notify(OutputDropped{});
+  finish();
+  if (unwritten_ > 0) send(Credit{std::exchange(unwritten_, 0)});
+  phase_ = Phase::over;
+}
+
+}  // namespace plaunch

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <map>
+
+#include "common/wire/mpi_messages.hpp"
+
+namespace plaunch {
+
+/// Finds the two ways in which MPI's start-up would wait for ever.
+class MpiStart {
+ public:
+  /// False if other ranks wait in the same start-up through the other protocol.
+  bool on_waiting(const wire::MpiWaiting& waiting) {
+    return by_pmix_.try_emplace(waiting.session, waiting.by_pmix).first->second == waiting.by_pmix;
+  }
+
+  void on_exit(const wire::RankExit& exit) {
+    if (!least_ || exit.mpi_sessions < least_->sessions) least_ = {exit.rank, exit.mpi_sessions};
+  }
+
+  /// A rank that has ended without the start-up in which others wait.
+  std::optional<Rank> absent_rank() const {
+    return least_ && by_pmix_.contains(least_->sessions + 1) ? std::optional(least_->rank) : std::nullopt;
+  }
+
+ private:
+  struct Ended {
+    Rank rank = 0;
+    uint32_t sessions = 0;
+  };
+
+  std::map<uint32_t, bool> by_pmix_;  // for each start-up that a rank has waited in
+  std::optional<Ended> least_;        // the ended rank that started MPI the fewest times
+};
+
+}  // namespace plaunch

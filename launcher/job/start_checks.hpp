@@ -1,0 +1,43 @@
+#pragma once
+
+#include <set>
+
+#include "launcher/job/facts.hpp"
+#include "launcher/placement/plan.hpp"
+
+namespace plaunch {
+
+/// The hosts' answers to Prepare, and whether a plan can start with them.
+class StartChecks {
+ public:
+  struct Refusal {
+    int status = 0;
+    Cause cause;
+  };
+
+  void add(const wire::Ready& ready);
+  /// They may join the tree again, and will then answer again.
+  void forget(const std::vector<HostId>& hosts);
+  /// From here on, waits for the plan's hosts.
+  void expect(const Plan& plan);
+
+  const std::set<HostId>& awaited() const { return awaited_; }
+  /// These need every answer.
+  std::optional<Refusal> refusal(const Plan& plan) const;
+  std::optional<AtHome> hosts_at_home(const Plan& plan) const;
+  uint16_t free_port_of(HostId host) const { return answers_.at(host).room.free_port; }
+
+ private:
+  struct Answer {
+    wire::Ready::Member room;
+    std::shared_ptr<const std::vector<wire::ProgramCheck>> programs;
+  };
+
+  template <class Use>
+  void for_each_check(const Plan& plan, const Use& use) const;
+
+  std::map<HostId, Answer> answers_;
+  std::set<HostId> awaited_;
+};
+
+}  // namespace plaunch

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "launcher/placement/machine.hpp"
+
+namespace plaunch {
+
+/// What a job, or one seat of a queue, takes of one host in a pool.
+struct Claim {
+  HostId host{};
+  std::vector<uint32_t> slots;  // these two are numbered from zero, and in order
+  std::vector<uint32_t> cores;
+  bool owns_cores = false;  // else it shares them with other claims that do not own theirs
+  Strings gpus;             // by gpu_key
+  uint64_t memory = 0;
+  std::map<std::string, uint32_t> resources;
+
+  bool operator==(const Claim&) const = default;
+};
+
+/// The same for one GPU however a mask names it.
+inline const std::string& gpu_key(const Gpu& gpu) { return gpu.pci.empty() ? gpu.id : gpu.pci; }
+
+/// True if the two cannot be held by different jobs at once.
+bool overlap(const Claim& a, const Claim& b);
+
+/// What some claims leave of a host.
+struct Vacancy {
+  Vacancy(const Capacity& whole, const std::vector<const Claim*>& held);
+
+  /// Whether its memory and named resources are enough for `claim`.
+  bool covers(const Claim& claim) const;
+  uint32_t free_cores() const;
+
+  std::vector<uint32_t> slots;
+  std::map<uint32_t, uint32_t> sharers;  // of each core that no claim owns
+  Strings held_gpus;
+  uint64_t memory = 0;
+  std::map<std::string, uint32_t> resources;
+};
+
+}  // namespace plaunch

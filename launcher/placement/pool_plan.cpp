@@ -1,0 +1,279 @@
+// Placement beside other jobs:
+//
+// 1. Each host offers what the held claims leave of it, and the ranks are mapped onto those offers as usual.
+// 2. On each host the job claims a slot for each rank, as far as it may, and those slots' share of the cores:
+//    near its GPUs if it has any, and the least shared first.
+// 3. The ranks are bound as if the claimed cores and the free GPUs were the whole host.
+//
+// A host may be declared with more cores than it has. Claims count the declared ones, and declared core i is
+// the real core i modulo their number.
+
+#include "launcher/placement/pool_plan.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "common/values/parse.hpp"
+#include "launcher/placement/core_sharing.hpp"
+#include "launcher/placement/gpu_assignment.hpp"
+
+namespace plaunch {
+namespace {
+
+uint64_t divided_up(uint64_t amount, uint64_t parts) { return (amount + parts - 1) / parts; }
+
+bool has_a_core_per_slot(const Capacity& whole) { return whole.slots <= whole.cores; }
+
+/// How many of what the request calls cores one core of the host has.
+uint32_t threads_per_core(const PoolHost& host, const PlacementRequest& request) {
+  if (!request.use_hwthreads || host.whole->usable.cores.empty()) return 1;
+  return static_cast<uint32_t>(std::ranges::min(host.whole->usable.cores, {}, [](const Core& core) {
+                                 return core.cpus.size();
+                               }).cpus.size());
+}
+
+std::vector<Gpu> free_gpus(const PoolHost& host, const Vacancy& vacancy) {
+  std::vector<Gpu> gpus = host.gpus;
+  std::erase_if(gpus,
+                [&](const Gpu& gpu) { return std::ranges::count(vacancy.held_gpus, gpu_key(gpu)) > 0; });
+  return gpus;
+}
+
+Offer offer_of(const PoolHost& host, const std::vector<const Claim*>& held, const PlacementRequest& request) {
+  const Capacity& whole = host.whole->capacity;
+  Capacity free = whole;
+  free.slots = host.slots;
+  free.gpus = static_cast<uint32_t>(host.gpus.size());
+  if (!held.empty()) {
+    const Vacancy vacancy(whole, held);
+    free.idle_slots = host.slots;
+    free.cores = vacancy.free_cores();
+    free.slots = std::min(host.slots, static_cast<uint32_t>(vacancy.slots.size()));
+    if (has_a_core_per_slot(whole)) free.slots = std::min(free.slots, free.cores);
+    if (vacancy.sharers.empty()) free.slots = 0;
+    free.memory = vacancy.memory;
+    free.gpus = static_cast<uint32_t>(free_gpus(host, vacancy).size());
+    for (const auto& [name, count] : whole.host->resources)
+      free.held_resources[name] = count - vacancy.resources.at(name);
+  }
+  free.cores *= threads_per_core(host, request);
+  free.most_ranks =
+      request.oversubscribe && free.slots > 0 ? whole.host->max_slots.value_or(kMostRanks) : free.slots;
+  return {host.id, &host.whole->usable, std::move(free)};
+}
+
+std::vector<Offer> offers_of(const std::vector<PoolHost>& hosts, const HeldClaims& held,
+                             const PlacementRequest& request) {
+  std::vector<Offer> offers;
+  offers.reserve(hosts.size());
+  for (const PoolHost& host : hosts) offers.push_back(offer_of(host, held(host.id), request));
+  return offers;
+}
+
+/// Claims and binds for the ranks of one host.
+class Claimant {
+ public:
+  Claimant(const PoolHost& host, const std::vector<const Claim*>& held, LocalRanks ranks,
+           const PlacementRequest& request)
+      : host_(host),
+        whole_(host.whole->capacity),
+        vacancy_(whole_, held),
+        ranks_(std::move(ranks)),
+        request_(request),
+        usable_(host.whole->usable),
+        real_cores_(static_cast<uint32_t>(usable_.cores.size())) {
+    // The positions of --gpu-bind map: count all the GPUs, so such a job waits for the very ones that it
+    // names.
+    usable_.gpus = request.gpu_bind == GpuBind::map ? host.gpus : free_gpus(host, vacancy_);
+  }
+
+  void run(NodePlan& node, std::vector<Claim>& claims) {
+    Claim claim{host_.id, vacancy_.slots};
+    claim.slots.resize(std::min({claim.slots.size(), size(), size_t{host_.slots}}));
+    claim.owns_cores =
+        has_a_core_per_slot(whole_) || std::ranges::any_of(ranks_.programs, [&](uint32_t program) {
+          return request_.programs[program].cpus.has_value();
+        });
+    if (ranks_.pinned_cores.empty()) {
+      claim.cores = choose_cores(cores_wanted(claim.slots.size()), claim.owns_cores);
+      std::set<uint32_t> real;
+      for (const uint32_t core : claim.cores) real.insert(core % real_cores_);
+      keep_cores(usable_, {real.begin(), real.end()});
+    }
+    std::vector<Binding> bindings = bind();
+    node.oversubscribed =
+        size() > usable_.cores.size() * threads_per_core(host_, request_) || whole_.slots > real_cores_;
+    if (request_.queued_tasks) {
+      for (size_t seat = 0; seat < size(); ++seat) claims.push_back(seat_claim(claim, seat, bindings[seat]));
+    } else {
+      for (size_t rank = 0; rank < size(); ++rank) add_needs(claim, rank, bindings[rank]);
+      if (!ranks_.pinned_cores.empty()) claim.cores = cores_of(bindings);
+      claims.push_back(std::move(claim));
+    }
+    node.bindings = std::make_shared<const std::vector<Binding>>(std::move(bindings));
+  }
+
+ private:
+  size_t size() const { return ranks_.programs.size(); }
+  const Demand& demand_of(size_t rank) const { return request_.programs[ranks_.programs[rank]]; }
+
+  size_t cores_wanted(size_t slots) const {
+    uint64_t counted_ranks = 0;
+    Bounds<uint64_t> asked;
+    for (size_t rank = 0; rank < size(); ++rank) {
+      const auto& cpus = demand_of(rank).cpus;
+      if (!cpus) continue;
+      ++counted_ranks;
+      asked = {asked.guaranteed + cpus->guaranteed, asked.ceiling + cpus->ceiling};
+    }
+    const auto share_of = [&](uint64_t ranks) {
+      const uint64_t parts = std::min<uint64_t>(ranks, slots) * whole_.cores;
+      return has_a_core_per_slot(whole_) ? parts / whole_.slots : divided_up(parts, whole_.slots);
+    };
+    const uint32_t threads = threads_per_core(host_, request_);
+    const uint64_t others = size() - counted_ranks;
+    const bool binds_single_cores = request_.bind_to == BindTo::level && request_.bind_level >= Level::core;
+    const uint64_t least_for_others = binds_single_cores && !has_a_core_per_slot(whole_) ? others : 0;
+    return std::clamp(share_of(counted_ranks), divided_up(asked.guaranteed, threads),
+                      divided_up(asked.ceiling, threads)) +
+           std::max(share_of(others), least_for_others);
+  }
+
+  /// The real cores that each rank would like to be near, if the request has such a wish.
+  std::vector<CoreSet> homes() const {
+    std::vector<Binding> with_gpus(size());
+    if (request_.gpu_bind == GpuBind::closest ||
+        (request_.gpu_bind == GpuBind::map && request_.wants_devices()))
+      at_place(formatted("on {}", whole_.host->label),
+               [&] { assign_gpus(usable_.gpus, ranks_.programs, request_, with_gpus); });
+    const auto parts = parts_of(usable_, std::min(request_.spread_over, Level::numa));
+    std::vector<CoreSet> homes(size());
+    for (size_t rank = 0; rank < size(); ++rank) {
+      for (const Gpu& gpu : with_gpus[rank].gpus)
+        std::ranges::copy(gpu.near_cores, std::back_inserter(homes[rank]));
+      if (homes[rank].empty() && request_.spread_over != Level::host && request_.spread_over <= Level::numa)
+        homes[rank] = parts[rank / request_.per_part.value_or(1) % parts.size()];
+    }
+    return homes;
+  }
+
+  std::vector<uint32_t> choose_cores(size_t wanted, bool owns) const {
+    std::vector<uint32_t> open;
+    for (const auto& [core, sharers] : vacancy_.sharers) {
+      if (sharers == 0 || !owns) open.push_back(core);
+    }
+    std::ranges::stable_sort(open, {}, [&](uint32_t core) { return vacancy_.sharers.at(core); });
+    const std::vector<CoreSet> near = homes();
+    std::vector<uint32_t> chosen;
+    while (chosen.size() < wanted && !open.empty()) {
+      const CoreSet& home = near[chosen.size() % near.size()];
+      auto next = std::ranges::find_if(
+          open, [&](uint32_t core) { return std::ranges::count(home, core % real_cores_) > 0; });
+      if (next == open.end()) next = open.begin();
+      chosen.push_back(*next);
+      open.erase(next);
+    }
+    std::ranges::sort(chosen);
+    return chosen;
+  }
+
+  std::vector<Binding> bind() const {
+    std::vector<Binding> bindings = bind_ranks(
+        whole_.host->label, request_.use_hwthreads ? split_into_threads(usable_) : usable_, ranks_, request_);
+    if (usable_.cores.size() == real_cores_) return bindings;
+    // A rank that would be unbound must still keep off the other jobs' cores.
+    for (Binding& binding : bindings) {
+      if (!binding.cpus.empty()) continue;
+      std::set<uint32_t> numa_nodes;
+      for (const Core& core : usable_.cores) {
+        std::ranges::copy(core.cpus, std::back_inserter(binding.cpus));
+        numa_nodes.insert(core.numa);
+      }
+      std::ranges::sort(binding.cpus);
+      binding.numa_nodes = {numa_nodes.begin(), numa_nodes.end()};
+    }
+    return bindings;
+  }
+
+  std::vector<uint32_t> cores_of(std::span<const Binding> bindings) const {
+    std::vector<uint32_t> cores;
+    for (uint32_t core = 0; core < real_cores_; ++core) {
+      const std::vector<uint32_t>& cpus = host_.whole->usable.cores[core].cpus;
+      if (std::ranges::any_of(bindings, [&](const Binding& binding) {
+            return binding.cpus.empty() || std::ranges::find_first_of(cpus, binding.cpus) != cpus.end();
+          })) {
+        cores.push_back(core);
+      }
+    }
+    return cores;
+  }
+
+  void add_needs(Claim& claim, size_t rank, const Binding& binding) const {
+    for (const Gpu& gpu : binding.gpus) {
+      if (std::ranges::count(claim.gpus, gpu_key(gpu)) == 0) claim.gpus.push_back(gpu_key(gpu));
+    }
+    if (const auto& memory = demand_of(rank).memory) claim.memory += memory->guaranteed;
+    for (const auto& [name, count] : demand_of(rank).resources) {
+      if (count > 0) claim.resources[name] += count;
+    }
+  }
+
+  Claim seat_claim(const Claim& all, size_t seat, const Binding& binding) const {
+    Claim claim{all.host, {all.slots[seat % all.slots.size()]}, {}, all.owns_cores};
+    if (whole_.cores > real_cores_) {
+      const size_t first = seat * all.cores.size() / size();
+      for (size_t i = first; i < std::max(first + 1, (seat + 1) * all.cores.size() / size()); ++i)
+        claim.cores.push_back(all.cores[i]);
+    } else {
+      claim.cores = cores_of({&binding, 1});
+    }
+    add_needs(claim, seat, binding);
+    return claim;
+  }
+
+  const PoolHost& host_;
+  const Capacity& whole_;
+  Vacancy vacancy_;
+  LocalRanks ranks_;
+  const PlacementRequest& request_;
+  Inventory usable_;
+  uint32_t real_cores_;
+};
+
+}  // namespace
+
+PoolPlan plan_in_pool(const PlacementRequest& request, const std::vector<PoolHost>& hosts,
+                      const HeldClaims& held, const std::string& source) {
+  PoolPlan result{map_ranks(request, offers_of(hosts, held, request), source)};
+  std::map<HostId, const PoolHost*> by_id;
+  for (const PoolHost& host : hosts) by_id[host.id] = &host;
+  std::vector<Claim> claims;
+  std::vector<size_t> first_claims;
+  for (NodePlan& node : result.plan.nodes) {
+    first_claims.push_back(claims.size());
+    Claimant(*by_id.at(node.host), held(node.host), local_ranks_of(node, result.plan, request), request)
+        .run(node, claims);
+  }
+  if (!request.queued_tasks) return {std::move(result.plan), std::move(claims)};
+  for (const RankPlan& seat : result.plan.ranks)
+    result.claims.push_back(std::move(claims[first_claims[seat.node] + seat.local_rank]));
+  return result;
+}
+
+std::vector<Shortage> shortages_in_pool(const PlacementRequest& request, uint64_t slots,
+                                        const std::vector<PoolHost>& hosts, const HeldClaims& held) {
+  const std::vector<Offer> offers = offers_of(hosts, held, request);
+  std::vector<Shortage> shortages;
+  for (const Dimension& dimension : FitProblem(request.programs, {}, 0).dimensions) {
+    const bool is_slots = dimension.kind == Dimension::Kind::slots;
+    Shortage shortage{dimension};
+    for (const Demand& demand : request.programs) shortage.needed += dimension.needed(demand, *demand.count);
+    if (is_slots) shortage.needed = slots;
+    for (const Offer& offer : offers)
+      shortage.free += is_slots ? offer.capacity.slots : dimension.available(offer.capacity);
+    if (shortage.free < shortage.needed) shortages.push_back(std::move(shortage));
+  }
+  return shortages;
+}
+
+}  // namespace plaunch

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <deque>
+
+#include "common/sys/worker.hpp"
+#include "common/values/fault.hpp"
+
+namespace plaunch {
+
+/// One job's work on this host's file systems. It runs off the loop, so a hung mount holds up no other job,
+/// and under a deadline that names the path.
+class FileWork {
+ public:
+  /// The work calls this with each path before it touches it.
+  using Note = std::function<void(const std::string&)>;
+  using Done = std::function<void(const std::optional<Fault>&)>;
+
+  FileWork(EventLoop& loop, Millis patience);
+
+  /// The work must own all that it touches. `done` is called once, in order, and never from within this.
+  void run(std::function<void(const Note&)> work, Done done);
+
+ private:
+  struct CurrentPath;
+
+  void on_result(const std::optional<Error>& error);
+  /// The thread is stuck or missing, so all work fails from here on.
+  void fail_all(const Fault& fault);
+  void watch();
+
+  Worker worker_;
+  Millis patience_;
+  std::shared_ptr<CurrentPath> current_;
+  std::deque<Done> pending_;
+  std::optional<Fault> broken_;
+  Timer timer_;
+};
+
+}  // namespace plaunch

@@ -1,0 +1,272 @@
+#include "orted/relay/relay.hpp"
+
+#include <csignal>
+
+#include "common/values/overloaded.hpp"
+
+namespace plaunch {
+namespace {
+
+using namespace wire;
+
+constexpr size_t kOutputBudget = size_t{16} * 1024 * 1024;
+constexpr size_t kSmallestWindow = size_t{8} * 1024;
+constexpr Millis kAnswerHold = 250ms;
+constexpr Millis kExitHold = 50ms;
+// Short, since a person may be waiting for it.
+constexpr Millis kOutputHold = 5ms;
+// Under half of the smallest window, so that holding output back never starves its sender of credit.
+constexpr uint64_t kMostHeldOutput = kSmallestWindow / 2 - 1;
+
+}  // namespace
+
+Relay::Relay(Actions& actions, const Tree& tree, RunId run, Prepare prepare)
+    : actions_(actions),
+      tree_(tree),
+      run_(run),
+      grace_(prepare.job.grace),
+      is_queue_(prepare.job.is_queue),
+      output_(prepare.output_window, {[this](Output output) { released_.push_back(std::move(output)); },
+                                      [this](Branch branch, Credit credit) { to_branch(branch, credit); }}),
+      ready_(kAnswerHold),
+      started_(kAnswerHold),
+      outputs_(kOutputHold),
+      exits_(kExitHold) {
+  const std::optional<std::vector<HostId>> hosts = std::exchange(prepare.hosts, std::nullopt);
+  const std::optional<HostId> self = tree.setup().self;
+  const size_t most_children = std::min(tree.most_children(), hosts ? hosts->size() : SIZE_MAX);
+  child_window_ = static_cast<uint32_t>(
+      std::clamp<size_t>(kOutputBudget / std::max<size_t>(most_children, 1), kSmallestWindow, kLocalWindow));
+  Prepare for_children{prepare.job, {}, child_window_};
+  for_children.job.launcher = {};
+
+  if (hosts) {
+    std::map<HostId, std::vector<HostId>> shares;
+    for (const HostId host : *hosts) {
+      if (const auto child = tree.child_toward(host)) shares[*child].push_back(host);
+    }
+    for (auto& [child, share] : shares) {
+      open({child});
+      unready_.insert(share.begin(), share.end());
+      for_children.hosts = std::move(share);
+      to_branch({child}, for_children);
+    }
+  } else {
+    for (const HostId child : tree.children()) open({child});
+    unready_ = tree.hosts_below();
+    to_all(for_children);
+    for_late_children_ = std::move(for_children);
+  }
+  if (!self || (hosts && std::ranges::count(*hosts, *self) == 0)) return;
+  open(kOwnRanks);
+  unready_.insert(*self);
+  to_branch(kOwnRanks, std::move(prepare));
+}
+
+void Relay::open(Branch branch) {
+  branches_.insert(branch);
+  output_.add_source(branch, branch.child ? child_window_ : kLocalWindow);
+}
+
+std::optional<Branch> Relay::branch_toward(HostId host) const {
+  if (host == tree_.setup().self) return kOwnRanks;
+  const auto child = tree_.child_toward(host);
+  return child ? std::optional(Branch{child}) : std::nullopt;
+}
+
+void Relay::to_branch(Branch branch, JobDown message) {
+  if (!branches_.contains(branch)) return;
+  if (!branch.child) return actions_.to_ranks({run_, std::move(message)});
+  actions_.to_children({&*branch.child, 1}, {run_, std::move(message)});
+}
+
+template <class Wanted>
+void Relay::to_branches(JobDown message, const Wanted& is_wanted) {
+  std::vector<HostId> children;
+  for (const Branch branch : branches_) {
+    if (branch.child && is_wanted(branch)) children.push_back(*branch.child);
+  }
+  if (!children.empty()) actions_.to_children(children, {run_, message});
+  if (is_wanted(kOwnRanks)) to_branch(kOwnRanks, std::move(message));
+}
+
+void Relay::to_all(JobDown message) {
+  to_branches(std::move(message), [](Branch) { return true; });
+}
+
+void Relay::from_parent(JobDown message) {
+  if (is_abandoned_) return;
+  const auto to_readers = [&] {
+    to_branches(std::move(message), [this](Branch branch) { return input_readers_.has(branch); });
+  };
+  match(
+      message, [](const Prepare&) {},
+      [&](FilePiece& piece) {
+        if (!std::exchange(has_files_, true)) {
+          for (const Branch branch : branches_) file_readers_.add(branch);
+        }
+        to_all(std::move(piece));
+      },
+      [&](Start& seats) { start(std::move(seats)); }, [&](RunTasks& run) { run_tasks(std::move(run)); },
+      [&](const Input&) { to_readers(); }, [&](Resize) { to_readers(); },
+      [&](Signal signal) { to_all(signal); }, [&](Inspect inspect) { to_all(inspect); },
+      [&](Credit credit) { output_.grant(credit.amount); },
+      [&](Layout& layout) { to_all(std::move(layout)); }, [&](FenceDone& done) { to_all(std::move(done)); },
+      [&](PeerData& peer) {
+        if (const auto branch = branch_toward(peer.to)) to_branch(*branch, std::move(peer));
+      },
+      [&](Finish finish) {
+        is_finishing_ = true;
+        for_late_children_.reset();
+        to_all(finish);
+      });
+}
+
+void Relay::start(Start start) {
+  for_late_children_.reset();
+  std::vector<HostPlan> plans = std::exchange(start.hosts, {});
+  unstarted_ = plans.size();
+  fences_ = FenceMerger(static_cast<uint32_t>(plans.size()), tree_.setup().is_head);
+  std::map<Branch, Start> parts;
+  for (HostPlan& plan : plans) {
+    const auto branch = branch_toward(plan.host);
+    if (!branch) continue;
+    if (std::ranges::any_of(plan.seats, &Seat::reads_stdin)) input_readers_.add(*branch);
+    parts.try_emplace(*branch, start).first->second.hosts.push_back(std::move(plan));
+  }
+  for (auto& [branch, part] : parts) to_branch(branch, std::move(part));
+}
+
+void Relay::run_tasks(RunTasks run) {
+  running_ += run.tasks.size();
+  std::map<Branch, RunTasks> parts;
+  for (Task& task : run.tasks) {
+    if (const auto branch = branch_toward(task.host)) parts[*branch].tasks.push_back(std::move(task));
+  }
+  for (auto& [branch, part] : parts) to_branch(branch, std::move(part));
+}
+
+void Relay::from_branch(Branch branch, JobUp message, Instant now) {
+  if (!branches_.contains(branch)) return;
+  const auto at_once = [&] {
+    send_batches(true, now);
+    if (!is_abandoned_) to_parent(std::move(message));
+  };
+  match(
+      message,
+      [&](Ready& ready) {
+        for (const Ready::Group& group : ready.groups) {
+          for (const Ready::Member& member : group.members) unready_.erase(member.host);
+        }
+        ready_.add(std::move(ready), now);
+      },
+      [&](const Consumed& consumed) { on_consumed(branch, consumed); },
+      [&](Started started) {
+        unstarted_ -= std::min<size_t>(unstarted_, started.hosts);
+        started_.add(started, now);
+      },
+      [&](Outputs& outputs) {
+        for (Output& output : outputs.pieces) {
+          // Nobody will read it, but ranks that are saving their work must not block on it.
+          if (is_abandoned_) to_branch(branch, Credit{cost_of(output)});
+          if (!is_abandoned_) output_.push(branch, std::move(output));
+        }
+      },
+      [&](Exits& exits) {
+        running_ -= std::min(running_, exits.ranks.size());
+        // A queue has a task waiting for the seat.
+        const bool is_urgent = is_queue_ || std::ranges::any_of(exits.ranks, &RankExit::is_failure);
+        exits_.add(std::move(exits), now);
+        if (is_urgent) send_batches(true, now);
+      },
+      [&](Activity) { at_once(); }, [&](const JobFailure&) { at_once(); }, [&](const Warning&) { at_once(); },
+      [&](const JobLog&) { at_once(); }, [&](const Inspection&) { at_once(); },
+      [&](LayoutWanted) {
+        if (!std::exchange(layout_wanted_, true)) at_once();
+      },
+      [&](MpiWaiting waiting) {
+        if (mpi_waits_.emplace(waiting.session, waiting.by_pmix).second) at_once();
+      },
+      [&](Fence& fence) { merge(std::move(fence)); }, [&](PeerData& peer) { route(std::move(peer)); },
+      [&](Done) { branches_.erase(branch); });
+}
+
+void Relay::route(PeerData peer) {
+  if (const auto branch = branch_toward(peer.to)) return to_branch(*branch, std::move(peer));
+  if (!tree_.setup().is_head && !is_abandoned_) to_parent(std::move(peer));
+}
+
+void Relay::merge(Fence fence) {
+  std::optional<Fence> merged = fences_.add(std::move(fence));
+  if (!merged || is_abandoned_) return;
+  if (tree_.setup().is_head) return to_all(FenceDone{std::move(merged->key), std::move(merged->data)});
+  to_parent(std::move(*merged));
+}
+
+void Relay::on_consumed(Branch branch, const Consumed& consumed) {
+  SlowestReader& readers = readers_of(consumed.feed);
+  if (readers.update(branch, consumed.total) && !is_abandoned_)
+    to_parent(Consumed{consumed.feed, readers.total()});
+}
+
+void Relay::on_child_added(HostId child) {
+  if (!for_late_children_ || has_files_) return;
+  open({child});
+  to_branch({child}, *for_late_children_);
+}
+
+void Relay::on_child_removed(HostId child) {
+  const Branch branch{child};
+  if (branches_.erase(branch) == 0) return;
+  output_.close_source(branch);
+  for (const Feed feed : {Feed::files, Feed::input}) on_consumed(branch, {feed});
+}
+
+void Relay::on_hosts_gone(const std::vector<HostId>& hosts, Instant now) {
+  // What they said before they went must arrive before the news.
+  send_batches(true, now);
+  for (const HostId host : hosts) unready_.erase(host);
+}
+
+void Relay::end_own_ranks() { to_branch(kOwnRanks, Signal{SIGTERM, true}); }
+
+void Relay::abandon() {
+  is_abandoned_ = true;
+  for_late_children_.reset();
+  std::erase_if(branches_, [](Branch branch) { return branch.child.has_value(); });
+  // Whatever waits in the mux will never be repaid by the parent.
+  to_branch(kOwnRanks, Credit{kLocalWindow});
+  end_own_ranks();
+  to_branch(kOwnRanks, Finish{});
+}
+
+void Relay::send_batches(bool all, Instant now) {
+  for (const Output& output : released_) held_output_ += cost_of(output);
+  if (!released_.empty()) outputs_.add({std::exchange(released_, {})}, now);
+  // The head daemon's link is local, and a daemon with one branch has nothing to merge.
+  all = all || tree_.setup().is_head ||
+        (branches_.size() <= 1 && branches_.contains(kOwnRanks) && unready_.empty());
+  auto exits = exits_.take(all || running_ == 0, now);
+  auto outputs = outputs_.take(all || exits || held_output_ > kMostHeldOutput, now);
+  if (outputs) held_output_ = 0;
+  const auto send = [this](auto&& message) {
+    if (message && !is_abandoned_) to_parent(std::move(*message));
+  };
+  send(ready_.take(all || unready_.empty(), now));
+  send(started_.take(all || unstarted_ == 0 || exits, now));
+  send(outputs);
+  send(exits);
+}
+
+void Relay::advance(Instant now) {
+  if (is_done_) return;
+  is_done_ = branches_.empty() && (is_abandoned_ || (is_finishing_ && output_.empty()));
+  send_batches(is_done_, now);
+  if (is_done_ && !is_abandoned_) to_parent(Done{});
+}
+
+Deadline Relay::deadline() const {
+  return earliest({ready_.deadline(), started_.deadline(), outputs_.deadline(), exits_.deadline()});
+}
+
+}  // namespace plaunch
