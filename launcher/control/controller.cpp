@@ -329,7 +329,7 @@ void Controller::on_time(Instant now) {
 void Controller::settle() {
   if (commons_.is_pool()) settle_pool();
   // In the order of arrival; and again if that lifted a reservation, or ended a run.
-  for (std::optional<uint64_t> seen; seen != commons_.version();) {
+  for (std::optional<uint64_t> seen; phase_ != Phase::starting && seen != commons_.version();) {
     seen = commons_.version();
     each_job([&](Submission& job) { job.look_for_room(now_); });
   }

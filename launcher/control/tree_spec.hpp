@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/wire/tree_messages.hpp"
+#include "common/wire/job_messages.hpp"
 #include "launcher/ssh/routes.hpp"
 
 namespace plaunch {

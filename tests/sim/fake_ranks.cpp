@@ -3,12 +3,19 @@
 #include <csignal>
 #include <utility>
 
+#include "common/values/overloaded.hpp"
+
 namespace plaunch::sim {
 
 using namespace wire;
 
-FakeRanks::FakeRanks(Stage& stage, Outbox& outbox, HostId self, const Lineage& lineage)
-    : stage_(stage), outbox_(outbox), self_(self), lineage_(lineage), lines_(outbox, {}) {}
+FakeRanks::FakeRanks(Stage& stage, RunId run, HostId self, std::function<void(JobUp)> send)
+    : stage_(stage),
+      run_(run),
+      self_(self),
+      send_(std::move(send)),
+      truth_(stage.runs[run]),
+      lines_(*this, self, {}) {}
 
 void FakeRanks::later(Micros most, std::function<void()> work) {
   stage_.clock.after(stage_.clock.up_to(most), [this, work = std::move(work)] {
@@ -16,66 +23,82 @@ void FakeRanks::later(Micros most, std::function<void()> work) {
   });
 }
 
-void FakeRanks::receive(const Message& message) {
-  if (const auto* prepare = std::get_if<Prepare>(&message)) {
-    grace_ = prepare->grace;
-    stage_.clock.after(stage_.scenario.costs.probe, [this] {
-      if (!is_dead_)
-        outbox_.send(Ready{.host = self_,
-                           .lineage = lineage_,
-                           .inventory = {{Core{{0}}}},
-                           .programs = {{}},
-                           .rank_limit = 100});
-    });
-  } else if (const auto* plan = std::get_if<Start>(&message)) {
-    start(*plan);
-  } else if (const auto* credit = std::get_if<Credit>(&message)) {
-    lines_.grant(credit->amount);
-    wake_all();
-    report_done_if_flushed();
-  } else if (const auto* input = std::get_if<Input>(&message)) {
-    stage_.input_read += input->data;
-    outbox_.send(Consumed{self_, stage_.input_read.size()});
-    if (input->data.empty() && running_.contains(0)) running_[0].awaits_input = false;
-    wake_all();
-  } else if (const auto* done = std::get_if<FenceDone>(&message); done != nullptr && seats_ > 0) {
-    stage_.require(done->data.size() == nodes_ && in_fence_ == seats_,
-                   "a fence ends when all have entered, with all their data");
-    in_fence_ = 0;
-    for (const auto& entry : running_) later(1ms, [this, rank = entry.first] { step(rank); });
-  } else if (const auto* signal = std::get_if<Signal>(&message); signal != nullptr && signal->ends_job) {
-    terminating_ = true;
-    for (const auto& entry : running_) later(grace_, [this, rank = entry.first] { end(rank, 0, SIGTERM); });
-  } else if (std::holds_alternative<Finish>(message)) {
-    finishing_ = terminating_ = true;
-    for (const auto& entry : running_) later(grace_, [this, rank = entry.first] { end(rank, 0, SIGKILL); });
-    report_done_if_flushed();
-  }
+void FakeRanks::receive(const JobDown& message) {
+  if (is_dead_) return;
+  match(
+      message,
+      [&](const Prepare& prepare) {
+        job_ = prepare.job;
+        shape_ = &stage_.scenario.jobs.at(to_number<size_t>(job_.job_id).value());
+        later(stage_.scenario.costs.jitter, [this] {
+          send(Ready{{{{{}}, {{.host = self_, .rank_limit = 100}}}}});
+        });
+      },
+      [&](const FilePiece& piece) {
+        send(Consumed{Feed::files, staged_ += piece.data.size() + 1});
+      },
+      [&](const Start& start) {
+        stage_.require(start.hosts.size() == 1 && start.hosts[0].host == self_,
+                       "a host gets its own plan only");
+        stage_.require((staged_ > 0) == (shape_->file_pieces > 0), "the files are there before the ranks");
+        start_ = start;
+      },
+      [&](const RunTasks& run) {
+        for (const Task& task : run.tasks) start(task);
+      },
+      [&](const Input& input) {
+        truth_.input_read += input.data;
+        send(Consumed{Feed::input, truth_.input_read.size()});
+        if (input.data.empty() && running_.contains(0)) running_[0].awaits_input = false;
+        wake_all();
+      },
+      [&](Credit credit) {
+        lines_.grant(credit.amount);
+        wake_all();
+        report_done_if_flushed();
+      },
+      [&](const FenceDone& done) {
+        if (start_.hosts.empty()) return;
+        stage_.require(done.data.size() == start_.node_count && in_fence_ == start_.hosts[0].seats.size(),
+                       "a fence ends when all have entered, with all their data");
+        in_fence_ = 0;
+        for (const auto& entry : running_) later(1ms, [this, rank = entry.first] { step(rank); });
+      },
+      [&](Signal signal) {
+        if (signal.ends_job) end_all(SIGTERM);
+      },
+      [&](Finish) {
+        finishing_ = true;
+        end_all(SIGKILL);
+        report_done_if_flushed();
+      },
+      [](Resize) {}, [](Inspect) {}, [](const Layout&) {}, [](const PeerData&) {});
 }
 
-void FakeRanks::start(const Start& start) {
+void FakeRanks::start(const Task& task) {
+  if (terminating_)
+    return send(Exits{{{.rank = task.rank, .ended_by_plaunch = true, .never_started = true}}});
   const Scenario& scenario = stage_.scenario;
-  nodes_ = start.node_count;
-  seats_ = start.hosts.at(0).seats.size();
-  stage_.require(start.hosts.size() == 1 && start.hosts[0].host == self_, "a host gets its own plan only");
-  for (const Seat& seat : start.hosts[0].seats) {
-    stage_.require(stage_.written.try_emplace(seat.rank).second, "no rank starts twice");
-    ++stage_.ranks_alive;
-    Running& rank = running_[seat.rank] = {{}, scenario.fences, seat.reads_stdin};
-    for (uint32_t line = 0; line < scenario.lines_per_rank; ++line) {
-      rank.unwritten.append(std::to_string(line))
-          .append(stage_.clock.below(scenario.longest_line), 'x')
-          .append("\n");
-    }
-    later(scenario.costs.jitter, [this, rank = seat.rank] { step(rank); });
-  }
+  const Seat& seat = start_.hosts.at(0).seats.at(task.seat);
+  stage_.require(++truth_.starts[task.rank] <= 1 + shape_->retries, "no rank starts twice");
+  truth_.written[task.rank];
+  const Use use{run_, shape_, seat.cpus, value_of(seat.environment, "CUDA_VISIBLE_DEVICES")};
+  Running& rank = running_[task.rank] = {
+      stage_.add_use(self_, use), {}, job_.is_queue ? 0 : scenario.fences, seat.reads_stdin};
+  // Two tries of one task have no order between them.
+  const bool is_retried = shape_->retries > 0 && shape_->exit_codes.contains(task.rank);
+  for (uint32_t line = 0; line < scenario.lines_per_rank && !is_retried; ++line)
+    rank.unwritten.append(std::to_string(line))
+        .append(stage_.clock.below(scenario.longest_line), 'x')
+        .append("\n");
+  later(scenario.costs.jitter + shape_->longest_rank, [this, number = task.rank] { step(number); });
 }
 
 void FakeRanks::step(Rank rank) {
   if (!running_.contains(rank)) return;
   Running& state = running_[rank];
-  const auto failure = stage_.scenario.exit_codes.find(rank);
-  const bool will_fail = failure != stage_.scenario.exit_codes.end();
+  const auto failure = shape_->exit_codes.find(rank);
+  const bool will_fail = failure != shape_->exit_codes.end() && job_.restart == 0;
   if (will_fail && stage_.clock.one_in(4)) return end(rank, failure->second, 0);
   state.is_blocked = state.unwritten.empty() ? state.awaits_input : !lines_.has_room();
   if (state.is_blocked) return;
@@ -85,13 +108,13 @@ void FakeRanks::step(Rank rank) {
                             : SIZE_MAX;
     const std::string piece = state.unwritten.substr(0, std::min<size_t>(most, 65536));
     state.unwritten.erase(0, piece.size());
-    stage_.written[rank] += piece;
+    truth_.written[rank] += piece;
     lines_.feed({rank, Stream::out}, piece, stage_.clock.now());
     return later(stage_.scenario.costs.jitter, [this, rank] { step(rank); });
   }
   if (state.fences_left == 0) return end(rank, will_fail ? failure->second : 0, 0);
   --state.fences_left;
-  if (++in_fence_ == seats_) outbox_.send(Fence{.key = "fence", .data = "x"});
+  if (++in_fence_ == start_.hosts[0].seats.size()) send(Fence{.key = "fence", .data = "x"});
 }
 
 void FakeRanks::wake_all() {
@@ -100,22 +123,29 @@ void FakeRanks::wake_all() {
   }
 }
 
+void FakeRanks::end_all(int signal) {
+  terminating_ = true;
+  for (const auto& entry : running_)
+    later(job_.grace, [this, signal, rank = entry.first] { end(rank, 0, signal); });
+}
+
 void FakeRanks::end(Rank rank, int code, int signal) {
-  if (running_.erase(rank) == 0) return;
-  --stage_.ranks_alive;
+  const auto ended = running_.extract(rank);
+  if (!ended) return;
+  stage_.uses[self_].erase(ended.mapped().use);
   lines_.end({rank, Stream::out});
-  outbox_.send(RankExit{.rank = rank, .code = code, .signal = signal, .ended_by_plaunch = terminating_});
+  send(Exits{{{.rank = rank, .code = code, .signal = signal, .ended_by_plaunch = terminating_}}});
   report_done_if_flushed();
 }
 
 void FakeRanks::report_done_if_flushed() {
   if (!finishing_ || !running_.empty() || !lines_.has_room() || std::exchange(is_dead_, true)) return;
-  outbox_.send(Done{});
+  send(Done{});
 }
 
 void FakeRanks::kill_all() {
   is_dead_ = true;
-  stage_.ranks_alive -= static_cast<int64_t>(std::exchange(running_, {}).size());
+  for (const auto& entry : std::exchange(running_, {})) stage_.uses[self_].erase(entry.second.use);
 }
 
 }  // namespace plaunch::sim

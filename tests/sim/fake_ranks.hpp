@@ -6,39 +6,44 @@
 namespace plaunch::sim {
 
 /// Stands in for HostJob: ranks that write lines in random pieces, read stdin, meet in fences and exit.
-class FakeRanks {
+class FakeRanks final : wire::Outbox {
  public:
-  FakeRanks(Stage& stage, wire::Outbox& outbox, HostId self, const wire::Lineage& lineage);
+  FakeRanks(Stage& stage, RunId run, HostId self, std::function<void(wire::JobUp)> send);
 
-  void receive(const wire::Message& message);
+  void receive(const wire::JobDown& message);
   /// As the guardian does when the daemon dies.
   void kill_all();
 
  private:
   struct Running {
+    std::list<Use>::iterator use;
     std::string unwritten;
     uint32_t fences_left = 0;
     bool awaits_input = false;
     bool is_blocked = false;
   };
 
-  void start(const wire::Start& start);
+  void send(wire::JobUp message) override { send_(std::move(message)); }
+  void start(const wire::Task& task);
   void later(Micros most, std::function<void()> work);
   void step(Rank rank);
   void wake_all();
+  void end_all(int signal);
   void end(Rank rank, int code, int signal);
   void report_done_if_flushed();
 
   Stage& stage_;
-  wire::Outbox& outbox_;
+  RunId run_;
   HostId self_;
-  wire::Lineage lineage_;
+  std::function<void(wire::JobUp)> send_;
+  RunTruth& truth_;
+  const JobShape* shape_ = nullptr;
+  wire::JobDescription job_;
+  wire::Start start_;
   LineAssembler lines_;
   std::map<Rank, Running> running_;
-  size_t seats_ = 0;
+  uint64_t staged_ = 0;
   size_t in_fence_ = 0;
-  uint32_t nodes_ = 0;
-  Millis grace_{};
   bool is_dead_ = false;
   bool terminating_ = false;
   bool finishing_ = false;

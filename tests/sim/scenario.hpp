@@ -3,8 +3,7 @@
 #include <functional>
 #include <map>
 
-#include "common/values/route.hpp"
-#include "common/wire/job_messages.hpp"
+#include "launcher/control/tree_spec.hpp"
 
 namespace plaunch::sim {
 
@@ -21,11 +20,42 @@ enum class Answer : uint8_t {
   stale_daemon
 };
 
+/// Such a host never comes up.
+bool is_fatal(Answer answer);
+
 struct Mishap {
-  enum class Kind : uint8_t { daemon_dies, host_is_cut_off, head_dies, launcher_dies, interrupt, pause };
+  enum class Kind : uint8_t {
+    daemon_dies,
+    host_is_cut_off,
+    head_dies,
+    launcher_dies,
+    interrupt,
+    pause,
+    host_reboots,
+    daemon_is_signalled,
+    client_dies,
+    pool_is_stopped
+  };
   Kind kind = Kind::daemon_dies;
-  HostId host = 0;
+  uint32_t victim = 0;  // a host or, modulo their number, a job
   uint64_t at_event = 0;
+};
+
+/// What sets one job apart from the others of its scenario.
+struct JobShape {
+  Micros arrives_at{};
+  std::optional<uint32_t> count;  // empty: as many as fit
+  uint32_t cpus = 0;              // this and the next three are for each rank
+  uint32_t gpus = 0;
+  uint32_t gibibytes = 0;
+  uint32_t licences = 0;
+  bool is_queue = false;
+  uint32_t retries = 0;
+  uint32_t restarts = 0;
+  uint32_t file_pieces = 0;
+  Micros longest_rank{};
+  Micros reader_blocked_for{};
+  std::map<Rank, int> exit_codes;  // in its first run
 };
 
 /// What things take. Each process does one thing at a time.
@@ -44,9 +74,14 @@ struct Scenario {
   uint64_t seed = 0;
   uint32_t hosts = 1;
   bool first_host_is_local = false;
+  Lifetime lifetime = Lifetime::job;
   SpawnOptions spawn;
   bool skip_bad_hosts = false;
-  uint32_t ranks_per_host = 1;
+  uint32_t slots = 1;  // on every host, as are the next four
+  uint32_t cores = 1;
+  uint32_t gpus = 0;
+  uint32_t gibibytes = 8;
+  uint32_t licences = 0;
   uint32_t lines_per_rank = 1;
   uint32_t longest_line = 40;
   uint32_t fences = 0;
@@ -55,25 +90,27 @@ struct Scenario {
   bool split_reads = false;
   Costs costs;
 
-  std::map<HostId, Answer> answers;
-  std::map<Rank, int> exit_codes;
+  std::vector<JobShape> jobs{JobShape{}};
+  std::map<uint32_t, Answer> answers;  // by host
   std::vector<Mishap> mishaps;
 
   /// Told when the head daemon starts and stops running, for measuring its memory.
   std::function<void(bool)> on_head_active;
 
+  /// Of hosts, links or clients; not of ranks.
   bool has_faults() const;
 };
 
-/// A small cluster with random sizes, delays and faults.
+/// A small cluster with random sizes, delays and faults: a plain run, a kept tree or a pool.
 Scenario random_scenario(uint64_t seed);
 
 struct Summary {
   Strings violations;  // of the invariants; empty if all is well
-  int status = 0;
+  int status = 0;      // this and the error are the first job's
   std::string error;
+  uint32_t jobs_that_waited = 0;
+  uint32_t restarts = 0;
   std::vector<uint32_t> daemons_started;  // by host
-  std::vector<HostId> parents;
   uint32_t most_children = 0;
   uint32_t head_children = 0;
   uint64_t messages = 0;
@@ -82,7 +119,8 @@ struct Summary {
   Clock::duration took{};
 };
 
-/// Runs the real Job, Node, Spawner, OutputMux and LineAssembler, with real frames between them.
+/// Runs the real Controller, Node and LineAssembler, and all the machines in them, with real frames between
+/// them.
 Summary simulate(const Scenario& scenario);
 
 }  // namespace plaunch::sim

@@ -1,26 +1,35 @@
 #include "tests/sim/sim_daemon.hpp"
 
+#include <csignal>
 #include <utility>
+
+#include "common/values/error.hpp"
 
 namespace plaunch::sim {
 
 using Kind = AttemptFailure::Kind;
 
-SimDaemon::SimDaemon(Stage& stage, Registry& registry, HostId host, LinkEnd& parent_end)
+SimDaemon::SimDaemon(Stage& stage, Registry& registry, DaemonId host, LinkEnd& parent_end)
     : stage_(stage),
       registry_(registry),
-      process_{.is_head = host == kHead},
+      process_{.is_head = !host},
       parent_(parent_end.connect_to(process_)),
-      alarm_(stage.clock,
-             [this] { handle([this] { node_ ? node_->on_time(stage_.clock.now()) : die(); }); }) {
+      alarm_(stage.clock, [this] {
+        if (!node_) return die();
+        handle([this] { node_->on_time(stage_.clock.now()); });
+      }) {
   ++stage.daemons_alive;
   alarm_.set(stage.clock.now() + 5min);
-  parent_->attach(
-      {[this] {
-         if (node_) node_->heard_parent();
-       },
-       [this](wire::Message message) { handle([&] { from_parent(std::move(message)); }); },
-       [this] { handle([this] { node_ ? node_->on_parent_closed(stage_.clock.now()) : die(); }); }});
+  parent_->attach({[this] {
+                     if (node_) node_->heard_parent();
+                   },
+                   [this](std::string_view body) {
+                     handle([&] { from_parent(wire::Frames<wire::Down>::decode(body)); });
+                   },
+                   [this] {
+                     if (!node_) return die();
+                     handle([this] { in_tree([](Tree& tree, Instant) { tree.abandon(); }); });
+                   }});
 }
 
 void SimDaemon::handle(const std::function<void()>& event) {
@@ -33,28 +42,57 @@ void SimDaemon::handle(const std::function<void()>& event) {
   if (process_.is_head && on_head_active) on_head_active(false);
   if (is_dead_ || !node_) return;
   alarm_.set(node_->deadline());
-  stage_.require(node_->waiting_output() <= uint64_t{children_ + 1} * wire::kLocalWindow,
-                 "a daemon holds at most a window from each source");
+  stage_.require(node_->most_waiting_output() <= uint64_t{children_ + 1} * wire::kLocalWindow,
+                 "a daemon holds at most a window from each source of each run");
 }
 
-void SimDaemon::from_parent(wire::Message message) {
+void SimDaemon::in_tree(const std::function<void(Tree&, Instant)>& event) {
+  const Instant now = stage_.clock.now();
+  node_->in_tree(now, [&](Tree& tree) { event(tree, now); });
+}
+
+void SimDaemon::from_parent(wire::Down message) {
   if (node_) return node_->from_parent(std::move(message), stage_.clock.now());
-  auto setup = std::get<wire::Setup>(std::move(message));
-  identity_ = {.self = setup.self, .lineage = setup.lineage};
-  node_.emplace(static_cast<Node::World&>(*this), std::move(setup), stage_.clock.now());
+  node_.emplace(static_cast<Node::Actions&>(*this),
+                std::get<wire::Setup>(std::get<wire::TreeDown>(std::move(message))), stage_.clock.now());
+  if (node_->tree().setup().self)
+    stage_.clock.after(stage_.scenario.costs.probe, [this] { handle([this] { join(); }); });
 }
 
-void SimDaemon::to_ranks(const wire::Message& message) {
-  if (!ranks_) ranks_.emplace(stage_, static_cast<wire::Outbox&>(*this), identity_.self, identity_.lineage);
-  ranks_->receive(message);
+void SimDaemon::join() {
+  const Scenario& scenario = stage_.scenario;
+  const wire::Setup& setup = node_->tree().setup();
+  wire::Joined::Group group{.members = {{*setup.self, setup.lineage, uint64_t{scenario.gibibytes} << 30}}};
+  for (uint32_t cpu = 0; cpu < scenario.cores; ++cpu) group.inventory.cores.push_back({{cpu}, cpu % 2});
+  for (uint32_t gpu = 0; gpu < scenario.gpus; ++gpu)
+    group.inventory.gpus.push_back({.id = std::to_string(gpu), .near_cores = {gpu % scenario.cores}});
+  in_tree([&](Tree& tree, Instant now) { tree.from_self(wire::Joined{{group}}, now); });
 }
 
-void SimDaemon::send(wire::Message message) {
-  from_ranks_.push_back(std::move(message));
-  stage_.clock.after(0us, [this] { handle([] {}); });
+void SimDaemon::signal() {
+  if (!node_) return die();
+  handle([this] {
+    node_->on_signal(exit_status::kOwnFailure, {Fault::Kind::daemon_signalled, SIGTERM}, stage_.clock.now());
+  });
+}
+
+void SimDaemon::to_children(std::span<const HostId> children, const wire::Down& message) {
+  const std::string frame = wire::to_frame(message);
+  for (const HostId child : children) connections_.at(child).link->send(frame);
+}
+
+void SimDaemon::to_ranks(wire::ToJob message) {
+  const RunId run = message.run;
+  const auto send = [this, run](wire::JobUp said) {
+    from_ranks_.push_back({run, std::move(said)});
+    stage_.clock.after(0us, [this] { handle([] {}); });
+  };
+  ranks_.try_emplace(run, stage_, run, *node_->tree().setup().self, send)
+      .first->second.receive(message.message);
 }
 
 std::optional<AttemptFailure> SimDaemon::refusal(HostId host, const Attempt& attempt) const {
+  if (stage_.clock.now() < stage_.down_until[host]) return {{Kind::unreachable, "refused"}};
   const auto found = stage_.scenario.answers.find(host);
   const Answer answer = found == stage_.scenario.answers.end() ? Answer::normally : found->second;
   if (answer == Answer::refuses || (answer == Answer::comes_up_late && stage_.clock.now() < Instant(2s)))
@@ -88,7 +126,9 @@ void SimDaemon::connect(const Route& route, const Attempt& attempt) {
   if (!failure || failure->kind != Kind::unreachable) {
     const bool is_hidden = is_silent && stage_.scenario.answers.at(host) == Answer::hidden_from_inner_hosts;
     const Step step = is_hidden ? Step::connect : is_silent ? static_cast<Step>(clock.below(8)) : Step::hello;
-    clock.after(0us, if_current([this, host, step] { node_->spawner().on_step(host, step); }));
+    clock.after(0us, if_current([this, host, step] {
+                  in_tree([&](Tree& tree, Instant) { tree.spawner().on_step(host, step); });
+                }));
   }
   if (is_silent) return;
   const Instant sent =
@@ -99,14 +139,13 @@ void SimDaemon::connect(const Route& route, const Attempt& attempt) {
         --in_flight_;
         if (!failure) return adopt(host);
         connections_.erase(host);
-        node_->spawner().on_failure(host, *failure, stage_.clock.now());
+        in_tree([&](Tree& tree, Instant now) { tree.spawner().on_failure(host, *failure, now); });
       }));
 }
 
 void SimDaemon::adopt(HostId host) {
   Summary& summary = stage_.summary;
   ++summary.daemons_started.at(host);
-  summary.parents.at(host) = process_.is_head ? kHead : identity_.self;
   summary.most_children = std::max(summary.most_children, ++children_);
   if (process_.is_head) summary.head_children = children_;
 
@@ -116,24 +155,32 @@ void SimDaemon::adopt(HostId host) {
   registry_.emplace(host, std::make_unique<SimDaemon>(stage_, registry_, host, *link));
   link->attach(
       {[this, host] { node_->heard_child(host); },
-       [this, host](wire::Message message) {
-         handle([&] { node_->from_child(host, std::move(message), stage_.clock.now()); });
+       [this, host](std::string_view body) {
+         handle([&] { node_->from_child(host, wire::Frames<wire::Up>::decode(body), stage_.clock.now()); });
        },
-       [this, host] { handle([&] { node_->on_child_closed(host, "closed", stage_.clock.now()); }); }});
+       [this, host] {
+         handle([&] {
+           in_tree([&](Tree& tree, Instant now) {
+             tree.on_child_closed(host, {Fault::Kind::link_closed, 0, "closed"}, now);
+           });
+         });
+       }});
   if (on_head_active) on_head_active(process_.is_head);
-  node_->spawner().on_hello(host, {}, stage_.clock.now());
+  in_tree([&](Tree& tree, Instant now) { tree.spawner().on_hello(host, {}, now); });
 }
 
 void SimDaemon::disconnect(HostId child) {
   const auto connection = connections_.extract(child);
   stage_.require(!connection.empty(), "only an open connection is closed");
-  if (connection) connection.mapped().link ? connection.mapped().link->close() : void(--in_flight_);
+  if (!connection) return;
+  if (connection.mapped().link) return connection.mapped().link->close();
+  --in_flight_;
 }
 
 void SimDaemon::die() {
   if (std::exchange(is_dead_, true)) return;
   --stage_.daemons_alive;
-  if (ranks_) ranks_->kill_all();
+  for (auto& entry : ranks_) entry.second.kill_all();
   parent_->close();
   while (!connections_.empty()) disconnect(connections_.begin()->first);
 }

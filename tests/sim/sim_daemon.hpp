@@ -2,21 +2,22 @@
 
 #include <deque>
 
-#include "orted/tree/node.hpp"
+#include "orted/node.hpp"
 #include "tests/sim/fake_ranks.hpp"
 
 namespace plaunch::sim {
 
 /// Drives a real Node as Daemon does, over simulated links.
-class SimDaemon final : Node::World, wire::Outbox {
+class SimDaemon final : Node::Actions {
  public:
   /// Daemons are kept until the run ends, since events may still name them.
-  using Registry = std::multimap<HostId, std::unique_ptr<SimDaemon>>;
+  using Registry = std::multimap<DaemonId, std::unique_ptr<SimDaemon>>;
 
-  SimDaemon(Stage& stage, Registry& registry, HostId host, LinkEnd& parent_end);
+  SimDaemon(Stage& stage, Registry& registry, DaemonId host, LinkEnd& parent_end);
 
   void die();
-  void cut_off() { process_.is_cut_off = true; }
+  void cut_off() { process_.is_cut_off = !is_dead_; }
+  void signal();
 
  private:
   struct Connection {
@@ -24,23 +25,21 @@ class SimDaemon final : Node::World, wire::Outbox {
     std::shared_ptr<LinkEnd> link;
   };
 
-  void to_parent(wire::Message message) override { parent_->send(message); }
-  void to_child(HostId child, const wire::Message& message) override {
-    connections_.at(child).link->send(message);
-  }
-  void to_ranks(const wire::Message& message) override;
+  void to_parent(wire::Up message) override { parent_->send(wire::to_frame(message)); }
+  void to_children(std::span<const HostId> children, const wire::Down& message) override;
+  void to_ranks(wire::ToJob message) override;
   void connect(const Route& route, const Attempt& attempt) override;
   void disconnect(HostId child) override;
-  bool keep_at(const std::string& /*socket*/) override {
-    stage_.require(false, "a tree that is not to be kept ends");
-    return false;
+  void start_in_batch(std::vector<Route> /*routes*/) override {
+    stage_.require(false, "there is no batch system");
   }
   void exit() override { die(); }
-  void send(wire::Message message) override;
 
   /// Every event goes through here.
   void handle(const std::function<void()>& event);
-  void from_parent(wire::Message message);
+  void in_tree(const std::function<void(Tree&, Instant)>& event);
+  void from_parent(wire::Down message);
+  void join();
   std::optional<AttemptFailure> refusal(HostId host, const Attempt& attempt) const;
   void adopt(HostId host);
 
@@ -49,11 +48,10 @@ class SimDaemon final : Node::World, wire::Outbox {
   Process process_;
   std::shared_ptr<LinkEnd> parent_;
   std::optional<Node> node_;
-  std::optional<FakeRanks> ranks_;
+  std::map<RunId, FakeRanks> ranks_;
   std::map<HostId, Connection> connections_;
-  std::deque<wire::Message> from_ranks_;
+  std::deque<wire::FromJob> from_ranks_;
   Alarm alarm_;
-  wire::Setup identity_;
   uint64_t attempts_ = 0;
   uint32_t in_flight_ = 0;
   uint32_t children_ = 0;

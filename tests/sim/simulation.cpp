@@ -1,184 +1,219 @@
 #include <algorithm>
 #include <csignal>
-#include <numeric>
+#include <deque>
 
 #include "common/values/error.hpp"
-#include "launcher/job/job.hpp"
+#include "launcher/control/controller.hpp"
+#include "tests/sim/referee.hpp"
+#include "tests/sim/sim_client.hpp"
 #include "tests/sim/sim_daemon.hpp"
 
 namespace plaunch::sim {
 namespace {
 
-using namespace wire;
+using namespace protocol;
 
-constexpr Millis kLongestRun = 24h;
+constexpr Millis kLongestRun = 3h;
+constexpr Millis kRebootTime = 40s;
 
-/// Drives a real Job as JobRunner does, and keeps its own account of what the job should conclude.
-class SimLauncher final : Job::World {
+TreeSpec describe_tree(const Scenario& scenario) {
+  TreeSpec tree{.lifetime = scenario.lifetime,
+                .setup = {.is_head = true, .options = scenario.spawn},
+                .skip_bad_hosts = scenario.skip_bad_hosts};
+  if (scenario.first_host_is_local) tree.setup.self = HostId{0};
+  for (HostId host{}; host < scenario.hosts; host = host_at(host + 1)) {
+    const std::string name = formatted("n{}", uint32_t{host});
+    tree.hosts.push_back(
+        {.name = name, .slots = scenario.slots, .is_local = host == tree.setup.self, .label = name});
+    if (scenario.licences > 0) tree.hosts.back().resources["example.com/licence"] = scenario.licences;
+    // With a key, so that routes have their real size.
+    if (host != tree.setup.self)
+      tree.routes.push_back({.host = host,
+                             .name = name,
+                             .address = name,
+                             .user = "user",
+                             .keys = {{{}, std::string(51, 'k')}}});
+  }
+  return tree;
+}
+
+/// Drives a real Controller as ControllerRunner does, and has its clients come and go.
+class SimController final : Controller::Actions {
  public:
-  SimLauncher(Stage& stage, SimDaemon::Registry& daemons)
+  SimController(Stage& stage, SimDaemon::Registry& daemons)
       : stage_(stage),
-        link_(std::make_shared<LinkEnd>(stage, process_)),
-        alarm_(stage.clock, [this] { handle([this] { job_->on_time(now()); }); }) {
-    daemons.emplace(kHead, std::make_unique<SimDaemon>(stage, daemons, kHead, *link_));
-    link_->attach({[this] { job_->heard_head(); },
-                   [this](Message message) { handle([&] { on_message(std::move(message)); }); },
-                   [this] { handle([this] { on_head_closed(); }); }});
-    job_.emplace(static_cast<Job::World&>(*this), hosts_, make_spec(), now());
-    handle([] {});
+        daemons_(daemons),
+        referee_(stage),
+        controller_(*this, describe_tree(stage.scenario)),
+        alarm_(stage.clock, [this] { handle([this] { controller_.on_time(now()); }); }) {
+    if (is_pool())
+      handle([this] { controller_.from_client(kFirstClient, DescribePool{.awaits_start = true}, now()); });
+    for (size_t job = 0; job < stage.scenario.jobs.size(); ++job) {
+      clients_.emplace_back(stage, job, controller_.tree().hosts);
+      stage.clock.after(stage.scenario.jobs[job].arrives_at, [this, job] { accept(job); });
+    }
+    if (is_pool()) stop_when_settled();
   }
 
-  void interrupt(int signal) {
-    if (signal == SIGINT && !is_over()) expect(exit_status::for_signal(SIGINT));
-    handle([&] { job_->on_signal(signal, now()); });
+  SimClient& client(size_t number) { return clients_[number % clients_.size()]; }
+
+  void stop() {
+    if (!is_pool()) return;
+    handle([this] {
+      referee_.on_stop();
+      controller_.from_client(kFirstClient, StopPool{}, now());
+    });
   }
 
   void die() {
-    is_dead_ = true;
-    link_->close();
+    if (std::exchange(is_gone_, true)) return;
+    if (head_) head_->close();
+    for (auto& entry : links_) entry.second->close();
   }
 
   void check() {
-    if (is_dead_) return;
-    stage_.require(is_over(), "the job ends");
-    Summary& summary = stage_.summary;
-    summary.status = job_->outcome().status;
-    summary.error = job_->outcome().error;
-    stage_.require(summary.status == expected_status_.value_or(0),
-                   "the status is that of the first failure heard");
-    stage_.require((summary.status == 0) == summary.error.empty(), "a failure has a message");
-    for (const auto& [rank, text] : received_)
-      stage_.require(stage_.written[rank].starts_with(text), "output is not changed or reordered");
-    if (summary.status == 0) {
-      for (const auto& [rank, text] : stage_.written)
-        stage_.require(received_[rank] == text, "no byte of a good job is lost");
-      stage_.require(stage_.input_read.size() == stage_.scenario.stdin_bytes, "all of stdin arrives");
+    const Scenario& scenario = stage_.scenario;
+    stage_.require(is_gone_, "the controller ends");
+    for (size_t job = 0; job < clients_.size(); ++job) {
+      const SimClient& each = clients_[job];
+      stage_.require(each.is_finished(), "every job ends");
+      if (each.status()) each.check_output(stage_.runs[referee_.last_run(job)]);
+      if (scenario.has_faults() || (scenario.lifetime == Lifetime::kept && job > 0 && !each.status()))
+        continue;
+      stage_.require(
+          each.was_refused() == (each.shape().count > most_ranks(each.shape()) && !each.shape().is_queue) ||
+              (each.was_refused() && most_ranks(each.shape()) == 0),
+          "only a job that can never fit is refused");
+      stage_.require(each.status() == 0 || each.was_refused() || !each.shape().exit_codes.empty(),
+                     "a job without a fault succeeds");
     }
-    if (stage_.scenario.has_faults()) return;
-    stage_.require(summary.status == 0, "a job without a fault succeeds");
-    stage_.require(stage_.written.size() == size_t{stage_.scenario.hosts} * stage_.scenario.ranks_per_host,
-                   "every rank runs");
+    stage_.summary.status = clients_[0].status().value_or(0);
+    stage_.summary.error = clients_[0].error();
   }
 
  private:
   Instant now() const { return stage_.clock.now(); }
-  bool is_over() const { return job_->phase() == Job::Phase::over; }
-  void expect(int status) { expected_status_ = expected_status_.value_or(status); }
+  bool is_pool() const { return stage_.scenario.lifetime == Lifetime::pool; }
+  ClientId id_of(size_t job) const { return ClientId{kFirstClient + job + (is_pool() ? 1 : 0)}; }
 
-  JobSpec make_spec() {
-    const Scenario& scenario = stage_.scenario;
-    JobSpec spec{
-        .setup = Setup{.self = scenario.first_host_is_local ? 0 : kHead,
-                       .is_head = true,
-                       .output_window = kLocalWindow,
-                       .options = scenario.spawn},
-        .prepare = {.programs = {{{"program"}}}, .grace = 10s},
-        .heartbeat_timeout = scenario.spawn.heartbeat_timeout,
-        .stdin_target = {scenario.stdin_bytes > 0 ? StdinTarget::Kind::rank : StdinTarget::Kind::none},
-        .skip_bad_hosts = scenario.skip_bad_hosts};
-    for (HostId host = 0; host < scenario.hosts; ++host) {
-      const std::string name = formatted("n{}", host);
-      hosts_.push_back({.name = name, .slots = scenario.ranks_per_host, .label = name});
-      spec.contacted.push_back(host);
-      // With a key, so that routes have their real size.
-      if (host != spec.setup->self)
-        spec.setup->share.push_back({.host = host,
-                                     .name = name,
-                                     .address = name,
-                                     .user = "user",
-                                     .keys = {{{}, std::string(51, 'k')}}});
-    }
-    return spec;
+  uint32_t most_ranks(const JobShape& shape) const {
+    const Scenario& has = stage_.scenario;
+    const auto times = [&](uint32_t amount, uint32_t each) { return each == 0 ? has.slots : amount / each; };
+    return has.hosts * std::min({has.slots, times(has.cores, shape.cpus), times(has.gpus, shape.gpus),
+                                 times(has.gibibytes, shape.gibibytes), times(has.licences, shape.licences)});
   }
 
   void handle(const std::function<void()>& event) {
-    if (is_dead_ || is_over()) return;
-    const bool was_spawning = job_->phase() == Job::Phase::spawning;
+    if (is_gone_) return;
     event();
-    // Bad hosts become a failure only once all have been heard from.
-    if (was_spawning && job_->phase() >= Job::Phase::finishing &&
-        !job_->roster().in_state(Roster::State::bad).empty())
-      expect(exit_status::kOwnFailure);
-    alarm_.set(job_->deadline());
-    if (!is_over()) return;
-    stage_.summary.took = now().time_since_epoch();
-    link_->close();
+    alarm_.set(controller_.deadline());
   }
 
-  void on_message(Message message) {
-    if (const auto* exit = std::get_if<RankExit>(&message);
-        exit != nullptr && exit->code != 0 && !exit->ended_by_plaunch)
-      expect(exit->code);
-    if (std::holds_alternative<HostLost>(message) && job_->phase() != Job::Phase::spawning)
-      expect(exit_status::kOwnFailure);
-    tree_is_done_ = tree_is_done_ || std::holds_alternative<Done>(message);
-    job_->on_message(std::move(message), now());
+  void accept(size_t job) {
+    if (is_gone_ || !(is_listening_ || job == 0 || is_pool())) return clients_[job].die();
+    const ClientId id = id_of(job);
+    auto& link = links_[id] = clients_[job].connect(process_);
+    link->attach({[] {},
+                  [this, job, id](std::string_view body) {
+                    Request request = wire::Frames<Request>::decode(body);
+                    referee_.on_request(job, request);
+                    handle([&] { controller_.from_client(id, std::move(request), now()); });
+                  },
+                  [this, id] { handle([&] { controller_.on_client_gone(id, now()); }); }});
+    // One that died before it came never says a word.
+    if (clients_[job].is_finished())
+      stage_.clock.after(0us, [this, id] { handle([&] { controller_.on_client_gone(id, now()); }); });
   }
 
-  void on_head_closed() {
-    if (!tree_is_done_) expect(exit_status::kOwnFailure);
-    job_->on_head_lost("closed", now());
+  /// A pool that never settles is never stopped, which the checks then find.
+  void stop_when_settled() {
+    if (is_gone_) return;
+    const Commons& commons = controller_.commons();
+    const auto is_as_it_should_be = [&](uint32_t host) {
+      const auto answer = stage_.scenario.answers.find(host);
+      const bool is_bad = answer != stage_.scenario.answers.end() && is_fatal(answer->second);
+      return is_bad || commons.roster[host_at(host)].state == HostState::up;
+    };
+    bool is_settled = std::ranges::all_of(clients_, &SimClient::is_finished) && controller_.jobs() == 0 &&
+                      commons.leases.empty();
+    for (uint32_t host = 0; host < stage_.scenario.hosts; ++host)
+      is_settled = is_settled && is_as_it_should_be(host);
+    if (is_settled) return stop();
+    stage_.clock.after(2s, [this] { stop_when_settled(); });
   }
 
-  void send(Message message) override { link_->send(message); }
-  void say(const std::string& /*text*/) override {}
-  std::optional<FilePiece> next_file_piece() override { return std::nullopt; }
-  Plan make_plan(const Roster& roster) override {
-    return plaunch::make_plan({.programs = {{}}}, hosts_, roster.surveys(), "the simulation");
+  void start_head() override {
+    head_ = std::make_shared<LinkEnd>(stage_, process_);
+    daemons_.emplace(std::nullopt, std::make_unique<SimDaemon>(stage_, daemons_, std::nullopt, *head_));
+    head_->attach(
+        {[this] { controller_.heard_head(); },
+         [this](std::string_view body) {
+           wire::Up message = wire::Frames<wire::Up>::decode(body);
+           referee_.on_up(message);
+           handle([&] { controller_.from_head(std::move(message), now()); });
+         },
+         [this] {
+           handle([this] { controller_.on_head_closed({Fault::Kind::link_closed, 0, "closed"}, now()); });
+         }});
   }
-
-  void write(Output output) override {
-    stage_.require(!cut_line_of_ || *cut_line_of_ == output.rank,
-                   "nothing comes between the pieces of a line");
-    stage_.require(output.continues || output.data.ends_with('\n') || stage_.scenario.has_faults(),
-                   "lines arrive whole");
-    cut_line_of_ = output.continues ? std::optional(output.rank) : std::nullopt;
-    received_[output.rank] += output.data;
-    const uint64_t cost = cost_of(output);
-    unwritten_ += cost;
-    stage_.require(unwritten_ <= kLocalWindow, "the launcher holds at most one window");
-    stage_.clock.after(stage_.clock.up_to(stage_.scenario.slowest_write), [this, cost] {
-      unwritten_ -= cost;
-      handle([&] { job_->on_written(cost, now()); });
-    });
+  void to_head(const wire::Down& message) override {
+    referee_.on_down(message);
+    head_->send(wire::to_frame(message));
   }
-
-  void read_input() override {
-    stage_.clock.after(0us, [this] {
-      const size_t size = std::min<size_t>(65536, stage_.scenario.stdin_bytes - input_sent_);
-      input_sent_ += size;
-      stage_.require(input_sent_ - stage_.input_read.size() <= SendWindow::kSize + 65536,
-                     "stdin stays within its window");
-      handle([&] { job_->on_input(std::string(size, 'i'), now()); });
-    });
+  void hang_up_on_head() override {
+    referee_.on_head_lost();
+    head_->close();
   }
+  void to_client(ClientId client, Event event) override {
+    const auto link = links_.find(client);
+    if (link == links_.end()) return;
+    referee_.on_event(client - id_of(0), event);
+    link->second->send(wire::to_frame(event));
+  }
+  void log(const LogRecord& /*record*/) override {}
+  void remember_key(const Route& /*route*/, const std::string& /*blob*/) override {}
+  bool listen() override {
+    stage_.require(stage_.scenario.lifetime == Lifetime::kept, "a tree that is not to be kept ends");
+    return is_listening_ = true;
+  }
+  void stop_listening() override { is_listening_ = false; }
+  void exit() override { die(); }
 
   Stage& stage_;
+  SimDaemon::Registry& daemons_;
+  Referee referee_;
+  Controller controller_;
   Process process_{.is_head = true};
-  std::shared_ptr<LinkEnd> link_;
   Alarm alarm_;
-  Hosts hosts_;
-  std::optional<Job> job_;
-  std::map<Rank, std::string> received_;
-  std::optional<Rank> cut_line_of_;
-  std::optional<int> expected_status_;
-  uint64_t unwritten_ = 0;
-  size_t input_sent_ = 0;
-  bool tree_is_done_ = false;
-  bool is_dead_ = false;
+  std::shared_ptr<LinkEnd> head_;
+  std::deque<SimClient> clients_;
+  std::map<ClientId, std::shared_ptr<LinkEnd>> links_;
+  bool is_listening_ = false;
+  bool is_gone_ = false;
 };
 
-void strike(const Mishap& mishap, Stage& stage, SimLauncher& launcher, SimDaemon::Registry& daemons) {
+void strike(const Mishap& mishap, Stage& stage, SimController& controller, SimDaemon::Registry& daemons) {
   using Kind = Mishap::Kind;
-  if (mishap.kind == Kind::launcher_dies) return launcher.die();
-  if (mishap.kind == Kind::interrupt) return launcher.interrupt(SIGINT);
-  if (mishap.kind == Kind::pause) {
-    launcher.interrupt(SIGTSTP);
-    return stage.clock.after(1min, [&launcher] { launcher.interrupt(SIGCONT); });
-  }
-  for (auto [entry, end] = daemons.equal_range(mishap.kind == Kind::head_dies ? kHead : mishap.host);
-       entry != end; ++entry) {
-    mishap.kind == Kind::host_is_cut_off ? entry->second->cut_off() : entry->second->die();
+  const auto each_daemon = [&](DaemonId host, void (SimDaemon::*act)()) {
+    for (auto [entry, end] = daemons.equal_range(host); entry != end; ++entry) (entry->second.get()->*act)();
+  };
+  SimClient& client = controller.client(mishap.victim);
+  switch (mishap.kind) {
+    case Kind::launcher_dies: return controller.die();
+    case Kind::pool_is_stopped: return controller.stop();
+    case Kind::client_dies: return client.die();
+    case Kind::interrupt: return client.interrupt(SIGINT);
+    case Kind::pause:
+      client.interrupt(SIGTSTP);
+      return stage.clock.after(1min, [&client] { client.interrupt(SIGCONT); });
+    case Kind::head_dies: return each_daemon(std::nullopt, &SimDaemon::die);
+    case Kind::host_reboots:
+      stage.down_until[mishap.victim] = stage.clock.now() + kRebootTime;
+      [[fallthrough]];
+    case Kind::daemon_dies: return each_daemon(host_at(mishap.victim), &SimDaemon::die);
+    case Kind::host_is_cut_off: return each_daemon(host_at(mishap.victim), &SimDaemon::cut_off);
+    case Kind::daemon_is_signalled:
+      return each_daemon(mishap.victim == 0 ? DaemonId() : host_at(mishap.victim), &SimDaemon::signal);
   }
 }
 
@@ -187,23 +222,23 @@ void strike(const Mishap& mishap, Stage& stage, SimLauncher& launcher, SimDaemon
 Summary simulate(const Scenario& scenario) {
   Stage stage(scenario);
   stage.summary.daemons_started.resize(scenario.hosts);
-  stage.summary.parents.resize(scenario.hosts, kHead);
   SimDaemon::Registry daemons;
-  SimLauncher launcher(stage, daemons);
+  SimController controller(stage, daemons);
   try {
     do {
       for (const Mishap& mishap : scenario.mishaps) {
-        if (mishap.at_event == stage.clock.events_run()) strike(mishap, stage, launcher, daemons);
+        if (mishap.at_event == stage.clock.events_run()) strike(mishap, stage, controller, daemons);
       }
       if (stage.daemons_alive > 0) stage.summary.events = stage.clock.events_run();
     } while (stage.clock.run_one() && stage.clock.now() < Instant(kLongestRun));
   } catch (const std::exception& error) {
     stage.require(false, error.what());
   }
-  launcher.check();
-  stage.require(stage.ranks_alive == 0, "no rank is left");
+  controller.check();
+  stage.require(std::ranges::all_of(stage.uses, &std::list<Use>::empty), "no rank is left");
   stage.require(stage.daemons_alive == 0, "no daemon is left");
-  stage.require(std::ranges::max(stage.summary.daemons_started) <= 1, "no host is started twice");
+  stage.require(!scenario.mishaps.empty() || std::ranges::max(stage.summary.daemons_started) <= 1,
+                "no host is started twice, unless its daemon or one above it was lost");
   return std::move(stage.summary);
 }
 

@@ -36,15 +36,20 @@ TEST(Simulation, SeededFaults) {
   const uint64_t first = setting("PLAUNCH_SIM_FIRST_SEED", 0);
   const uint64_t end = first + setting("PLAUNCH_SIM_SEEDS", 1000);
   std::map<int, uint64_t> statuses;
+  std::map<std::string, uint64_t> seen;
   for (uint64_t seed = first; seed < end; ++seed) {
     const Summary summary = simulate(random_scenario(seed));
     ASSERT_THAT(summary.violations, IsEmpty())
         << "to repeat: PLAUNCH_SIM_FIRST_SEED=" << seed << " PLAUNCH_SIM_SEEDS=1\n"
         << summary.error;
     ++statuses[summary.status];
+    seen["a job that waited"] += summary.jobs_that_waited > 0 ? 1 : 0;
+    seen["a restart"] += summary.restarts > 0 ? 1 : 0;
+    seen["a host that was added again"] += std::ranges::max(summary.daemons_started) > 1 ? 1 : 0;
   }
   for (const int status : {0, 3, 125, 130})
     EXPECT_GE(statuses[status], (end - first) / 200) << "too few runs end in " << status;
+  for (const auto& [what, runs] : seen) EXPECT_GE(runs, (end - first) / 200) << "too few runs have " << what;
 }
 
 TEST(Simulation, DeathOrCutAtEveryStep) {
@@ -53,13 +58,42 @@ TEST(Simulation, DeathOrCutAtEveryStep) {
   for (uint64_t event = 0; event <= events; ++event) {
     for (const auto kind : {Mishap::Kind::daemon_dies, Mishap::Kind::host_is_cut_off, Mishap::Kind::head_dies,
                             Mishap::Kind::launcher_dies, Mishap::Kind::interrupt}) {
-      for (const HostId host : {0U, 1U}) {
+      for (const uint32_t host : {0U, 1U}) {
         scenario.mishaps = {{kind, host, event}};
         ASSERT_THAT(simulate(scenario).violations, IsEmpty())
             << "kind " << static_cast<int>(kind) << ", host " << host << ", event " << event;
       }
     }
   }
+}
+
+TEST(Simulation, APoolSurvivesAMishapAtEveryStep) {
+  using Kind = Mishap::Kind;
+  Scenario scenario{
+      .hosts = 3,
+      .lifetime = Lifetime::pool,
+      .spawn = {.radix = 1},
+      .slots = 2,
+      .cores = 2,
+      .fences = 1,
+      .jobs = {{.count = 3, .restarts = 1}, {.count = 6, .file_pieces = 2}, {.count = 5, .is_queue = true}}};
+  const uint64_t events = simulate(scenario).events;
+  for (uint64_t event = 0; event <= events; ++event) {
+    for (const auto kind :
+         {Kind::daemon_dies, Kind::host_is_cut_off, Kind::head_dies, Kind::launcher_dies, Kind::interrupt,
+          Kind::daemon_is_signalled, Kind::client_dies, Kind::pool_is_stopped}) {
+      scenario.mishaps = {{kind, 1, event}};
+      ASSERT_THAT(simulate(scenario).violations, IsEmpty())
+          << "kind " << static_cast<int>(kind) << ", event " << event;
+    }
+  }
+}
+
+TEST(Simulation, TheHeadHearsFromItsChildrenAndNotFromEveryHost) {
+  const auto head_messages = [](uint32_t hosts) {
+    return simulate({.hosts = hosts, .spawn = {.radix = 8}}).head_messages;
+  };
+  EXPECT_LT(head_messages(584), 3 * head_messages(8));
 }
 
 TEST(Simulation, BadHostsDoNotTakeTheirSharesWithThem) {

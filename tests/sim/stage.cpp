@@ -1,6 +1,31 @@
 #include "tests/sim/stage.hpp"
 
+#include <algorithm>
+
 namespace plaunch::sim {
+
+std::list<Use>::iterator Stage::add_use(HostId host, Use use) {
+  std::list<Use>& here = uses.at(host);
+  uint32_t gibibytes = use.shape->gibibytes;
+  uint32_t licences = use.shape->licences;
+  for (const Use& other : here) {
+    gibibytes += other.shape->gibibytes;
+    licences += other.shape->licences;
+    const auto gpus = split(use.gpus, ',');
+    const auto others_gpus = split(other.gpus, ',');
+    require(use.gpus.empty() || std::ranges::find_first_of(gpus, others_gpus) == gpus.end(),
+            "never overbooked: GPUs");
+    const bool is_exclusive =
+        scenario.slots <= scenario.cores || use.shape->cpus > 0 || other.shape->cpus > 0;
+    const bool shares_a_core = use.cpus.empty() || other.cpus.empty() ||
+                               std::ranges::find_first_of(use.cpus, other.cpus) != use.cpus.end();
+    require(other.run == use.run || !is_exclusive || !shares_a_core, "never overbooked: cores");
+  }
+  require(here.size() < scenario.slots, "never overbooked: slots");
+  require(gibibytes <= scenario.gibibytes, "never overbooked: memory");
+  require(licences <= scenario.licences, "never overbooked: named resources");
+  return here.insert(here.end(), std::move(use));
+}
 
 std::shared_ptr<LinkEnd> LinkEnd::connect_to(Process& other) {
   auto far = std::make_shared<LinkEnd>(stage_, other);
@@ -13,7 +38,7 @@ void LinkEnd::travel(std::function<void(LinkEnd&)> arrive) {
   const auto peer = peer_.lock();
   if (!peer || !is_open_) return;
   const Costs& costs = stage_.scenario.costs;
-  // The launcher's own link is a local socket.
+  // The controller's links are local sockets.
   const bool is_local = owner_.is_head && peer->owner_.is_head;
   const Micros delay = (is_local ? 0us : costs.latency) + stage_.clock.up_to(costs.jitter);
   last_arrival_ = std::max(last_arrival_, owner_.spend(stage_.clock.now(), costs.message) + delay);
@@ -27,11 +52,10 @@ void LinkEnd::travel(std::function<void(LinkEnd&)> arrive) {
   });
 }
 
-void LinkEnd::send(const wire::Message& message) {
+void LinkEnd::send(std::string frame) {
   ++stage_.summary.messages;
   const auto peer = peer_.lock();
   if (peer && owner_.is_head != peer->owner_.is_head) ++stage_.summary.head_messages;
-  std::string frame = wire::to_frame(message);
   while (!frame.empty()) {
     const size_t size = stage_.scenario.split_reads && stage_.clock.one_in(2)
                             ? 1 + stage_.clock.below(frame.size())
@@ -44,8 +68,8 @@ void LinkEnd::send(const wire::Message& message) {
 void LinkEnd::receive(const std::string& bytes) {
   handlers_.heard();
   frames_.feed(bytes);
-  for (std::optional<wire::Message> message; is_open_ && (message = frames_.next());)
-    handlers_.message(std::move(*message));
+  for (std::optional<std::string_view> body; is_open_ && (body = frames_.next_body());)
+    handlers_.message(*body);
   frames_.feed({});
 }
 

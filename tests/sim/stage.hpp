@@ -1,27 +1,48 @@
 #pragma once
 
+#include <list>
 #include <memory>
 
 #include "common/wire/framing.hpp"
+#include "common/wire/message.hpp"
 #include "tests/sim/scenario.hpp"
 #include "tests/sim/scheduler.hpp"
 
 namespace plaunch::sim {
 
+/// What really happened on the hosts in one run of a job.
+struct RunTruth {
+  std::map<Rank, std::string> written;  // by every rank that has started
+  std::map<Rank, uint32_t> starts;
+  std::string input_read;
+};
+
+/// What a living rank uses.
+struct Use {
+  RunId run{};
+  const JobShape* shape = nullptr;
+  std::vector<uint32_t> cpus;
+  std::string gpus;
+};
+
 /// What every simulated process shares.
 struct Stage {
-  explicit Stage(const Scenario& given) : scenario(given), clock(given.seed) {}
+  explicit Stage(const Scenario& given)
+      : scenario(given), clock(given.seed), uses(given.hosts), down_until(given.hosts) {}
 
   void require(bool holds, std::string_view invariant) {
     if (!holds && summary.violations.size() < 5) summary.violations.emplace_back(invariant);
   }
 
+  /// Checks that the host is not overbooked with it.
+  std::list<Use>::iterator add_use(HostId host, Use use);
+
   const Scenario& scenario;
   Scheduler clock;
   Summary summary;
-  std::map<Rank, std::string> written;  // by every rank that has started
-  std::string input_read;
-  int64_t ranks_alive = 0;
+  std::map<RunId, RunTruth> runs;
+  std::vector<std::list<Use>> uses;  // by host, whichever of its daemons started them
+  std::vector<Instant> down_until;
   int64_t daemons_alive = 0;
 };
 
@@ -40,7 +61,7 @@ class LinkEnd : public std::enable_shared_from_this<LinkEnd> {
  public:
   struct Handlers {
     std::function<void()> heard;
-    std::function<void(wire::Message)> message;
+    std::function<void(std::string_view body)> message;
     std::function<void()> closed;
   };
 
@@ -49,7 +70,7 @@ class LinkEnd : public std::enable_shared_from_this<LinkEnd> {
   std::shared_ptr<LinkEnd> connect_to(Process& other);
 
   void attach(Handlers handlers) { handlers_ = std::move(handlers); }
-  void send(const wire::Message& message);
+  void send(std::string frame);
   void close();
 
  private:
