@@ -2,50 +2,64 @@
 
 #include <csignal>
 
-#include "tests/unit/support.hpp"
+#include "common/values/overloaded.hpp"
+#include "launcher/client/diagnosis.hpp"
+#include "launcher/client/wording.hpp"
+#include "tests/unit/launcher/some_hosts.hpp"
 
 namespace plaunch {
 namespace {
 
-constexpr size_t kHalfWindow = SendWindow::kSize / 2;
+constexpr size_t kHalfWindow = FeedWindow::kSize / 2;
 
-/// A job on n0, n1 and n2, with a rank on each of the first two good hosts, that writes down what it does.
-/// Only this class knows the messages.
-class AJob : public testing::Test, Job::World {
+/// A job on n0, n1 and n2, with a rank on each of the first two, that writes down what it does and what its
+/// client would say. Only this class knows the messages.
+class AJob : public testing::Test, Job::Actions {
  protected:
-  void begin() { job_.emplace(static_cast<Job::World&>(*this), hosts_, spec_, now_); }
+  void submit() { job_.emplace(static_cast<Job::Actions&>(*this), spec_, ends_at_); }
+  void begin(bool is_held = false) {
+    submit();
+    const auto unbound = std::make_shared<std::vector<Binding>>(1);
+    const Plan plan{{{kN0, {0}, unbound}, {kN1, {1}, unbound}}, {{.node = 0}, {.node = 1}}};
+    job_->place({plan, {"n0", "n1"}}, is_held, now_);
+  }
   void ready(std::initializer_list<HostId> hosts) {
-    for (const HostId host : hosts) hear(wire::Ready{.host = host, .programs = {{}}, .rank_limit = 1});
+    for (const HostId host : hosts) hear(wire::Ready{{{{{}}, {{.host = host, .rank_limit = 1}}}}});
   }
   /// Brings it to where the ranks run, and forgets what that took.
   void run() {
     begin();
-    ready({0, 1, 2});
+    ready({kN0, kN1});
     did();
   }
-  void unreachable(HostId host) { hear(wire::HostFailed{host, {}, "refused"}); }
+  void has_started() { hear(wire::Started{1}); }
   void loses(HostId host, std::vector<HostId> below = {}) {
-    hear(wire::HostLost{host, kHead, "reset", std::move(below)});
+    job_->on_lost({host, {}, {.detail = "reset"}, std::move(below)}, true, now_);
   }
-  void loses_head() { job_->on_head_lost("crashed", now_); }
-  void consumes(HostId host, uint64_t total) { hear(wire::Consumed{host, total}); }
-  void takes_pieces(HostId host, uint64_t count) { consumes(host, count * (kHalfWindow + 1)); }
+  void loses_head() { job_->on_head_lost({.detail = "crashed"}, 0ms, now_); }
+  void slowest_consumes(std::optional<uint64_t> total) { hear(wire::Consumed{wire::Feed::input, total}); }
+  void slowest_takes_pieces(uint64_t count) {
+    hear(wire::Consumed{wire::Feed::files, count * (kHalfWindow + 1)});
+  }
+  void gets_piece() { job_->on_file_piece(wire::FilePiece{.data = std::string(kHalfWindow, 'x')}, now_); }
   void types(size_t size) { job_->on_input(std::string(size, 'x'), now_); }
-  void prints(Rank rank, const std::string& text) { hear(wire::Output{.rank = rank, .data = text}); }
+  void prints(Rank rank, const std::string& text) { hear(wire::Outputs{{{.rank = rank, .data = text}}}); }
   void written() { job_->on_written(std::exchange(unwritten_, 0), now_); }
-  void output_fails(int status, const std::string& text) { job_->on_output_failure(status, text, now_); }
-  void exits(Rank rank, int code) { hear(wire::RankExit{.rank = rank, .code = code}); }
-  void exits_inside_mpi(Rank rank) {
-    hear(wire::RankExit{.rank = rank, .mpi_sessions = 1, .mpi_unfinalized = true});
+  void output_fails(int status, const std::string& text) {
+    job_->fail_in_a_hurry(status, ClientFailure{text}, now_);
   }
-  void exits_after_mpi(Rank rank) { hear(wire::RankExit{.rank = rank, .mpi_sessions = 1}); }
+  void exits(Rank rank, int code) { hear(wire::Exits{{{.rank = rank, .code = code}}}); }
+  void exits_inside_mpi(Rank rank) {
+    hear(wire::Exits{{{.rank = rank, .mpi_sessions = 1, .mpi_unfinalized = true}}});
+  }
+  void exits_after_mpi(Rank rank) { hear(wire::Exits{{{.rank = rank, .mpi_sessions = 1}}}); }
   void is_ended(Rank rank) {
-    hear(wire::RankExit{.rank = rank, .signal = SIGTERM, .ended_by_plaunch = true});
+    hear(wire::Exits{{{.rank = rank, .signal = SIGTERM, .ended_by_plaunch = true}}});
   }
   void mpich_waits() { hear(wire::MpiWaiting{1, false}); }
   void open_mpi_waits() { hear(wire::MpiWaiting{1, true}); }
   void shows_stack(HostId host, const std::string& frame) {
-    hear(wire::Inspection{host, {{.rank = host, .frames = {frame}}}});
+    hear(wire::Inspection{0, host, {{.rank = host, .frames = {frame}}}});
   }
   void tree_is_done() { hear(wire::Done{}); }
   void gets(int signal) { job_->on_signal(signal, now_); }
@@ -53,7 +67,6 @@ class AJob : public testing::Test, Job::World {
     const Instant end = now_ + span;
     while (has_passed(job_->deadline(), end)) {
       now_ = std::max(now_, *job_->deadline());
-      if (!head_is_silent_) job_->heard_head();
       job_->on_time(now_);
     }
     now_ = end;
@@ -62,83 +75,98 @@ class AJob : public testing::Test, Job::World {
   void queue(uint32_t tasks, uint32_t retries) { spec_.queue = {tasks, {}, retries}; }
   void time_out_after(Millis span) {
     spec_.end.timeout = span;
-    spec_.ends_at = now_ + span;
+    ends_at_ = now_ + span;
   }
 
   /// What it has done since the last call.
-  std::string did() { return joined(std::exchange(log_, {}), " | "); }
+  std::string did() {
+    const bool has_just_ended = job_->phase() == Phase::over && !std::exchange(was_over_, true);
+    if (has_just_ended && !job_->outcome().was_announced) say(wording_.of(job_->outcome().failure));
+    return joined(std::exchange(log_, {}), " | ");
+  }
+  /// Only a run that is not hurried may be followed by a restart.
   std::string result() const {
-    if (job_->phase() != Job::Phase::over) return "not over";
-    return formatted("status {}{}", job_->outcome().status,
-                     job_->outcome().may_restart ? ", may restart" : "");
+    if (job_->phase() != Phase::over) return "not over";
+    return formatted("status {}{}", job_->outcome().status, job_->outcome().is_hurried ? ", hurried" : "");
   }
 
-  JobSpec spec_{.contacted = {0, 1, 2},
-                .setup = wire::Setup{},
-                .heartbeat_timeout = 80s,
-                .stdin_target = {StdinTarget::Kind::none}};
-  int file_pieces_ = 0;
-  bool head_is_silent_ = false;
+  JobSpec spec_{.stdin_target = {StdinTarget::Kind::none}};
+  std::set<Rank> leased_to_others_;
+  Instant now_;
+  std::optional<Job> job_;
 
  private:
-  void hear(wire::Message message) { job_->on_message(std::move(message), now_); }
+  void hear(wire::JobUp message) {
+    job_->on_message(std::move(message), now_);
+    if (std::exchange(has_freed_a_seat_, false)) job_->on_seats_freed(now_);
+  }
 
-  static std::string text_of(const wire::Setup&) { return "setup"; }
   static std::string text_of(const wire::Prepare&) { return "prepare"; }
   static std::string text_of(const wire::FilePiece&) { return "piece"; }
   static std::string text_of(const wire::Inspect&) { return "inspect"; }
   static std::string text_of(const wire::Finish&) { return "finish"; }
-  static std::string text_of(const wire::RunTask& task) {
-    return formatted("task {} on n{}", task.task, task.host);
-  }
+  static std::string text_of(const wire::Credit&) { return "credit"; }
+  static std::string text_of(const wire::Input& input) { return input.data.empty() ? "eof" : "input"; }
   static std::string text_of(const wire::Signal& signal) {
     return (signal.ends_job ? "end by " : "pass ") + signal_name(signal.number);
   }
-  static std::string text_of(const wire::Input& input) {
-    return formatted("{} to {}", input.data.empty() ? "eof" : "input",
-                     input.host == kHead ? "all" : formatted("n{}", input.host));
+  std::string text_of(const wire::RunTasks& run) const {
+    Strings tasks;
+    for (const wire::Task& task : run.tasks)
+      tasks.push_back(
+          formatted("{} {} on {}", spec_.queue ? "task" : "rank", task.rank, names_.of(task.host)));
+    return joined(tasks, " | ");
   }
-  static std::string text_of(const wire::Start& start) {
+  std::string text_of(const wire::Start& start) const {
     std::string text = "start";
-    for (const auto& host : start.hosts) text += formatted(" n{}", host.host);
+    for (const auto& host : start.hosts) {
+      text += formatted(" {}{}", names_.of(host.host), host.seats.front().reads_stdin ? "<stdin" : "");
+    }
     return text;
   }
   static std::string text_of(const auto&) { return "another message"; }
 
-  void send(wire::Message message) override {
-    log_.push_back(std::visit([](const auto& each) { return text_of(each); }, message));
+  void say(const std::string& text) {
+    if (!text.empty()) log_.push_back("say " + text);
   }
-  void say(const std::string& text) override { log_.push_back("say " + text); }
-  void read_input() override { log_.emplace_back("read"); }
-  void write(wire::Output output) override {
-    unwritten_ += wire::cost_of(output);
-    log_.push_back(formatted("write {}: {}", output.rank, output.data));
+  void send(wire::JobDown message) override {
+    log_.push_back(std::visit([this](const auto& each) { return this->text_of(each); }, message));
   }
-  std::optional<wire::FilePiece> next_file_piece() override {
-    if (file_pieces_-- <= 0) return std::nullopt;
-    return wire::FilePiece{.data = std::string(kHalfWindow, 'x')};
+  void tell(JobEvent event) override {
+    match(
+        event,
+        [&](const wire::Output& output) {
+          unwritten_ += wire::cost_of(output);
+          log_.push_back(formatted("write {}: {}", output.rank, output.data));
+        },
+        [&](const JobNotice& notice) { say(wording_.of(notice)); },
+        [&](const Inspected& answer) { say(describe_ranks(answer, names_)); },
+        [&](Running running) { log_.push_back(formatted("{} running", running.ranks)); },
+        [&](WantsData wanted) { log_.emplace_back(wanted.feed == wire::Feed::input ? "read" : "next"); },
+        [&](InputClosed) { log_.emplace_back("close stdin"); });
   }
-  Plan make_plan(const Roster& roster) override {
-    const std::vector<HostId> good = roster.in_state(Roster::State::ready);
-    const auto unbound = std::make_shared<std::vector<Binding>>(1);
-    return {{{good.at(0), {0}, unbound}, {good.at(1), {1}, unbound}}, {{.node = 0}, {.node = 1}}};
-  }
+  void log(HostId /*host*/, const std::string& /*text*/) override {}
+  bool lease_seat(Rank seat) override { return !leased_to_others_.contains(seat); }
+  void release_seat(Rank /*seat*/) override { has_freed_a_seat_ = true; }
+  std::vector<HostId> unsettled_hosts() const override { return {kN2}; }
 
-  const Hosts hosts_{{.label = "n0"}, {.label = "n1"}, {.label = "n2"}};
-  Instant now_;
+  const HostNames names_{Strings{"n0", "n1", "n2"}};
+  const Wording wording_{names_, spec_, ""};
+  Deadline ends_at_;
   uint64_t unwritten_ = 0;
+  bool has_freed_a_seat_ = false;
+  bool was_over_ = false;
   Strings log_;
-  std::optional<Job> job_;
 };
 
 TEST_F(AJob, StartsWhenAllAreReadyAndIsOverWhenAllIsWritten) {
   begin();
-  ready({0, 1});
-  EXPECT_EQ(did(), "setup | prepare");
-  ready({2});
+  ready({kN0});
+  EXPECT_EQ(did(), "prepare");
+  ready({kN1});
   prints(1, "hello");
   exits(1, 0);
-  EXPECT_EQ(did(), "start n0 n1 | write 1: hello");
+  EXPECT_EQ(did(), "start n0 n1 | rank 0 on n0 | rank 1 on n1 | write 1: hello");
   exits(0, 0);
   tree_is_done();
   EXPECT_EQ(did(), "finish");
@@ -147,69 +175,86 @@ TEST_F(AJob, StartsWhenAllAreReadyAndIsOverWhenAllIsWritten) {
   EXPECT_EQ(result(), "status 0");
 }
 
-TEST_F(AJob, StartsNothingIfAHostIsBad) {
-  begin();
-  unreachable(0);
-  ready({1, 2});
-  tree_is_done();
-  EXPECT_EQ(did(), "setup | prepare | finish | say cannot reach n0: refused");
-  EXPECT_EQ(result(), "status 125");
+TEST_F(AJob, StartsNothingWhileItIsHeld) {
+  begin(true);
+  ready({kN0, kN1});
+  EXPECT_EQ(did(), "prepare");
+  job_->release(now_);
+  EXPECT_EQ(did(), "start n0 n1 | rank 0 on n0 | rank 1 on n1");
 }
 
-TEST_F(AJob, SkipsABadHostIfAskedTo) {
-  spec_.skip_bad_hosts = true;
-  begin();
-  unreachable(0);
-  ready({1, 2});
-  EXPECT_EQ(did(), "setup | prepare | say skipping n0: refused | start n1 n2");
+TEST_F(AJob, TellsThatItRunsOnceEveryHostHasConfirmed) {
+  spec_.description.confirms_start = true;
+  run();
+  has_started();
+  EXPECT_EQ(did(), "");
+  has_started();
+  EXPECT_EQ(did(), "2 running");
 }
 
-TEST_F(AJob, CannotSkipEveryHost) {
-  spec_.skip_bad_hosts = true;
+TEST_F(AJob, NeedsAnotherPlaceWhenAHostIsLostBeforeTheStart) {
   begin();
-  loses(0, {1, 2});
+  loses(kN1);
   tree_is_done();
-  EXPECT_EQ(did(),
-            "setup | prepare | finish | say cannot reach n0: reset (tried from here)\n"
-            "cannot reach n[1-2]: the way there was through n0, which was lost");
+  EXPECT_EQ(did(), "prepare | finish");
+  EXPECT_TRUE(job_->needs_another_place());
+}
+
+TEST_F(AJob, NamesTheHostsThatItAwaitsWhenItTimesOutBeforeTheStart) {
+  time_out_after(5s);
+  submit();
+  pass(5s);
+  EXPECT_EQ(did(), "say the job reached its --timeout of 5 s, still waiting for n2");
+  EXPECT_EQ(result(), "status 124, hurried");
+}
+
+TEST_F(AJob, RefusesStdinForARankThatItLacks) {
+  spec_.stdin_target = {StdinTarget::Kind::rank, 2};
+  begin();
+  EXPECT_EQ(did(), "say --stdin 2 names no rank: the job has 2 ranks");
   EXPECT_EQ(result(), "status 125");
 }
 
 TEST_F(AJob, StagesFilesAtThePaceOfTheSlowestHost) {
-  file_pieces_ = 3;
+  spec_.has_files = true;
   begin();
-  ready({0, 1, 2});
-  takes_pieces(0, 2);
-  takes_pieces(1, 2);
-  EXPECT_EQ(did(), "setup | prepare | piece | piece");
-  takes_pieces(2, 2);
-  takes_pieces(0, 3);
-  takes_pieces(1, 3);
-  EXPECT_EQ(did(), "piece");
-  takes_pieces(2, 3);
-  EXPECT_EQ(did(), "start n0 n1");
+  ready({kN0, kN1});
+  gets_piece();
+  gets_piece();
+  EXPECT_EQ(did(), "prepare | next | piece | next | piece");
+  slowest_takes_pieces(2);
+  gets_piece();
+  job_->on_file_piece(std::nullopt, now_);
+  EXPECT_EQ(did(), "next | piece | next");
+  slowest_takes_pieces(3);
+  EXPECT_EQ(did(), "start n0 n1 | rank 0 on n0 | rank 1 on n1");
 }
 
 TEST_F(AJob, ReadsStdinOnlyAWindowAheadOfItsRank) {
   spec_.stdin_target = {StdinTarget::Kind::rank, 1};
-  run();
+  begin();
+  ready({kN0, kN1});
+  EXPECT_EQ(did(), "prepare | start n0 n1<stdin | rank 0 on n0 | rank 1 on n1 | read");
   types(kHalfWindow);
   types(kHalfWindow);
-  EXPECT_EQ(did(), "input to n1 | read | input to n1");
-  consumes(1, 1);
-  consumes(1, 2);
+  EXPECT_EQ(did(), "input | read | input");
+  slowest_consumes(1);
+  slowest_consumes(2);
   types(0);
-  EXPECT_EQ(did(), "read | eof to n1");
+  EXPECT_EQ(did(), "read | eof");
 }
 
 TEST_F(AJob, ReadsStdinForAllAtThePaceOfTheSlowest) {
   spec_.stdin_target = {StdinTarget::Kind::all};
-  run();
+  begin();
+  ready({kN0, kN1});
+  EXPECT_THAT(did(), HasSubstr("start n0<stdin n1<stdin"));
   types(2 * kHalfWindow);
-  consumes(0, kHalfWindow);
-  EXPECT_EQ(did(), "input to all");
-  consumes(1, kHalfWindow);
+  EXPECT_EQ(did(), "input");
+  slowest_consumes(kHalfWindow);
   EXPECT_EQ(did(), "read");
+  slowest_consumes(std::nullopt);
+  EXPECT_EQ(did(), "close stdin");
 }
 
 TEST_F(AJob, TakesItsStatusFromTheFirstFailure) {
@@ -219,7 +264,7 @@ TEST_F(AJob, TakesItsStatusFromTheFirstFailure) {
   exits(0, 4);
   tree_is_done();
   EXPECT_EQ(did(), "finish | say rank 1 on n1 exited with status 3; ending the other rank");
-  EXPECT_EQ(result(), "status 3, may restart");
+  EXPECT_EQ(result(), "status 3");
 }
 
 TEST_F(AJob, KeepsGoingIfAskedTo) {
@@ -230,7 +275,7 @@ TEST_F(AJob, KeepsGoingIfAskedTo) {
   exits(0, 4);
   tree_is_done();
   EXPECT_EQ(did(), "finish | say rank 1 on n1 exited with status 3\nrank 0 on n0 exited with status 4");
-  EXPECT_EQ(result(), "status 3, may restart");
+  EXPECT_EQ(result(), "status 3");
 }
 
 TEST_F(AJob, CannotKeepGoingWithoutAnMpiRank) {
@@ -253,23 +298,34 @@ TEST_F(AJob, RetriesATaskAfterThoseThatWait) {
   exits(0, 0);
   tree_is_done();
   EXPECT_EQ(did(), "finish | say 1 of 3 tasks failed\n  task 1 on n0 exited with status 9");
-  EXPECT_EQ(result(), "status 9, may restart");
+  EXPECT_EQ(result(), "status 9");
+}
+
+TEST_F(AJob, StartsTasksOnlyInSeatsThatItIsGranted) {
+  queue(3, 0);
+  leased_to_others_ = {0};
+  run();
+  exits(0, 0);
+  EXPECT_EQ(did(), "task 1 on n1");
+  leased_to_others_.clear();
+  job_->on_seats_freed(now_);
+  EXPECT_EQ(did(), "task 2 on n0");
 }
 
 TEST_F(AJob, EndsWhenAHostWithRanksIsLost) {
   run();
-  loses(2, {1});
+  loses(kN2, {kN1});
   is_ended(0);
   tree_is_done();
   EXPECT_EQ(did(),
             "end by SIGTERM | finish | say lost n2 (started from this machine): reset; with it went n1; "
             "ending 1 rank");
-  EXPECT_EQ(result(), "status 125, may restart");
+  EXPECT_EQ(result(), "status 125");
 }
 
 TEST_F(AJob, OutlivesAHostWithoutRanks) {
   run();
-  loses(2);
+  loses(kN2);
   exits(0, 0);
   exits(1, 0);
   tree_is_done();
@@ -281,16 +337,7 @@ TEST_F(AJob, IsOverAtOnceWhenTheHeadIsLost) {
   run();
   loses_head();
   EXPECT_EQ(did(), "say lost the head daemon on this machine: crashed");
-  EXPECT_EQ(result(), "status 125, may restart");
-}
-
-TEST_F(AJob, GivesUpOnASilentHead) {
-  head_is_silent_ = true;
-  run();
-  pass(89s);
-  EXPECT_EQ(did(), "");
-  pass(1s);
-  EXPECT_EQ(did(), "say lost the head daemon on this machine: no heartbeat for 80 s");
+  EXPECT_EQ(result(), "status 125");
 }
 
 TEST_F(AJob, TimesOutAndLeavesAfterTheGraceTime) {
@@ -305,7 +352,7 @@ TEST_F(AJob, TimesOutAndLeavesAfterTheGraceTime) {
   EXPECT_EQ(did(), "say the job reached its --timeout of 5 s; ending 2 ranks");
   pass(1s);
   EXPECT_EQ(did(), "finish | say n1 did not confirm the end of the ranks");
-  EXPECT_EQ(result(), "status 124, may restart");
+  EXPECT_EQ(result(), "status 124, hurried");
 }
 
 TEST_F(AJob, StallsOnlyOnceItsOutputIsWritten) {
@@ -322,7 +369,7 @@ TEST_F(AJob, StallsOnlyOnceItsOutputIsWritten) {
   is_ended(1);
   tree_is_done();
   EXPECT_EQ(did(), "finish | say no rank has written anything for 5 s (--stall-timeout); ending 2 ranks");
-  EXPECT_EQ(result(), "status 124, may restart");
+  EXPECT_EQ(result(), "status 124");
 }
 
 TEST_F(AJob, DoesNotStallWhileStopped) {
@@ -344,7 +391,7 @@ TEST_F(AJob, PassesOnAnInterrupt) {
   is_ended(1);
   tree_is_done();
   EXPECT_EQ(did(), "end by SIGINT | finish | say got SIGINT; ending 2 ranks");
-  EXPECT_THAT(result(), testing::StartsWith("status 130"));
+  EXPECT_EQ(result(), "status 130, hurried");
 }
 
 TEST_F(AJob, KillsAndLeavesSoonAfterASecondInterrupt) {
@@ -354,18 +401,18 @@ TEST_F(AJob, KillsAndLeavesSoonAfterASecondInterrupt) {
   EXPECT_EQ(did(), "end by SIGINT");
   gets(SIGINT);
   pass(2s);
-  EXPECT_EQ(
-      did(),
-      "end by SIGKILL | say got SIGINT; ending 2 ranks | say n[0-1] did not confirm the end of the ranks");
-  EXPECT_THAT(result(), testing::StartsWith("status 130"));
+  EXPECT_EQ(did(),
+            "end by SIGKILL | say got SIGINT; ending 2 ranks | say n[0-1] did not confirm the end of the "
+            "ranks | finish");
+  EXPECT_EQ(result(), "status 130, hurried");
 }
 
 TEST_F(AJob, ShowsStacksOnSigquitAndGoesOn) {
   run();
-  gets(SIGQUIT);
-  shows_stack(0, "solve");
+  job_->inspect({.stacks = true}, now_);
+  shows_stack(kN0, "solve");
   EXPECT_EQ(did(), "inspect");
-  shows_stack(1, "solve");
+  shows_stack(kN1, "solve");
   pass(60s);
   EXPECT_THAT(did(), testing::EndsWith("\n  ranks 0-1: solve"));
 }
@@ -375,11 +422,11 @@ TEST_F(AJob, WaitsALimitedTimeForStacksBeforeItEndsTheRanks) {
   spec_.end.stall_timeout = 5s;
   run();
   pass(5s);
-  shows_stack(0, "solve");
+  shows_stack(kN0, "solve");
   pass(16s);
   EXPECT_EQ(did(), "inspect");
   pass(1s);
-  EXPECT_THAT(did(), testing::EndsWith("\n  rank 0: solve | say n1 did not answer | end by SIGTERM"));
+  EXPECT_THAT(did(), testing::EndsWith("\n  rank 0: solve\nn1 did not answer | end by SIGTERM"));
 }
 
 TEST_F(AJob, FailsWhenOthersWaitInMpiInitForARankThatHasEnded) {
@@ -392,7 +439,7 @@ TEST_F(AJob, FailsWhenOthersWaitInMpiInitForARankThatHasEnded) {
   EXPECT_EQ(did(),
             "end by SIGTERM | finish | say rank 0 on n0 ended without calling MPI_Init, in which the others "
             "wait for it; ending the other rank");
-  EXPECT_EQ(result(), "status 1, may restart");
+  EXPECT_EQ(result(), "status 1");
 }
 
 TEST_F(AJob, LetsARankEndThatHasBeenThroughMpiInit) {
@@ -420,7 +467,7 @@ TEST_F(AJob, EndsForGoodWhenItsOutputFails) {
   is_ended(1);
   tree_is_done();
   EXPECT_EQ(did(), "end by SIGTERM | finish | say disk full; ending 2 ranks");
-  EXPECT_EQ(result(), "status 125");
+  EXPECT_EQ(result(), "status 125, hurried");
 }
 
 TEST_F(AJob, EndsQuietlyOnAClosedPipe) {
@@ -430,7 +477,7 @@ TEST_F(AJob, EndsQuietlyOnAClosedPipe) {
   is_ended(1);
   tree_is_done();
   EXPECT_EQ(did(), "end by SIGTERM | finish");
-  EXPECT_EQ(result(), "status 141");
+  EXPECT_EQ(result(), "status 141, hurried");
 }
 
 }  // namespace

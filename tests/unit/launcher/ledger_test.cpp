@@ -18,11 +18,11 @@ class ALedger : public testing::Test {
   }
 
   /// Every task that can start now, as "task at host.seat".
-  std::string starts() {
+  std::string starts(std::optional<Rank> refused_seat = {}) {
     Strings tasks;
-    while (const auto task = ledger_.next_task()) {
-      tasks.push_back(formatted("{} at {}.{}", task->task, task->host, task->seat));
-      for (const std::string& argument : task->arguments) tasks.back() += " " + argument;
+    for (const wire::Task& task : ledger_.start_tasks([&](Rank seat) { return seat != refused_seat; })) {
+      tasks.push_back(formatted("{} at {}.{}", task.rank, uint32_t{task.host}, uint32_t{task.seat}));
+      for (const std::string& argument : task.arguments) tasks.back() += " " + argument;
     }
     return joined(tasks, " | ");
   }
@@ -35,12 +35,13 @@ class ALedger : public testing::Test {
     return joined(texts, " | ");
   }
 
-  const Plan plan_{{{5, {0, 1}}, {7, {2}}}, {{0, 0}, {0, 1}, {1, 0}}};
+  const Plan plan_{{{HostId{5}, {0, 1}}, {HostId{7}, {2}}}, {{0, 0}, {0, 1}, {1, 0}}};
   QueueSpec queue_;
   Ledger ledger_{plan_, nullptr};
 };
 
 TEST_F(ALedger, RecordsEachRanksEndOnce) {
+  EXPECT_EQ(starts(), "0 at 5.0 | 1 at 5.1 | 2 at 7.0");
   EXPECT_TRUE(exits(2, 3));
   EXPECT_FALSE(exits(2, 4));
   EXPECT_TRUE(is_spared(0));
@@ -50,8 +51,9 @@ TEST_F(ALedger, RecordsEachRanksEndOnce) {
 }
 
 TEST_F(ALedger, LosesOnlyWhatStillRanOnTheHost) {
+  starts();
   exits(0, 0);
-  ledger_.lose({5});
+  EXPECT_TRUE(ledger_.lose({HostId{5}}));
   EXPECT_FALSE(exits(1, 0));
   EXPECT_EQ(states(), "ended 0 | lost | running");
   EXPECT_EQ(ledger_.running(), 1);
@@ -64,6 +66,14 @@ TEST_F(ALedger, GivesAFreedSeatToTheNextTask) {
   EXPECT_EQ(starts(), "3 at 7.0 sh -c d");
   EXPECT_EQ(ledger_.host_of(3), 7);
   EXPECT_EQ(states(), "running | running | ended 0 | running | waiting");
+}
+
+TEST_F(ALedger, PassesOverASeatThatIsRefusedOrLost) {
+  queue(4, 0);
+  EXPECT_EQ(starts(2), "0 at 5.0 | 1 at 5.1");
+  EXPECT_FALSE(ledger_.lose({HostId{7}}));
+  EXPECT_EQ(starts(), "");
+  EXPECT_EQ(states(), "running | running | waiting | waiting");
 }
 
 TEST_F(ALedger, PutsAFailedTaskLastUntilItsTriesAreUsed) {
