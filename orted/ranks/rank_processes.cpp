@@ -11,18 +11,14 @@ namespace plaunch {
 namespace {
 
 constexpr Millis kMemoryInterval = 100ms;
-// What a finished rank leaves may be a tee with a last line to write, so it gets a moment.
-constexpr Millis kLinger = 200ms;
-constexpr Millis kLeftoverGrace = 1s;
-constexpr Millis kUnkillable = 3s;
 
 }  // namespace
 
 RankProcesses::RankProcesses(EventLoop& loop, Reaper& reaper, Millis grace, RankCensus& census)
     : reaper_(reaper),
-      grace_(grace),
       census_(census),
-      grace_timer_(loop),
+      termination_(*this, grace),
+      kill_timer_(loop),
       memory_timer_(loop),
       sweep_timer_(loop) {}
 
@@ -48,9 +44,9 @@ pid_t RankProcesses::start(ProcessSpec spec, SeatId seat, uint64_t memory_ceilin
         [this, serial, on_end = std::move(on_end)](const ProcessEnd& process) {
           const auto ended = running_.extract(serial);
           End end{process, ended.mapped().process->pid(),
-                  std::chrono::duration_cast<Micros>(Clock::now() - ended.mapped().started), terminating_,
+                  std::chrono::duration_cast<Micros>(Clock::now() - ended.mapped().started), is_terminating(),
                   ended.mapped().cause};
-          if (!end.cause && !terminating_) end.cause = oom_->explain(process.status);
+          if (!end.cause && !is_terminating()) end.cause = oom_->explain(process.status);
           on_end(end);
           if (on_swept_ && running_.empty()) sweep_timer_.soon([this] { check_swept(); });
         },
@@ -79,15 +75,15 @@ std::vector<Descendant> RankProcesses::everything() const {
 
 void RankProcesses::pass_signal(int signal) {
   // The grace time runs on, so ranks that are saving their work must too.
-  if (signal == SIGSTOP && terminating_) return;
+  if (signal == SIGSTOP && is_terminating()) return;
   if (signal == SIGSTOP || signal == SIGCONT) {
     stopped_ = signal == SIGSTOP;
-    return signal_everything(signal);
+    return signal_all(signal);
   }
   for (const auto& entry : running_) entry.second.process->signal_group(signal);
 }
 
-void RankProcesses::signal_everything(int signal) {
+void RankProcesses::signal_all(int signal) {
   const std::vector<Descendant> processes = everything();
   std::set<pid_t> groups;
   for (const auto& entry : running_) {
@@ -100,26 +96,17 @@ void RankProcesses::signal_everything(int signal) {
 }
 
 void RankProcesses::terminate(int signal) {
-  const bool is_first = !std::exchange(terminating_, true);
-  if (signal == SIGKILL) return kill_everything();
-  if (!is_first) return;
-  ending_signal_ = signal;
-  signal_everything(signal);
-  signal_everything(SIGCONT);  // a stopped process could not act on it, whoever stopped it
-  grace_timer_.after(grace_, [this] { kill_everything(); });
+  termination_.terminate(signal, Clock::now());
+  set_kill_timer();
 }
 
-void RankProcesses::kill_everything() {
-  if (!killed_at_) killed_at_ = Clock::now();
-  signal_everything(SIGKILL);
+void RankProcesses::set_kill_timer() {
+  kill_timer_.at(termination_.deadline(), [this] { termination_.on_time(Clock::now()); });
 }
 
-// A shell's background jobs ignore SIGINT, and nohup's SIGHUP. With the ranks gone, waiting out the grace
-// time for them would buy nothing.
-void RankProcesses::end_those_that_ignored_the_signal(const std::vector<Descendant>& processes) {
-  const int signal = std::exchange(ending_signal_, 0);
-  for (const Descendant& process : processes) {
-    if (signal != 0 && (process.ignored_signals >> (signal - 1) & 1) != 0) kill(process.pid, SIGTERM);
+void RankProcesses::end_those_that_ignore(int signal) {
+  for (const Descendant& process : everything()) {
+    if ((process.ignored_signals >> (signal - 1) & 1) != 0) kill(process.pid, SIGTERM);
   }
 }
 
@@ -143,30 +130,20 @@ void RankProcesses::check_memory() {
 
 void RankProcesses::sweep(std::function<void(const Strings&)> on_swept) {
   on_swept_ = std::move(on_swept);
-  sweep_began_ = Clock::now();
-  if (!running_.empty()) terminate(SIGTERM);
+  termination_.begin_sweep(!running_.empty(), Clock::now());
   check_swept();
 }
 
 void RankProcesses::check_swept() {
-  const Instant now = Clock::now();
-  const auto processes = everything();
-  if (running_.empty()) end_those_that_ignored_the_signal(processes);
+  using Found = Termination::Found;
   Strings left;
-  for (const Descendant& process : processes)
+  for (const Descendant& process : everything())
     left.push_back(formatted("{} (pid {})", process.name, process.pid));
-  if ((left.empty() && running_.empty()) || (killed_at_ && now >= *killed_at_ + kUnkillable)) {
-    grace_timer_.cancel();
-    return std::exchange(on_swept_, nullptr)(left);
-  }
-  if (killed_at_) {
-    kill_everything();  // again, for what was being forked the last time
-  } else if (!terminating_ && now >= sweep_began_ + kLinger) {
-    grace_ = std::min(grace_, kLeftoverGrace);
-    terminate(SIGTERM);
-  }
-  sweep_timer_.after(std::clamp<Clock::duration>((now - sweep_began_) / 4, 2ms, 50ms),
-                     [this] { check_swept(); });
+  const Found found = !running_.empty() ? Found::ranks : left.empty() ? Found::nothing : Found::leftovers;
+  const Deadline next = termination_.on_found(found, Clock::now());
+  set_kill_timer();
+  sweep_timer_.at(next, [this] { check_swept(); });
+  if (!next) std::exchange(on_swept_, nullptr)(left);
 }
 
 }  // namespace plaunch

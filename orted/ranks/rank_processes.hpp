@@ -6,6 +6,7 @@
 #include "orted/process/descendants.hpp"
 #include "orted/process/reaper.hpp"
 #include "orted/ranks/memory.hpp"
+#include "orted/ranks/termination.hpp"
 
 namespace plaunch {
 
@@ -17,7 +18,7 @@ struct RankCensus {
 
 /// One job's ranks on this host, and all that they start: it signals them, holds them to their memory
 /// ceilings, and sees that none is left.
-class RankProcesses {
+class RankProcesses final : Termination::Actions {
  public:
   struct End {
     ProcessEnd process;
@@ -36,39 +37,35 @@ class RankProcesses {
 
   RankProcesses(EventLoop& loop, Reaper& reaper, Millis grace, RankCensus& census);
   RankProcesses(const RankProcesses&) = delete;
-  ~RankProcesses();
+  ~RankProcesses() override;
 
   /// Throws Error.
   pid_t start(ProcessSpec spec, SeatId seat, uint64_t memory_ceiling, std::function<void(const End&)> on_end);
   void pass_signal(int signal);
   /// Sends the signal to everything, and SIGKILL after the grace time.
   void terminate(int signal);
-  bool is_terminating() const { return terminating_; }
+  bool is_terminating() const { return termination_.has_begun(); }
   /// Calls back when no process is left, with the names of any that would not die.
   void sweep(std::function<void(const Strings& survivors)> on_swept);
   const std::map<RankSerial, Running>& running() const { return running_; }
   std::vector<Descendant> everything() const;
 
  private:
-  void signal_everything(int signal);
-  void kill_everything();
-  void end_those_that_ignored_the_signal(const std::vector<Descendant>& processes);
+  void signal_all(int signal) override;
+  void end_those_that_ignore(int signal) override;
+  void set_kill_timer();
   void check_memory();
   void check_swept();
 
   Reaper& reaper_;
-  Millis grace_;
   RankCensus& census_;
   std::vector<RankSerial> serials_;  // of every rank that it has started, in order
   std::map<RankSerial, Running> running_;
   std::optional<OomWitness> oom_;
-  bool terminating_ = false;
-  int ending_signal_ = 0;  // until those that ignore it have had SIGTERM
+  Termination termination_;
   bool stopped_ = false;
-  Deadline killed_at_;
-  Instant sweep_began_;
   std::function<void(const Strings&)> on_swept_;
-  Timer grace_timer_;
+  Timer kill_timer_;
   Timer memory_timer_;
   Timer sweep_timer_;
 };
