@@ -83,7 +83,8 @@ std::optional<Placer::Result> Placer::size_against_pool() {
   };
   idle_.reset();
   commons_.line.wait(ticket_, {});
-  const bool awaits_hosts = !hosts_in(State::awaited).empty();
+  // Hosts are absent between the loss of the head daemon and the start of the next.
+  const bool awaits_hosts = !hosts_in(State::awaited).empty() || !hosts_in(State::absent).empty();
   if (awaits_hosts && !has_own_size()) return NotYet{};
   sized_ = job_.placement;
   if (sized_.queued_tasks) sized_.queued_tasks = kMostRanks;

@@ -91,7 +91,8 @@ void Referee::on_event(size_t index, const protocol::Event& event) {
     // The clients check that these two come only where they should.
     const Cause& cause = *run->outcome.failure.cause;
     const bool is_refusal = std::holds_alternative<NoFit>(cause) || std::holds_alternative<BadHosts>(cause);
-    const bool pool_failed = std::holds_alternative<PoolEnded>(cause) && !job.expected && stage_.scenario.has_faults();
+    const bool pool_failed =
+        std::holds_alternative<PoolEnded>(cause) && !job.expected && stage_.scenario.has_faults();
     if (!run->outcome.had_started && (is_refusal || pool_failed)) job.expected = exit_status::kOwnFailure;
   }
   if (const auto* ended = std::get_if<protocol::Ended>(&event)) {

@@ -78,12 +78,14 @@ class SimController final : Controller::Actions {
       const SimClient& each = clients_[job];
       stage_.require(each.is_finished(), "every job ends");
       if (each.status()) each.check_output(stage_.runs[referee_.last_run(job)]);
+      const uint32_t most = most_ranks(each.shape());
+      const bool is_too_large = each.shape().count > most && !each.shape().is_queue;
+      if (pool_started_whole_ || !scenario.has_faults())
+        stage_.require(!each.was_refused() || is_too_large || most == 0,
+                       "only a job that can never fit is refused");
       if (scenario.has_faults() || (scenario.lifetime == Lifetime::kept && job > 0 && !each.status()))
         continue;
-      stage_.require(
-          each.was_refused() == (each.shape().count > most_ranks(each.shape()) && !each.shape().is_queue) ||
-              (each.was_refused() && most_ranks(each.shape()) == 0),
-          "only a job that can never fit is refused");
+      stage_.require(each.was_refused() || !is_too_large, "a job that can never fit is refused");
       stage_.require(each.status() == 0 || each.was_refused() || !each.shape().exit_codes.empty(),
                      "a job without a fault succeeds");
     }
@@ -165,6 +167,9 @@ class SimController final : Controller::Actions {
     head_->close();
   }
   void to_client(ClientId client, Event event) override {
+    if (const auto* pool = std::get_if<PoolStatus>(&event))
+      pool_started_whole_ =
+          std::ranges::count(pool->hosts, HostState::up, &PoolHostStatus::state) == stage_.scenario.hosts;
     const auto link = links_.find(client);
     if (link == links_.end()) return;
     referee_.on_event(client - id_of(0), event);
@@ -188,6 +193,7 @@ class SimController final : Controller::Actions {
   std::shared_ptr<LinkEnd> head_;
   std::deque<SimClient> clients_;
   std::map<ClientId, std::shared_ptr<LinkEnd>> links_;
+  bool pool_started_whole_ = false;  // so it knows what each host has, even while that is down
   bool is_listening_ = false;
   bool is_gone_ = false;
 };
