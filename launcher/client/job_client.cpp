@@ -8,7 +8,6 @@
 #include "launcher/client/displays.hpp"
 #include "launcher/client/job_description.hpp"
 #include "launcher/client/own_signals.hpp"
-#include "launcher/job/ending.hpp"
 
 namespace plaunch {
 namespace {
@@ -17,8 +16,7 @@ using namespace protocol;
 
 constexpr Millis kProgressDelay = 1s;
 constexpr Millis kProgressInterval = 200ms;
-// A controller in another process keeps every deadline itself, unless it is stopped.
-constexpr Millis kControllerPatience = 2 * Ending::kWindDown + wire::Inspect::kStackTimeLimit;
+constexpr Millis kControllerPatience = 5s;
 
 std::vector<int> signals_for(const Options& options) {
   std::vector<int> signals = signals_to_watch();
@@ -38,7 +36,7 @@ JobClient::JobClient(Context context, Submit request, Strings files, Detachment*
       input_(context.loop, context.console, std::move(files), context.options.terminal_rank.has_value(),
              [this](Request request) { send(std::move(request)); }),
       progress_timer_(context.loop),
-      end_timer_(context.loop) {
+      watch_timer_(context.loop) {
   const JobStatus status{describe_command(context.options),
                          context.options.pool,
                          milliseconds_of(std::chrono::system_clock::now()),
@@ -99,7 +97,7 @@ void JobClient::on_record_progress(uint64_t cost, int error) {
     give_up(exit_status::kOwnFailure, record_error_);
   }
   if (cost > 0) send(Written{cost});
-  if (stage_ == Stage::closed && record_->is_idle()) context_.loop.stop();
+  if (awaits_record_ && record_->is_idle()) context_.loop.stop();
 }
 
 std::optional<std::string> JobClient::run(ControllerLink& link) {
@@ -112,8 +110,7 @@ std::optional<std::string> JobClient::run(ControllerLink& link) {
                [this](const std::optional<Error>& error) { on_closed(error); }});
   if (const auto timeout = request_.spec.end.timeout) {
     request_.time_left = std::chrono::ceil<Millis>(context_.began + *timeout - now);
-    expect_end_within(*request_.time_left + request_.spec.end.grace + kControllerPatience,
-                      exit_status::kTimeout);
+    watch_controller(*request_.time_left, exit_status::kTimeout);
   }
   send(request_);
   if (ending_signal_ != 0) send(Interrupt{ending_signal_});
@@ -136,6 +133,7 @@ void JobClient::say(const std::string& text) {
 void JobClient::give_up(int status, std::string message) { send(GiveUp{status, {std::move(message)}}); }
 
 void JobClient::on_event(Event&& event) {
+  has_heard_ = true;
   if (stage_ >= Stage::ended) return;
   match(
       event, [](const PoolStatus&) {}, [&](Accepted) { stage_ = Stage::accepted; },
@@ -255,15 +253,18 @@ void JobClient::on_closed(const std::optional<Error>& error) {
                 pool.empty() ? "the kept tree" : "the pool " + pool));
 }
 
-void JobClient::expect_end_within(Millis span, int status) {
-  if (stage_ == Stage::closed || link_->is_in_this_process() || has_passed(end_by_, Clock::now() + span))
-    return;
-  end_by_ = Clock::now() + span;
-  end_timer_.at(end_by_, [this, status] {
-    if (stage_ == Stage::ended) return finish();
-    // --timeout limits the ranks, and not whoever reads their output.
-    if (status == exit_status::kTimeout && !context_.console.is_idle()) return;
-    fail_without_controller(status, "the controller does not answer; the ranks end when it next runs");
+// A controller in another process keeps every deadline itself, unless it is stopped. So once the job should
+// be ending, it is asked now and then whether it still runs.
+void JobClient::watch_controller(Millis delay, int status) {
+  if (stage_ == Stage::closed || link_->is_in_this_process()) return;
+  watch_timer_.after(delay, [this, status] {
+    if (stage_ == Stage::ended) return watch_timer_.after(kControllerPatience, [this] { finish(); });
+    has_heard_ = false;
+    send(AskProgress{});
+    watch_timer_.after(kControllerPatience, [this, status] {
+      if (has_heard_ || stage_ == Stage::ended) return watch_controller(1s, status);
+      fail_without_controller(status, "the controller does not answer; the ranks end when it next runs");
+    });
   });
 }
 
@@ -280,19 +281,16 @@ void JobClient::finish() {
   stage_ = Stage::closed;
   input_.finish();
   progress_timer_.cancel();
-  end_timer_.cancel();
-  end_by_.reset();
+  watch_timer_.cancel();
   context_.console.show_progress({});
   context_.loop.stop();
 }
 
 void JobClient::on_signal(int signal) {
   if (ends_the_job(signal)) {
-    const bool is_impatient = std::exchange(ending_signal_, signal) != 0 && signal == SIGINT;
+    if (std::exchange(ending_signal_, signal) == 0) watch_controller(1s, exit_status::for_signal(signal));
     is_hurried_ = true;
     ranks_may_run_ = false;
-    expect_end_within(is_impatient ? Ending::kWindDown : request_.spec.end.grace + kControllerPatience,
-                      exit_status::for_signal(signal));
     if (stage_ == Stage::closed) context_.loop.stop();
   }
   if (signal == SIGQUIT) return send(wire::Inspect{.stacks = true});
@@ -342,7 +340,7 @@ void JobClient::close() {
   } else if (record_) {
     if (!is_detaching_)
       say(formatted("what its ranks wrote is in plaunch-ctl logs {}", request_.spec.description.job_id));
-    while (!record_->is_idle()) context_.loop.run();
+    for (awaits_record_ = true; !record_->is_idle();) context_.loop.run();
     context_.console.drain();
     if (!record_error_.empty()) add_failure(record_error_);
     try {

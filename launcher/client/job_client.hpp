@@ -50,7 +50,7 @@ class JobClient {
   void on_closed(const std::optional<Error>& error);
   void on_signal(int signal);
   void on_record_progress(uint64_t cost, int error);
-  void expect_end_within(Millis span, int status);
+  void watch_controller(Millis delay, int status);
   void fail_without_controller(int status, const std::string& message);
   void detach();
   void finish();
@@ -66,8 +66,7 @@ class JobClient {
   JobInput input_;
   ControllerLink* link_ = nullptr;
   Timer progress_timer_;
-  Timer end_timer_;
-  Deadline end_by_;
+  Timer watch_timer_;
 
   enum class Stage { submitted, accepted, ended, closed } stage_ = Stage::closed;
   std::optional<std::string> declined_;
@@ -76,6 +75,8 @@ class JobClient {
   Micros time_before_submit_{};
   uint32_t runs_ended_ = 0;
   int ending_signal_ = 0;
+  bool has_heard_ = false;
+  bool awaits_record_ = false;
   bool is_hurried_ = false;
   bool is_detaching_ = false;
   bool ranks_may_run_ = true;

@@ -119,8 +119,9 @@ wire::JobDescription describe_job(const Options& options, const Selection& selec
   drop_outer_rank_variables(own);
   for (auto& entry : own) {
     // Even a clean environment must not widen the GPUs that this machine was given.
-    const bool stays_here = belongs_to_this_login(entry.first) ||
-                            (is_gpu_mask(entry.first) && (selection.allocation || options.clean_environment));
+    const bool stays_here =
+        belongs_to_this_login(entry.first) ||
+        (is_gpu_mask(entry.first) && (selection.is_in_allocation || options.clean_environment));
     if (!options.clean_environment || is_gpu_mask(entry.first))
       (stays_here ? job.launcher.environment : job.forwarded).insert(entry);
   }

@@ -82,8 +82,7 @@ std::optional<std::string> Log::drain() {
   if (writer_ && !writer_->is_idle()) {
     Timer patience(loop_);
     patience.after(5s, [this] { loop_.stop(); });
-    is_draining_ = true;
-    loop_.run();
+    for (is_draining_ = true; patience.is_set() && !writer_->is_idle();) loop_.run();
     is_draining_ = false;
     if (!writer_->is_idle()) return formatted("cannot write the log {}: it does not answer", path_);
   }

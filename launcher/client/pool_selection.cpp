@@ -23,7 +23,10 @@ class PoolSelector {
   PoolSelector(const Options& options, const protocol::PoolStatus& pool, const std::string& own_name)
       : options_(options),
         own_name_(own_name),
-        result_{.hosts = hosts_of(pool), .source = "the pool " + options.pool, .request = options.placement},
+        result_{.hosts = hosts_of(pool),
+                .source = "the pool " + options.pool,
+                .request = options.placement,
+                .is_in_allocation = pool.is_in_allocation},
         index_(result_.hosts) {}
 
   Selection run() {

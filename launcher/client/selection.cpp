@@ -27,6 +27,7 @@ class Selector {
     result_.allocation = find_allocation(environment);
     result_.uses_srun = result_.allocation && result_.allocation->is_slurm() &&
                         options.spawn.remote_shell.empty() && options.transport == Transport::automatic;
+    result_.is_in_allocation = result_.allocation.has_value();
     result_.request = options.placement;
     if (!options.rankfile.empty())
       rankfile_ = parse_rankfile(read_text_file(options.rankfile, "the rankfile"), options.rankfile);

@@ -23,6 +23,7 @@ struct Selection {
   PlacementRequest request;
   std::vector<protocol::HostChoice> chosen;  // those that the job may use, in its order
   bool names_hosts = false;
+  bool is_in_allocation = false;  // its own, or its pool's
 };
 
 /// Settles among -H, the hostfile, the rankfile, the allocation and this machine. Throws Error.

@@ -298,7 +298,9 @@ std::string Controller::name_of(DaemonId daemon) const {
 }
 
 PoolStatus Controller::status() const {
-  PoolStatus status{.hosts = view_pool(commons_), .is_ending = phase_ >= Phase::closing};
+  PoolStatus status{.hosts = view_pool(commons_),
+                    .is_ending = phase_ >= Phase::closing,
+                    .is_in_allocation = tree_.is_in_allocation};
   for (const auto& entry : jobs_) ++(entry.second.job.has_started() ? status.running : status.waiting);
   return status;
 }

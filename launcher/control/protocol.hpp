@@ -123,6 +123,7 @@ struct PoolStatus {
   uint32_t running = 0;
   uint32_t waiting = 0;
   bool is_ending = false;
+  bool is_in_allocation = false;
 };
 
 /// The first answer to Submit.

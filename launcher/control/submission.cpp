@@ -2,6 +2,7 @@
 
 #include <csignal>
 
+#include "common/sys/crypto.hpp"
 #include "common/values/error.hpp"
 #include "common/values/overloaded.hpp"
 #include "launcher/control/snapshots.hpp"
@@ -11,11 +12,7 @@ namespace plaunch {
 using namespace protocol;
 
 Submission::Submission(Actions& actions, Commons& commons, Ticket ticket, Submit request, Instant now)
-    : actions_(actions),
-      commons_(commons),
-      ticket_(ticket),
-      request_(std::move(request)),
-      secret_(request_.spec.description.pmix_namespace) {
+    : actions_(actions), commons_(commons), ticket_(ticket), request_(std::move(request)) {
   if (request_.time_left) ends_at_ = now + *request_.time_left;
   // A job gets only the GPUs that its pool was given, unless it brings a mask of its own.
   wire::JobDescription& job = request_.spec.description;
@@ -53,7 +50,9 @@ void Submission::begin_run(Instant now) {
   stage_ = Stage::in_run;
   run_ = actions_.new_run(ticket_);
   began_ = now;
-  request_.spec.description.pmix_namespace = formatted("{}-{}", secret_, runs_++);
+  // A rank that was lost must not be able to join the next run.
+  std::string& secret = request_.spec.description.pmix_namespace;
+  if (runs_++ > 0) secret = "plaunch-" + to_hex(sha256(secret).substr(0, 16));
   tried_at_.reset();
   lost_.clear();
   gone_.clear();

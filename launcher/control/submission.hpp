@@ -96,7 +96,6 @@ class Submission : private Job::Actions {
   Commons& commons_;
   Ticket ticket_;
   protocol::Submit request_;
-  std::string secret_;
   Deadline ends_at_;
   std::set<HostId> dropped_;
 

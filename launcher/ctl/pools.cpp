@@ -54,7 +54,7 @@ TreeSpec describe_pool(const std::string& name, const Options& options, const En
   tree.masks.launcher.environment = gpu_masks_in(plain_run.launcher.environment);
   tree.idle = options.idle;
   tree.skip_bad_hosts = options.skip_bad_hosts;
-  tree.is_in_allocation = selection.allocation.has_value();
+  tree.is_in_allocation = selection.is_in_allocation;
   tree.log_file = options.log_file;
   return tree;
 }

@@ -67,11 +67,7 @@ void Job::on_message(JobUp message, Instant now) {
       [&](const Exits& exits) {
         for (const RankExit& exit : exits.ranks) on_exit(exit, now);
       },
-      [&](const JobFailure& failure) {
-        if (!failure.rank) return fail(failure.status, HostFault{failure.host, failure.fault}, now);
-        if (is_running())
-          on_rank_failure({*failure.rank, failure.host, failure.status, failure.fault}, false, now);
-      },
+      [&](const JobFailure& failure) { on_failure(failure, now); },
       [&](const Warning& warning) {
         if (phase_ != Phase::over) notify(warning);
       },

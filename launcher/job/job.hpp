@@ -102,6 +102,7 @@ class Job {
   void prepare(std::optional<std::vector<HostId>> hosts);
   void on_output(wire::Output output, Instant now);
   void on_exit(const wire::RankExit& exit, Instant now);
+  void on_failure(const wire::JobFailure& failure, Instant now);
   void on_rank_failure(RankFailure failure, bool others_can_go_on, Instant now);
   void check_mpi_start(Instant now);
   void on_ending_signal(int signal, Instant now);

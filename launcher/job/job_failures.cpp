@@ -39,6 +39,18 @@ void Job::on_exit(const RankExit& exit, Instant now) {
   check_mpi_start(now);
 }
 
+void Job::on_failure(const JobFailure& failure, Instant now) {
+  if (failure.rank) {
+    if (is_running())
+      on_rank_failure({*failure.rank, failure.host, failure.status, failure.fault}, false, now);
+  } else if (has_ranks() && std::ranges::count(placement_.plan.nodes, failure.host, &NodePlan::host) == 0) {
+    // The job did not wait for a spare host's answer, and does not need it.
+    notify(Warning{.host = failure.host, .fault = failure.fault});
+  } else {
+    fail(failure.status, HostFault{failure.host, failure.fault}, now);
+  }
+}
+
 void Job::check_mpi_start(Instant now) {
   const auto rank = is_running() ? mpi_.absent_rank() : std::nullopt;
   if (rank) on_rank_failure({*rank, ledger_.host_of(*rank), 1, {Fault::Kind::no_init}}, false, now);
