@@ -119,6 +119,8 @@ class Decoder {
     } else {
       size_t left = IsVersioned ? next<uint8_t>() : boost::pfr::tuple_size_v<T>;
       if (left > boost::pfr::tuple_size_v<T>) throw Error("a message uses a part of a newer version");
+      // What was left out has the default of its own struct, whatever that struct's owner put there.
+      if (left < boost::pfr::tuple_size_v<T>) value = T{};
       boost::pfr::for_each_field(value, [&](auto& member) {
         if (left == 0) return;
         --left;
@@ -139,6 +141,7 @@ class Decoder {
   }
   template <class Key, class Value, class Order>
   void get(std::map<Key, Value, Order>& entries) {
+    entries.clear();
     for (auto left = next<uint32_t>(); left > 0; --left) get(entries[next<Key>()]);
   }
   template <class T>
@@ -148,7 +151,7 @@ class Decoder {
   }
   template <class T>
   void get(std::shared_ptr<const T>& value) {
-    if (next<bool>()) value = std::make_shared<const T>(next<T>());
+    value = next<bool>() ? std::make_shared<const T>(next<T>()) : nullptr;
   }
   template <class... Types>
   void get(std::variant<Types...>& value) {

@@ -9,21 +9,21 @@ namespace {
 using namespace std::string_literals;
 
 TEST(Framing, IsLittleEndianAndLengthPrefixed) {
-  EXPECT_EQ(to_frame(KeyLearned{0x0102, "ab"}), "\x0b\0\0\0\x06\x02\x01\0\0\x02\0\0\0ab"s);
+  EXPECT_EQ(to_frame<Up>(KeyLearned{HostId{0x0102}, "ab"}), "\x0c\0\0\0\0\x06\x02\x01\0\0\x02\0\0\0ab"s);
 }
 
 TEST(Framing, NestedMessagesSurviveAnyCut) {
-  const std::string bytes = to_frame(Prepare{.job_id = "id",
-                                             .programs = {{{"a", "", "\0b"s}, "/d", true}},
-                                             .forwarded = {{"K", "V"}},
-                                             .grace = 1500ms}) +
-                            to_frame(Done{});
+  const JobDescription job{.job_id = "id",
+                           .programs = {{{"a", "", "\0b"s}, "/d", true}},
+                           .forwarded = {{"K", "V"}},
+                           .grace = 1500ms};
+  const std::string bytes = to_frame<Down>(ToJob{RunId{1}, Prepare{job}}) + to_frame<Down>(Leave{});
   for (size_t cut = 0; cut <= bytes.size(); ++cut) {
     FrameReader reader;
     std::string again;
     for (const std::string& piece : {bytes.substr(0, cut), bytes.substr(cut)}) {
       reader.feed(piece);
-      while (const auto message = reader.next()) append_frame(again, *message);
+      while (const auto message = reader.next<Down>()) again += to_frame(*message);
     }
     ASSERT_EQ(again, bytes);
   }
@@ -34,24 +34,45 @@ TEST(Framing, RefusesWhatIsNotAFrame) {
     return error_of([&] {
       FrameReader reader;
       reader.feed(bytes);
-      reader.next();
+      reader.next<Up>();
     });
   };
   EXPECT_THAT(read("\xff\xff\xff\xff"), HasSubstr("above the limit"));
   EXPECT_THAT(read("\x01\0\0\0\xf0"s), HasSubstr("unknown type"));
-  EXPECT_THAT(read("\x02\0\0\0\0x"s), HasSubstr("longer than its fields"));
-  EXPECT_THAT(read("\x05\0\0\0\x03\xff\xff\xff\xff"s), HasSubstr("cut short"));
+  EXPECT_THAT(read("\x03\0\0\0\0\0x"s), HasSubstr("longer than its fields"));
+  EXPECT_THAT(read("\x06\0\0\0\0\x02\xff\xff\xff\xff"s), HasSubstr("cut short"));
 }
 
-TEST(Packing, IsUndoneByTheReaderAndSkippedWhereItGainsNothing) {
-  const Output output{7, Stream::err, true, std::string(50000, 'x')};
-  const std::string packed = to_frame(pack(output).value());
+Up sent_up(std::vector<Output> pieces) { return FromJob{RunId{1}, Outputs{std::move(pieces)}}; }
+
+std::string packed_frame(Up message) {
+  pack(message);
+  return to_frame(message);
+}
+
+std::string error_of_unpacking(Up message) {
+  return error_of([&] { unpack(message); });
+}
+
+TEST(Packing, IsUndoneByUnpackAndSkippedWhereItGainsNothing) {
+  const Up output = sent_up({{7, Stream::err, true, std::string(50000, 'x')}});
+  const std::string packed = packed_frame(output);
   EXPECT_LT(packed.size(), 1000);
   FrameReader reader;
   reader.feed(packed);
-  EXPECT_EQ(to_frame(reader.next().value()), to_frame(output));
-  EXPECT_FALSE(pack({.data = "short"}));
-  EXPECT_THAT(error_of([] { unpack({{.data = "junk"}, 100}); }), HasSubstr("damaged"));
+  Up arrived = reader.next<Up>().value();
+  unpack(arrived);
+  EXPECT_EQ(to_frame(arrived), to_frame(output));
+  const Up small = sent_up({{.data = "short"}});
+  EXPECT_EQ(packed_frame(small), to_frame(small));
+  EXPECT_THAT(error_of_unpacking(sent_up({{.data = "junk", .unpacked_size = 100}})), HasSubstr("damaged"));
+}
+
+TEST(Packing, NeverYieldsMoreThanAWindowFromOneMessage) {
+  const Output most{.data = std::string(600'000, 'x')};
+  Up message = sent_up({most, most});
+  pack(message);
+  EXPECT_THAT(error_of_unpacking(message), HasSubstr("larger than a window"));
 }
 
 TEST(Greeting, SkipsABannerOfAnyLength) {
