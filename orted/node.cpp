@@ -74,7 +74,7 @@ void Node::on_abandoned() {
 }
 
 void Node::advance() {
-  // The tree first, so that a host is heard to join before it is heard to be ready.
+  // The tree first, since a host that it gives up on may complete what a relay holds.
   tree_.advance(true, now_);
   for (auto& entry : relays_) entry.second.advance(now_);
   std::erase_if(relays_, [](const auto& entry) { return entry.second.is_done(); });

@@ -1,24 +1,30 @@
-#include "orted/tree/node.hpp"
+#include "orted/node.hpp"
 
+#include <csignal>
+
+#include "launcher/client/wording.hpp"
 #include "tests/unit/support.hpp"
 
 namespace plaunch {
 namespace {
 
-constexpr HostId kSelf = 0;
+constexpr uint32_t kSelf = 0;
 constexpr bool kAsHead = true;
+constexpr RunId kFirstRun{1};
+constexpr RunId kSecondRun{2};
 
 /// The daemon of host 0, that writes down what it does. Its children are 1, with 2 and 3 below it, and 4,
 /// with 5 and 6. As a sender, kSelf is its own ranks. Only this class knows the messages.
-class ANode : public testing::Test, Node::World {
+class ANode : public testing::Test, Node::Actions {
  protected:
   void begin(bool is_head = false) {
-    wire::Setup setup{.self = kSelf,
-                      .is_head = is_head,
-                      .output_window = kWindow,
-                      .options = {.radix = 2, .heartbeat_timeout = 8s}};
-    for (HostId host = 1; host <= 6; ++host) setup.share.push_back({.host = host});
-    node_.emplace(static_cast<Node::World&>(*this), std::move(setup), now_);
+    std::vector<Route> routes;
+    for (uint32_t host = 1; host <= 6; ++host) routes.push_back({.host = host_at(host)});
+    wire::Setup setup{
+        .self = host_at(kSelf), .is_head = is_head, .options = {.radix = 2, .heartbeat_timeout = 8s}};
+    if (!is_head) setup.share = routes;
+    node_.emplace(static_cast<Node::Actions&>(*this), std::move(setup), now_);
+    if (is_head) node_->from_parent(wire::AddHosts{routes}, now_);
   }
   /// Brings it to where both children are up and have the job, and forgets what that took.
   void run(bool is_head = false) {
@@ -28,51 +34,85 @@ class ANode : public testing::Test, Node::World {
     hello(4);
     did();
   }
-  void hello(HostId child) { node_->spawner().on_hello(child, {}, now_); }
-  void prepare() { down(wire::Prepare{}); }
-  void start(std::initializer_list<HostId> hosts) {
-    wire::Start message;
-    for (const HostId host : hosts) message.hosts.push_back({.host = host});
+  void hello(uint32_t child) {
+    node_->in_tree(now_, [&](Tree& tree) { tree.spawner().on_hello(host_at(child), {}, now_); });
+  }
+  /// With no hosts, it is for all.
+  void prepare(std::initializer_list<uint32_t> hosts = {}) {
+    wire::Prepare message{.job = {.grace = 2s}, .output_window = kWindow};
+    if (hosts.size() > 0) message.hosts.emplace();
+    for (const uint32_t host : hosts) message.hosts->push_back(host_at(host));
     down(message);
   }
+  void start(std::initializer_list<uint32_t> hosts) {
+    wire::Start message;
+    for (const uint32_t host : hosts) message.hosts.push_back({.host = host_at(host)});
+    down(message);
+  }
+  void interrupt() { down(wire::Signal{SIGINT}); }
   void finish() { down(wire::Finish{}); }
   void repay() { down(wire::Credit{kWindow}); }
-  void parent_asks_peer(HostId to) { down(wire::PeerData{.to = to}); }
-  void parent_closes() { node_->on_parent_closed(now_); }
-  void prints_a_window(HostId from) {
-    up(from, wire::Output{.data = std::string(kWindow - wire::kOutputOverhead, 'x')});
+  void leave() { node_->from_parent(wire::Leave{}, now_); }
+  void parent_asks_peer(uint32_t to) { down(wire::PeerData{.to = host_at(to)}); }
+  void parent_closes() {
+    node_->in_tree(now_, [](Tree& tree) { tree.abandon(); });
   }
-  void done(HostId from) { up(from, wire::Done{}); }
-  void fences(HostId from, uint32_t nodes, const std::string& data, uint32_t needed = 0) {
+  void is_signalled() { node_->on_signal(143, {Fault::Kind::daemon_signalled, SIGTERM}, now_); }
+  void prints_a_window(uint32_t from) {
+    up(from, wire::Outputs{{{.data = std::string(kWindow - wire::kOutputOverhead, 'x')}}});
+  }
+  void done(uint32_t from) { up(from, wire::Done{}); }
+  void all_done() {
+    for (const uint32_t branch : {kSelf, 1U, 4U}) done(branch);
+  }
+  void fences(uint32_t from, uint32_t nodes, const std::string& data, uint32_t needed = 0) {
     up(from, wire::Fence{"key", nodes, needed, data});
   }
-  void asks_peer(HostId from, HostId to) { up(from, wire::PeerData{.to = to}); }
-  void hands_back(HostId from, HostId host) { up(from, wire::HandBack{{{.host = host, .head_only = true}}}); }
-  void reports_lost(HostId from, HostId host) { up(from, wire::HostLost{host, from, "reset"}); }
-  void closes(HostId child) { node_->on_child_closed(child, "closed", now_); }
+  void asks_peer(uint32_t from, uint32_t to) { up(from, wire::PeerData{.to = host_at(to)}); }
+  void joins(uint32_t child) { tells(child, wire::Joined{{{.members = {{host_at(child)}}}}}); }
+  void is_ready(uint32_t from) { up(from, wire::Ready{{{.members = {{host_at(from)}}}}}); }
+  void hands_back(uint32_t from, uint32_t host) {
+    tells(from, wire::HandBack{{{.host = host_at(host), .head_only = true}}});
+  }
+  void reports_lost(uint32_t from, uint32_t host) {
+    tells(from, wire::HostLost{
+                    host_at(host), host_at(from), {.kind = Fault::Kind::link_closed, .detail = "reset"}});
+  }
+  void says_goodbye(uint32_t child) { tells(child, wire::Goodbye{}); }
+  void closes(uint32_t child) {
+    const Fault fault{.kind = Fault::Kind::link_closed, .detail = "closed"};
+    node_->in_tree(now_, [&](Tree& tree) { tree.on_child_closed(host_at(child), fault, now_); });
+  }
   void pass(Millis span) {
     const Instant end = now_ + span;
     while (has_passed(node_->deadline(), end)) {
       now_ = std::max(now_, *node_->deadline());
       if (!parent_is_silent_) node_->heard_parent();
-      for (const HostId child : talking_children_) node_->heard_child(child);
+      for (const uint32_t child : talking_children_) node_->heard_child(host_at(child));
       node_->on_time(now_);
     }
     now_ = end;
   }
-  /// What it has done since the last call.
+  /// What it has done since the last call. Messages of the second run end in "#2".
   std::string did() { return joined(std::exchange(log_, {}), " | "); }
+  size_t runs() const { return node_->runs(); }
 
+  RunId run_ = kFirstRun;  // the one that the calls above are about
   bool parent_is_silent_ = false;
-  std::vector<HostId> talking_children_{1, 4};
+  std::vector<uint32_t> talking_children_{1, 4};
+  size_t calls_to_children_ = 0;
 
  private:
-  static constexpr uint32_t kWindow = 1000;
+  // Too much to be held back for merging.
+  static constexpr uint32_t kWindow = 8192;
 
-  void down(wire::Message message) { node_->from_parent(std::move(message), now_); }
-  void up(HostId from, wire::Message message) {
-    from == kSelf ? node_->from_ranks(std::move(message), now_)
-                  : node_->from_child(from, std::move(message), now_);
+  void down(wire::JobDown message) { node_->from_parent(wire::ToJob{run_, std::move(message)}, now_); }
+  void up(uint32_t from, wire::JobUp message) {
+    if (from == kSelf) return node_->from_ranks({run_, std::move(message)}, now_);
+    node_->from_child(host_at(from), wire::FromJob{run_, std::move(message)}, now_);
+  }
+  void tells(uint32_t child, wire::TreeUp message) {
+    node_->from_child(host_at(child), std::move(message), now_);
   }
 
   static std::string hosts_of(const auto& items) {
@@ -80,13 +120,26 @@ class ANode : public testing::Test, Node::World {
     for (const auto& item : items) text += formatted(" {}", item.host);
     return text;
   }
+  static std::string hosts_of(const std::vector<HostId>& hosts) {
+    std::string text;
+    for (const HostId host : hosts) text += formatted(" {}", host);
+    return text;
+  }
   static std::string text_of(const wire::Setup& setup) { return "setup" + hosts_of(setup.share); }
   static std::string text_of(const wire::Start& start) { return "start" + hosts_of(start.hosts); }
   static std::string text_of(const wire::HandBack& back) { return "hand back" + hosts_of(back.routes); }
-  static std::string text_of(const wire::Prepare&) { return "prepare"; }
+  static std::string text_of(const wire::Joined& all) {
+    return "joined" + hosts_of(all.groups.at(0).members);
+  }
+  static std::string text_of(const wire::Ready& all) { return "ready" + hosts_of(all.groups.at(0).members); }
+  static std::string text_of(const wire::Prepare& prepare) {
+    return "prepare" + (prepare.hosts ? hosts_of(*prepare.hosts) : "");
+  }
   static std::string text_of(const wire::Finish&) { return "finish"; }
   static std::string text_of(const wire::Done&) { return "done"; }
-  static std::string text_of(const wire::Output&) { return "output"; }
+  static std::string text_of(const wire::Leave&) { return "leave"; }
+  static std::string text_of(const wire::Goodbye&) { return "goodbye"; }
+  static std::string text_of(const wire::Outputs&) { return "output"; }
   static std::string text_of(const wire::Credit&) { return "credit"; }
   static std::string text_of(const wire::Heartbeat&) { return "beat"; }
   static std::string text_of(const wire::PeerData& peer) { return formatted("for {}", peer.to); }
@@ -98,23 +151,33 @@ class ANode : public testing::Test, Node::World {
     return (signal.ends_job ? "end by " : "pass ") + signal_name(signal.number);
   }
   static std::string text_of(const wire::HostLost& lost) {
-    std::string text = formatted("lost {}", lost.host);
-    for (const HostId host : lost.below) text += formatted(" {}", host);
-    return formatted("{} ({})", text, lost.cause);
+    return formatted("lost {}{} ({})", lost.host, hosts_of(lost.below), fault_text(lost.fault));
   }
-  static std::string text_of(const auto&) { return "another message"; }
+  static std::string text_of(const wire::HostSignalled& signalled) {
+    return formatted("{} signalled, status {}", signalled.host.value(), signalled.status);
+  }
+  template <class... Messages>
+  static std::string text_of(const std::variant<Messages...>& message) {
+    return std::visit([](const auto& each) { return text_of(each); }, message);
+  }
+  static std::string text_of(const auto& other) {
+    if constexpr (requires { other.run; }) {
+      return text_of(other.message) + (other.run == kFirstRun ? "" : formatted(" #{}", other.run));
+    }
+    return "another message";
+  }
 
-  void note(const std::string& to, const wire::Message& message) {
-    log_.push_back(to + ": " + std::visit([](const auto& each) { return text_of(each); }, message));
+  void to_parent(wire::Up message) override { log_.push_back("up: " + text_of(message)); }
+  void to_children(std::span<const HostId> children, const wire::Down& message) override {
+    ++calls_to_children_;
+    for (const HostId child : children) log_.push_back(formatted("{}: {}", child, text_of(message)));
   }
-  void to_parent(wire::Message message) override { note("up", message); }
-  void to_child(HostId child, const wire::Message& message) override { note(std::to_string(child), message); }
-  void to_ranks(const wire::Message& message) override { note("ranks", message); }
+  void to_ranks(wire::ToJob message) override { log_.push_back("ranks: " + text_of(message)); }
   void connect(const Route& route, const Attempt& /*attempt*/) override {
     log_.push_back(formatted("connect {}", route.host));
   }
   void disconnect(HostId child) override { log_.push_back(formatted("disconnect {}", child)); }
-  bool keep_at(const std::string& /*socket*/) override { return false; }
+  void start_in_batch(std::vector<Route> routes) override { log_.push_back("batch" + hosts_of(routes)); }
   void exit() override { log_.emplace_back("exit"); }
 
   Instant now_;
@@ -140,13 +203,16 @@ TEST_F(ANode, SplitsStartAmongTheBranchesWithRanks) {
 TEST_F(ANode, IsDoneAfterEveryBranchAndExitsAfterItsChildren) {
   run();
   finish();
+  leave();
   done(1);
   done(1);
   done(kSelf);
-  EXPECT_EQ(did(), "1: finish | 4: finish | ranks: finish");
+  EXPECT_EQ(did(), "1: finish | 4: finish | ranks: finish | 1: leave | 4: leave");
   done(4);
+  says_goodbye(1);
   closes(1);
-  EXPECT_EQ(did(), "up: done | disconnect 1");
+  EXPECT_EQ(did(), "up: done | up: goodbye | disconnect 1");
+  says_goodbye(4);
   closes(4);
   EXPECT_EQ(did(), "disconnect 4 | exit");
 }
@@ -166,7 +232,7 @@ TEST_F(ANode, IsNotDoneWhileOutputWaitsForCredit) {
   prints_a_window(1);
   prints_a_window(kSelf);
   finish();
-  for (const HostId branch : {kSelf, 1U, 4U}) done(branch);
+  all_done();
   EXPECT_EQ(did(), "up: output | 1: finish | 4: finish | ranks: finish");
   repay();
   EXPECT_EQ(did(), "up: output | up: done");
@@ -212,8 +278,9 @@ TEST_F(ANode, ReportsALostChildWithTheHostsStillBelowIt) {
       did(),
       "up: lost 5 (reset) | disconnect 4 | up: lost 4 6 (closed) | disconnect 1 | up: lost 1 2 3 (closed)");
   finish();
+  leave();
   done(kSelf);
-  EXPECT_EQ(did(), "ranks: finish | up: done | exit");
+  EXPECT_EQ(did(), "ranks: finish | up: done | up: goodbye | exit");
 }
 
 TEST_F(ANode, BeatsOnEveryLinkAndDropsASilentChild) {
@@ -267,6 +334,109 @@ TEST_F(ANode, AsTheHeadStartsWhatIsHandedBack) {
   hello(2);
   start({2, 3});
   EXPECT_EQ(did(), "connect 2 | 2: setup | 2: prepare | 1: start 3 | 2: start 2");
+}
+
+TEST_F(ANode, PassesOnOneRunsOutputWhileAnotherWaitsForCredit) {
+  run();
+  prints_a_window(1);
+  prints_a_window(1);
+  EXPECT_EQ(did(), "up: output");
+  run_ = kSecondRun;
+  prepare({1});
+  prints_a_window(1);
+  repay();
+  EXPECT_EQ(did(), "1: prepare 1 #2 | up: output #2");
+  run_ = kFirstRun;
+  repay();
+  EXPECT_EQ(did(), "up: output");
+}
+
+TEST_F(ANode, FinishesOneRunAndGoesOnWithTheOther) {
+  run();
+  run_ = kSecondRun;
+  prepare({4});
+  finish();
+  done(4);
+  EXPECT_EQ(did(), "4: prepare 4 #2 | 4: finish #2 | up: done #2");
+  interrupt();
+  prints_a_window(4);
+  EXPECT_EQ(did(), "");
+  EXPECT_EQ(runs(), 1);
+  run_ = kFirstRun;
+  interrupt();
+  prints_a_window(4);
+  EXPECT_EQ(did(), "1: pass SIGINT | 4: pass SIGINT | ranks: pass SIGINT | up: output");
+}
+
+TEST_F(ANode, SendsARunOnlyToTheBranchesOfItsHosts) {
+  run();
+  run_ = kSecondRun;
+  prepare({kSelf, 5, 6});
+  interrupt();
+  prints_a_window(1);
+  EXPECT_EQ(did(), "4: prepare 5 6 #2 | ranks: prepare #2 | 4: pass SIGINT #2 | ranks: pass SIGINT #2");
+}
+
+TEST_F(ANode, HandsOverABroadcastOnceForAllChildren) {
+  run();
+  calls_to_children_ = 0;
+  interrupt();
+  EXPECT_EQ(did(), "1: pass SIGINT | 4: pass SIGINT | ranks: pass SIGINT");
+  EXPECT_EQ(calls_to_children_, 1);
+}
+
+TEST_F(ANode, EndsEveryRunAndTakesNoNewOneWhenItsParentIsLost) {
+  run();
+  run_ = kSecondRun;
+  prepare({kSelf});
+  parent_closes();
+  EXPECT_THAT(did(), testing::EndsWith(
+                         "ranks: finish | ranks: credit #2 | ranks: end by SIGTERM #2 | ranks: finish #2"));
+  done(kSelf);
+  prepare({kSelf});
+  EXPECT_EQ(did(), "");
+  run_ = kFirstRun;
+  done(kSelf);
+  EXPECT_EQ(did(), "exit");
+}
+
+TEST_F(ANode, WhenSignalledEndsItsOwnRanksAndExitsAfterTheirLastWords) {
+  run();
+  is_signalled();
+  prints_a_window(kSelf);
+  EXPECT_EQ(did(), "up: 0 signalled, status 143 | ranks: end by SIGTERM | up: output");
+  finish();
+  all_done();
+  EXPECT_EQ(did(), "1: finish | 4: finish | ranks: finish | up: done | disconnect 1 | disconnect 4 | exit");
+}
+
+TEST_F(ANode, WhenSignalledWaitsForFinishOnlyASecondBeyondTheGraceTime) {
+  run();
+  is_signalled();
+  pass(2999ms);
+  EXPECT_THAT(did(), testing::Not(HasSubstr("disconnect")));
+  pass(1ms);
+  done(kSelf);
+  EXPECT_THAT(
+      did(),
+      testing::EndsWith(
+          "disconnect 1 | disconnect 4 | ranks: credit | ranks: end by SIGTERM | ranks: finish | exit"));
+}
+
+TEST_F(ANode, WhenSignalledWithNoRunExitsAtOnce) {
+  begin();
+  hello(1);
+  did();
+  is_signalled();
+  EXPECT_EQ(did(), "up: 0 signalled, status 143 | disconnect 4 | disconnect 1 | exit");
+}
+
+TEST_F(ANode, SendsAllThatItHoldsBeforeTheNewsOfALoss) {
+  run();
+  joins(1);
+  is_ready(1);
+  closes(4);
+  EXPECT_EQ(did(), "disconnect 4 | up: ready 1 | up: joined 1 | up: lost 4 5 6 (closed)");
 }
 
 }  // namespace

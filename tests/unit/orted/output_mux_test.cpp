@@ -1,20 +1,21 @@
-#include "orted/tree/output_mux.hpp"
+#include "orted/relay/output_mux.hpp"
 
 #include "tests/unit/support.hpp"
 
 namespace plaunch {
 namespace {
 
+constexpr Branch branch(uint32_t source) { return source == 0 ? kOwnRanks : Branch{host_at(source)}; }
+
 /// A mux with sources 0 to 2 and windows of 1000, that writes down what it does. Amounts are costs: the
 /// data and the overhead of one message. Only this class knows the messages.
 class AMux : public testing::Test {
  protected:
   AMux() {
-    mux_.open(1000);
-    for (const HostId source : {0U, 1U, 2U}) mux_.add_source(source, 1000);
+    for (const uint32_t source : {0U, 1U, 2U}) mux_.add_source(branch(source), 1000);
   }
-  void line(HostId source, size_t cost) { push(source, cost, false); }
-  void part_of_line(HostId source, size_t cost) { push(source, cost, true); }
+  void line(uint32_t source, size_t cost) { push(source, cost, false); }
+  void part_of_line(uint32_t source, size_t cost) { push(source, cost, true); }
   void use_up_credit() {
     line(0, 1000);
     did();
@@ -22,17 +23,19 @@ class AMux : public testing::Test {
   /// What it has done since the last call. A cut line ends in "...".
   std::string did() { return joined(std::exchange(log_, {}), " | "); }
 
-  OutputMux mux_{{[this](const wire::Output& output) {
+  OutputMux mux_{1000,
+                 {[this](const wire::Output& output) {
                     log_.push_back(formatted("{}: {}{}", output.rank, wire::cost_of(output),
                                              output.continues ? "..." : ""));
                   },
-                  [this](HostId source, wire::Credit credit) {
-                    log_.push_back(formatted("repay {} {}", source, credit.amount));
+                  [this](Branch source, wire::Credit credit) {
+                    log_.push_back(formatted("repay {} {}", source.child.value_or(HostId{}), credit.amount));
                   }}};
 
  private:
-  void push(HostId source, size_t cost, bool continues) {
-    mux_.push(source, {source, Stream::out, continues, std::string(cost - wire::kOutputOverhead, 'x')});
+  void push(uint32_t source, size_t cost, bool continues) {
+    mux_.push(branch(source),
+              {source, Stream::out, continues, std::string(cost - wire::kOutputOverhead, 'x')});
   }
 
   Strings log_;
@@ -78,7 +81,7 @@ TEST_F(AMux, WaitsForTheRestOfALineThatWasCutBelow) {
 TEST_F(AMux, EndsTheOpenLineOfAClosedSource) {
   part_of_line(1, 200);
   line(2, 300);
-  mux_.close_source(1);
+  mux_.close_source(branch(1));
   EXPECT_EQ(did(), "1: 200... | 1: 128 | 2: 300");
 }
 
@@ -86,7 +89,7 @@ TEST_F(AMux, DeliversWhatAClosedSourceLeftButDoesNotRepayIt) {
   use_up_credit();
   part_of_line(1, 600);
   line(2, 300);
-  mux_.close_source(1);
+  mux_.close_source(branch(1));
   mux_.grant(1000);
   EXPECT_EQ(did(), "1: 600 | 2: 300");
 }

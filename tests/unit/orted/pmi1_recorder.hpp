@@ -1,5 +1,6 @@
 #pragma once
 
+#include "launcher/client/wording.hpp"
 #include "orted/pmi/pmi1_server.hpp"
 
 namespace plaunch {
@@ -18,8 +19,8 @@ class Pmi1Recorder final : public Pmi1Server::Actions {
   void on_abort(uint32_t seat, int code, std::string_view message) override {
     log.push_back(formatted("abort {} {} {}", seat, code, message));
   }
-  void on_unserved(uint32_t /*seat*/, const std::string& what, bool is_fatal) override {
-    log.push_back((is_fatal ? "fatal: " : "refused: ") + what);
+  void on_unserved(uint32_t /*seat*/, const Fault& fault, bool is_fatal) override {
+    log.push_back((is_fatal ? "fatal: " : "refused: ") + fault_text(fault));
   }
 
   Strings log;

@@ -7,11 +7,13 @@ namespace {
 
 class Lines : public testing::Test, public wire::Outbox {
  protected:
-  void send(wire::Message message) override { sent_.push_back(std::get<wire::Output>(message).data); }
+  void send(wire::JobUp message) override {
+    for (const wire::Output& output : std::get<wire::Outputs>(message).pieces) sent_.push_back(output.data);
+  }
   void feed(Rank rank, std::string_view bytes) { lines_.feed({rank, Stream::out}, bytes, Instant()); }
 
   Strings sent_;
-  LineAssembler lines_{*this, {}};
+  LineAssembler lines_{*this, HostId{}, {}};
 };
 
 TEST_F(Lines, AnUnfinishedLineWaitsForItsEndOrItsStreams) {

@@ -1,5 +1,6 @@
 #include "orted/tree/spawner.hpp"
 
+#include "launcher/client/wording.hpp"
 #include "tests/unit/support.hpp"
 
 namespace plaunch {
@@ -7,11 +8,14 @@ namespace {
 
 using Kind = AttemptFailure::Kind;
 
+constexpr DaemonId kHead;
+constexpr HostId kFirst{0};
+
 /// A spawner with the chain 0, 1 below it, that writes down what it does.
 class Recorder final : public Spawner::Actions {
  public:
-  explicit Recorder(HostId self) : spawner(*this, options, self) {
-    spawner.add({{.host = 0}, {.host = 1}}, Instant());
+  explicit Recorder(DaemonId self) : spawner(*this, options, self) {
+    spawner.add({{.host = kFirst}, {.host = HostId{1}}}, Instant());
   }
 
   void connect(const Route& route, const Attempt& attempt) override {
@@ -22,9 +26,9 @@ class Recorder final : public Spawner::Actions {
   void adopt(HostId host, const wire::Lineage& /*lineage*/, std::vector<Route> share) override {
     log.push_back(formatted("adopt {} with {}", host, share.size()));
   }
-  void report(wire::Message message) override {
+  void report(wire::TreeUp message) override {
     if (const auto* failed = std::get_if<wire::HostFailed>(&message))
-      log.push_back(formatted("failed {}: {}", failed->host, failed->cause));
+      log.push_back(formatted("failed {}: {}", failed->host, fault_text(failed->fault)));
     if (const auto* back = std::get_if<wire::HandBack>(&message))
       log.push_back(formatted("hand back {}", back->routes.size()));
   }
@@ -36,13 +40,13 @@ class Recorder final : public Spawner::Actions {
 
 class AtEachStep : public testing::TestWithParam<int> {
  protected:
-  void SetUp() override { head_.spawner.on_step(0, step_); }
+  void SetUp() override { head_.spawner.on_step(kFirst, step_); }
   const Step step_ = static_cast<Step>(GetParam());
   Recorder head_{kHead};
 };
 
 TEST_P(AtEachStep, AnErrorFreesTheSlotForTheShare) {
-  head_.spawner.on_failure(0, {Kind::fatal, "broken"}, Instant(1s));
+  head_.spawner.on_failure(kFirst, {Kind::fatal, "broken"}, Instant(1s));
   EXPECT_THAT(head_.log, testing::IsSupersetOf({"failed 0: broken", "connect 1"}));
 }
 
@@ -64,18 +68,18 @@ TEST_P(AtEachStep, StoppingLeavesNothingPending) {
 INSTANTIATE_TEST_SUITE_P(Spawner, AtEachStep, testing::Range(0, 8));
 
 TEST(Spawner, AnInnerDaemonThatCannotLogInHandsEverythingBack) {
-  Recorder inner(7);
-  inner.spawner.on_failure(0, {Kind::login, "refused"}, Instant());
+  Recorder inner(HostId{7});
+  inner.spawner.on_failure(kFirst, {Kind::login, "refused"}, Instant());
   inner.spawner.on_time(Instant());
-  inner.spawner.on_failure(0, {Kind::login, "refused"}, Instant());
+  inner.spawner.on_failure(kFirst, {Kind::login, "refused"}, Instant());
   EXPECT_THAT(inner.log, ElementsAre("connect 0", "ssh 0", "hand back 2"));
 }
 
 TEST(Spawner, ARefusedHostIsRetriedAndKeepsItsShare) {
   Recorder head(kHead);
-  head.spawner.on_failure(0, {Kind::unreachable, "refused"}, Instant());
+  head.spawner.on_failure(kFirst, {Kind::unreachable, "refused"}, Instant());
   head.spawner.on_time(*head.spawner.deadline());
-  head.spawner.on_hello(0, {}, Instant(1s));
+  head.spawner.on_hello(kFirst, {}, Instant(1s));
   EXPECT_THAT(head.log, ElementsAre("connect 0", "connect 0", "adopt 0 with 1"));
 }
 
