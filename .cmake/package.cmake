@@ -1,5 +1,7 @@
 install(PROGRAMS scripts/plaunch-batch DESTINATION bin)
 install(FILES scripts/completions/plaunch.bash DESTINATION share/bash-completion/completions RENAME plaunch)
+install(FILES scripts/completions/plaunch-ctl.bash DESTINATION share/bash-completion/completions RENAME plaunch-ctl)
+install(FILES scripts/completions/plaunch-ctl.zsh DESTINATION share/zsh/vendor-completions RENAME _plaunch-ctl)
 install(FILES scripts/completions/plaunch.zsh DESTINATION share/zsh/vendor-completions RENAME _plaunch)
 
 set(CPACK_GENERATOR DEB)

@@ -11,6 +11,7 @@ _plaunch() {
     ssh) choices='auto libssh2 system' ;;
     stdin) choices='0 all none' ;;
     pty) choices='yes no' ;;
+    pool) choices=$("$1-ctl" hosts 2>/dev/null | sed -n 's/^pool \([^:]*\):.*/\1/p') ;;
     scheduler) choices='slurm pbs lsf sge' ;;
     *) [[ $current != -* ]] || choices=$("$1" --help | grep -oE -- '--[a-z][a-z-]+' | sort -u) ;;
   esac

@@ -57,6 +57,23 @@ def test_every_example_runs(cluster, line):
         cluster.sh(re.sub(r"--keep \S+", "--keep 0", line), env=MPI_ENV).ok()
 
 
+def test_plaunch_ctls_commands_and_options_are_in_its_manual(cluster):
+    text = cluster.run("plaunch-ctl", "--help").clean().out
+    manual = (ROOT / "man/plaunch-ctl.1.md").read_text()
+    commands = re.findall(r"^  ([a-z]+) ", text, re.M)
+    assert len(commands) == 11 and [name for name in commands if f"\n`{name}` " not in manual] == []
+    assert options_in(text) - options_in(manual) == set()
+
+
+@pytest.mark.parametrize("page", ["README.md", "man/plaunch-ctl.1.md"])
+def test_the_example_sessions_run(cluster, page):
+    (session,) = re.findall(r"```session\n(.*?)```", (ROOT / page).read_text(), re.S)
+    cluster.write("hosts.txt", "n1:2\nn2:2\n")
+    cluster.write("app", '#!/bin/sh\necho "rank $RANK"\n', 0o755)
+    result = cluster.sh("set -e\n" + session.replace("$ ", ""), env={"XDG_STATE_HOME": str(cluster.work)})
+    assert "rank 1" in result.clean().lines
+
+
 def test_the_hostfile_pages_example_is_read(cluster):
     text = re.search(r"```hostfile\n(.*?)```", (ROOT / "man/plaunch-hostfile.5.md").read_text(), re.S)[1]
     assert "on 20 hosts" in cluster.plaunch("--dry-run", "-f", cluster.write("hosts", text), "true").ok().out
@@ -75,6 +92,27 @@ def test_options_and_values_complete(cluster, shell, setup):
     terminal.expect("ready2")
     terminal.type("plaunch --tag-o\t--map-\tno\t-np 1 hostname\n")
     terminal.expect("[0@login] login")
+    terminal.process.kill()
+
+
+@pytest.mark.parametrize(
+    "shell, setup",
+    [
+        (["bash", "--norc", "-i"], "for file in {}/bash-completion/completions/*; do . $file; done"),
+        (["zsh", "-f", "-i"], "fpath=({}/zsh/vendor-completions $fpath); autoload compinit; compinit -u -D"),
+    ],
+)
+def test_commands_pools_and_jobs_complete(cluster, shell, setup):
+    cluster.run("plaunch-ctl", "start", "completed", "-H", "n1").clean()
+    terminal = Terminal(cluster, *shell)
+    terminal.type(setup.format(cluster.state / "plaunch/share") + "; export XDG_STATE_HOME=$PWD; echo ready$((1 + 1))\n")
+    terminal.expect("ready2")
+    terminal.type("plaunch --pool com\t--deta\t-np 1 sh -c 'exit 7'; echo started$((1 + 1))\n")
+    terminal.expect("started2")
+    terminal.type("plaunch-ctl wai\t\t; echo status=$?\n")
+    terminal.expect("status=7")
+    terminal.type("plaunch-ctl sto\tcom\t; echo stopped=$?\n")
+    terminal.expect("stopped=0")
     terminal.process.kill()
 
 
