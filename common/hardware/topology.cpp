@@ -87,6 +87,10 @@ class Topology {
   Inventory of_this_machine() {
     // This back end moves the process across every CPU, and adds nothing that Linux does not tell.
     hwloc_topology_set_components(handle_, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
+#if HWLOC_API_VERSION >= 0x00020800
+    // Unused, and they cost several files for each CPU.
+    hwloc_topology_set_flags(handle_, HWLOC_TOPOLOGY_FLAG_NO_CPUKINDS | HWLOC_TOPOLOGY_FLAG_NO_MEMATTRS);
+#endif
     if (hwloc_topology_load(handle_) != 0) throw_errno("hwloc cannot read this machine");
     const Bitmap allowed(hwloc_bitmap_alloc(), hwloc_bitmap_free);
     if (hwloc_get_cpubind(handle_, allowed.get(), HWLOC_CPUBIND_THREAD) != 0)

@@ -66,6 +66,9 @@ uint64_t raise_descriptor_limit() {
   getrlimit(RLIMIT_NOFILE, &limit);
   const rlim_t before = std::exchange(limit.rlim_cur, limit.rlim_max);
   setrlimit(RLIMIT_NOFILE, &limit);
+  // Once a process has threads, each doubling of its table of descriptors stalls it for 10 ms or so.
+  const auto highest = static_cast<int>(std::min<rlim_t>(limit.rlim_cur, 1024)) - 1;
+  const Descriptor grows_table(fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, highest));
   return before;
 }
 

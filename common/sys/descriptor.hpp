@@ -48,7 +48,8 @@ Descriptor open_null();
 Descriptor duplicate(int fd);
 /// Opens /dev/null on any closed standard descriptor, so that ours never take those numbers.
 void fill_standard_descriptors();
-/// Raises the soft limit on descriptors to the hard one, and returns what it was.
+/// Raises the soft limit on descriptors to the hard one, and returns what it was. Call it before any
+/// thread starts.
 uint64_t raise_descriptor_limit();
 
 /// Reads to the end, or to just past `limit`. Empty, with errno set, on failure.

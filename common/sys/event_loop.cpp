@@ -1,6 +1,5 @@
 #include "common/sys/event_loop.hpp"
 
-#include <fcntl.h>
 #include <sys/eventfd.h>
 #include <sys/signalfd.h>
 
@@ -115,8 +114,8 @@ struct Watched::State : std::enable_shared_from_this<State> {
 };
 
 Watched::Watched(EventLoop& loop, Descriptor descriptor) {
-  fcntl(descriptor.get(), F_SETFL, fcntl(descriptor.get(), F_GETFL) | O_NONBLOCK);
   state_ = std::make_shared<State>(loop.state_->context, descriptor.release());
+  state_->descriptor.native_non_blocking(true);
 }
 
 Watched::~Watched() { release(); }
