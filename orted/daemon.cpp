@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "common/sys/crypto.hpp"
+#include "common/sys/heap.hpp"
 #include "common/wire/packing.hpp"
 
 namespace plaunch {
@@ -18,7 +19,8 @@ Daemon::Daemon(EventLoop& loop, std::shared_ptr<Link> parent, HostFacts facts, s
       node_timer_(loop),
       probe_soon_(loop),
       settle_soon_(loop),
-      give_up_timer_(loop) {
+      give_up_timer_(loop),
+      trim_timer_(loop) {
   parent_.emplace(
       loop_, std::move(parent), [this](wire::Down&& message) { from_parent(std::move(message)); },
       ChannelHandlers{.closed = [this](const std::string&) { on_parent_closed(); },
@@ -74,6 +76,8 @@ void Daemon::on_parent_closed() {
 }
 
 void Daemon::to_parent(wire::Up message) {
+  const auto* of_job = std::get_if<wire::FromJob>(&message);
+  if (of_job != nullptr && std::holds_alternative<wire::Done>(of_job->message)) trim_heap_soon(trim_timer_);
   if (!parent_ || is_needless_heartbeat(message, parent_->link())) return;
   if (facts_.origin == Origin::login) wire::pack(message);
   parent_->send(message);

@@ -60,6 +60,7 @@ class Daemon final : Node::Actions, ChildLinks::Events {
   Timer probe_soon_;
   Timer settle_soon_;
   Timer give_up_timer_;
+  Timer trim_timer_;
   bool exiting_ = false;
 };
 

@@ -133,7 +133,8 @@ struct Task {
   HostId host{};
   SeatId seat{};
   Rank rank = 0;
-  Strings arguments;  // empty: the seat's program
+  Strings arguments;             // empty: the seat's program
+  std::optional<Seat> moved_to;  // in a pool, where another job holds part of the seat
 };
 
 /// Down, each child getting its subtree's: start these processes.
@@ -279,6 +280,9 @@ struct Inspection {
 struct Finish {
   bool sweep = true;
 };
+
+/// Up, on one link only, if Done must wait for credit: none of the run's processes is left in this subtree.
+struct Swept {};
 
 /// Up, on one link only: nothing more will come from this subtree for this run.
 struct Done {};

@@ -18,7 +18,7 @@ using TreeUp = std::variant<Heartbeat, Joined, HandBack, HostFailed, HostUnfit, 
 using JobDown = std::variant<Prepare, FilePiece, Start, RunTasks, Input, Resize, Signal, Inspect, Credit,
                              Layout, FenceDone, PeerData, Finish>;
 using JobUp = std::variant<Ready, Consumed, Started, Outputs, Activity, Exits, JobFailure, Warning, JobLog,
-                           Inspection, LayoutWanted, MpiWaiting, Fence, PeerData, Done>;
+                           Inspection, LayoutWanted, MpiWaiting, Fence, PeerData, Done, Swept>;
 
 struct ToJob {
   RunId run{};

@@ -159,6 +159,11 @@ std::optional<Allocation> find_allocation(const Environment& environment) {
   return allocation;
 }
 
+Millis allocation_check_interval(const Environment& environment) {
+  // For Slurm each check is a request to its controller.
+  return environment.contains("SLURM_JOB_NODELIST") ? 30s : 2s;
+}
+
 bool allocation_has_ended(const Environment& environment) {
   if (environment.contains("SLURM_JOB_NODELIST")) {
     const Captured job = run_captured(helper_program({"squeue", "--noheader", "--format=%T",

@@ -22,6 +22,8 @@ std::optional<Allocation> find_allocation(const Environment& environment);
 
 /// True once the allocation that `environment` describes is known to be over. It blocks, and throws Error.
 bool allocation_has_ended(const Environment& environment);
+/// How often to ask that.
+Millis allocation_check_interval(const Environment& environment);
 
 /// Each node's GPUs, from what `scontrol -d show job` printed.
 std::map<std::string, uint32_t> parse_slurm_gpus(std::string_view job_details);

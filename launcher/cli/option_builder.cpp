@@ -52,7 +52,12 @@ bool runs_in_pool(const std::vector<Setting>& defaults, const std::vector<Segmen
   std::vector<Setting> given;
   for (const Segment& segment : segments)
     given.insert(given.end(), segment.settings.begin(), segment.settings.end());
-  if (const Setting* pool = last_setting(given, "pool")) return !pool->value.empty();
+  if (const Setting* pool = last_setting(given, "pool")) {
+    // An unset variable in a script must not send the job to this machine instead.
+    if (pool->value.empty() && last_setting(defaults, "pool") == nullptr)
+      throw Error("--pool has an empty name, which only serves to override PLAUNCH_OPT_POOL");
+    return !pool->value.empty();
+  }
   const auto is_on = [&](std::string_view name) {
     const Setting* flag = last_setting(given, name);
     return flag != nullptr && at_place(flag->spelling, [&] { return parse_flag(flag->value); });
@@ -69,7 +74,7 @@ std::string why_unsuited(const Setting& setting, Purpose purpose) {
     return "is an option of plaunch-ctl start; use --keep T to keep a job's daemons";
   if (setting.name == "keep")
     return "does not apply with --pool; leave it out, or give --idle T to plaunch-ctl start";
-  return "belongs to the pool; give it to plaunch-ctl start, or run outside the pool with --pool=";
+  return "belongs to the pool; give it to plaunch-ctl start, or run outside the pool";
 }
 
 enum class Origin : uint8_t { environment, command_line, mca_option };

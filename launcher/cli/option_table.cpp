@@ -187,7 +187,7 @@ constexpr OptionSpec kOptions[] = {
    [](Use u) { u.all.look.request = as<Flag>(u); }},
   {"Look", "report", "", "FILE", "Write a JSON report; - is stdout",
    [](Use u) { u.all.look.report = u.argument.value(); }},
-  {"Look", "log-file", "", "FILE", "Write the log of plaunch and its daemons to FILE",
+  {"Look", "log-file", "", "FILE", "Append the log of plaunch and its daemons to FILE",
    [](Use u) { u.all.log_file = as<NotEmpty>(u); }, kWhole, kAnywhere},
   {"Look", "verbose", "v", "", "Show each host's steps and their times",
    [](Use u) { u.all.look.verbose = as<Flag>(u); }, kWhole, kAnywhere},

@@ -41,7 +41,10 @@ JobClient::JobClient(Context context, Submit request, Strings files, Detachment*
                          context.options.pool,
                          milliseconds_of(std::chrono::system_clock::now()),
                          {},
-                         context.facts.names.labels()};
+                         context.facts.names.labels(),
+                         detachment != nullptr ? formatted("{}/{}", records_folder(environment),
+                                                           request_.spec.description.job_id)
+                                               : ""};
   try {
     observers_.emplace(context.loop, request_.spec.description.job_id, status,
                        [this](Request asked) { send(std::move(asked)); });
@@ -219,7 +222,7 @@ void JobClient::on_run_ended(RunEnded&& ended) {
   context_.log.note("the job is over");
   const Outcome& outcome = ended.outcome;
   const Failure& failure = outcome.failure;
-  is_hurried_ = is_hurried_ || outcome.is_hurried;
+  is_urgent_ = is_urgent_ || outcome.is_urgent;
   std::string error = wording_.of(failure);
   // The table of --check already tells what is wrong with each host.
   const bool is_in_table =
@@ -289,7 +292,7 @@ void JobClient::finish() {
 void JobClient::on_signal(int signal) {
   if (ends_the_job(signal)) {
     if (std::exchange(ending_signal_, signal) == 0) watch_controller(1s, exit_status::for_signal(signal));
-    is_hurried_ = true;
+    is_urgent_ = true;
     ranks_may_run_ = false;
     if (stage_ == Stage::closed) context_.loop.stop();
   }
@@ -352,7 +355,7 @@ void JobClient::close() {
                          std::max<uint64_t>(record_status_.ranks, facts.run.ranks.size()),
                          record_error_.empty()});
   }
-  if (observers_) observers_->close(*facts.exit_code);
+  if (observers_) observers_->close(*facts.exit_code, facts.error);
 }
 
 }  // namespace plaunch

@@ -34,7 +34,7 @@ class JobClient {
   /// Ends the record, and tells plaunch-ctl the status, which a failure here may change.
   void close();
   /// The user, the clock or a broken stream has asked for the end.
-  bool is_hurried() const { return is_hurried_; }
+  bool is_urgent() const { return is_urgent_; }
 
  private:
   void make_record(const protocol::JobStatus& status, const Environment& environment);
@@ -77,7 +77,7 @@ class JobClient {
   int ending_signal_ = 0;
   bool has_heard_ = false;
   bool awaits_record_ = false;
-  bool is_hurried_ = false;
+  bool is_urgent_ = false;
   bool is_detaching_ = false;
   bool ranks_may_run_ = true;
   bool only_ranks_are_stopped_ = false;

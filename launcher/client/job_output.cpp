@@ -42,6 +42,11 @@ void JobOutput::write(wire::Output output) {
   });
 }
 
+void JobOutput::finish() {
+  if (record_ != nullptr) record_->write({.time = std::chrono::system_clock::now(), .ends_run = true}, 0);
+  shown_.finish();
+}
+
 void JobOutput::show(wire::Output output) {
   const uint64_t cost = wire::cost_of(output);
   const WallTime now = std::chrono::system_clock::now();

@@ -18,7 +18,7 @@ class JobOutput {
   void open(uint32_t ranks, bool is_restart, Callback on_open);
   void write(wire::Output output);
   /// The run is over.
-  void finish() { shown_.finish(); }
+  void finish();
   bool has_scrolled_away(const RankFailure& failure) const { return sight_.has_scrolled_away(failure); }
 
  private:

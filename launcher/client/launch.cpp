@@ -47,7 +47,7 @@ int Launch::run() {
   if (const auto failure = log_ ? log_->drain() : std::nullopt) add_own_failure(*failure);
   write_report();
   // Someone who has asked us to end does not want us to wait on a blocked reader.
-  if (client_ && client_->is_hurried()) give_up_.after(1s, [this] { loop_.stop(); });
+  if (client_ && client_->is_urgent()) give_up_.after(1s, [this] { loop_.stop(); });
   console_.drain();
   give_up_.cancel();
   if (const int error = console_.error(); error != 0 && facts_.exit_code == 0) {

@@ -48,10 +48,10 @@ void Observers::on_query(uint64_t id, const Query& query) {
         observer.awaits_status = true;
         ask_(AskProgress{});
       },
-      [&](AskResults) {
+      [&](AskResults asked) {
         if (last_run_ != nullptr) return answer(id, Results{id, *last_run_});
         observer.awaits_results = true;
-        ask_(AskResults{id});
+        ask_(AskResults{id, asked.only_running});
       },
       [&](wire::Inspect request) {
         request.request = id;
@@ -103,11 +103,11 @@ void Observers::on_job_over(const Snapshot& last_run) {
   }
 }
 
-void Observers::close(int status) {
+void Observers::close(int status, const std::string& error) {
   socket_.reset();
   const Instant deadline = Clock::now() + kLastWordsPatience;
   for (const auto& entry : std::exchange(observers_, {})) {
-    entry.second->channel->send(Ended{status});
+    entry.second->channel->send(Ended{.status = status, .error = error});
     entry.second->link->flush_within(std::chrono::ceil<Millis>(deadline - Clock::now()));
   }
 }

@@ -21,7 +21,7 @@ class Observers {
   /// The controller answers no more, so what is known here must do.
   void on_job_over(const protocol::Snapshot& last_run);
   /// Removes the socket, and gives those that follow the job its status.
-  void close(int status);
+  void close(int status, const std::string& error);
 
  private:
   struct Observer;

@@ -20,6 +20,9 @@ constexpr size_t kLongestHeading = 1024;
 
 std::string dumped(const Json& value) { return value.dump(-1, ' ', false, Json::error_handler_t::replace); }
 
+/// So that a power cut leaves no empty file.
+int sync_error(int fd) { return fdatasync(fd) == 0 || errno == EINVAL ? 0 : errno; }
+
 template <class Read>
 auto read_json(const std::string& path, const Read& read) {
   const auto text = read_file(path);
@@ -104,6 +107,14 @@ RecordStatus read_record_status(const std::string& folder) {
   });
 }
 
+bool is_being_written(const std::string& folder) {
+  const Descriptor status(open((folder + "/status.json").c_str(), O_RDONLY | O_CLOEXEC));
+  struct flock lock {
+    .l_type = F_RDLCK
+  };
+  return status && fcntl(status.get(), F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+}
+
 void EntryReader::feed(std::string_view bytes) {
   buffer_.erase(0, std::exchange(consumed_, 0));
   buffer_ += bytes;
@@ -114,7 +125,7 @@ std::optional<RecordEntry> EntryReader::take(bool even_if_cut) {
   const size_t end = unread.substr(0, kLongestHeading).find('\n');
   if (end == std::string_view::npos && unread.size() < kLongestHeading) return std::nullopt;
   const auto fields = words(unread.substr(0, std::min(end, kLongestHeading)));
-  const bool is_message = fields.size() == 5 && fields[0] == "msg";
+  const bool is_message = fields.size() == 5 && (fields[0] == "msg" || fields[0] == "end");
   const bool is_of_rank =
       fields.size() == 5 && (fields[0] == "out" || fields[0] == "err") && to_number<Rank>(fields[1]);
   const auto time = is_message || is_of_rank ? to_number<uint64_t>(fields[3]) : std::nullopt;
@@ -124,8 +135,11 @@ std::optional<RecordEntry> EntryReader::take(bool even_if_cut) {
   if (data.size() < *size && !even_if_cut) return std::nullopt;
   consumed_ += end + 1 + data.size();
   return RecordEntry{is_of_rank ? to_number<Rank>(fields[1]) : std::nullopt,
-                     fields[0] == "out" ? Stream::out : Stream::err, std::string(fields[2]),
-                     WallTime(Millis(*time)), std::string(data)};
+                     fields[0] == "out" ? Stream::out : Stream::err,
+                     std::string(fields[2]),
+                     WallTime(Millis(*time)),
+                     std::string(data),
+                     fields[0] == "end"};
 }
 
 RecordWriter::RecordWriter(EventLoop& loop, const std::string& records, const RecordHeader& header,
@@ -141,6 +155,11 @@ RecordWriter::RecordWriter(EventLoop& loop, const std::string& records, const Re
                      formatted("cannot write {}", path));
     };
     status_ = create("status.json");
+    // Where the file system has no locks, the process's number must do.
+    struct flock lock {
+      .l_type = F_WRLCK
+    };
+    fcntl(status_.get(), F_OFD_SETLK, &lock);
     output_ = create("output");
     set_status({});
     // Last, since it is what makes the folder a record.
@@ -156,7 +175,7 @@ void RecordWriter::write(const RecordEntry& entry, uint64_t cost) {
   has_rank_output_ = has_rank_output_ || entry.rank;
   const std::string source =
       entry.rank ? formatted("{} {} {}", entry.stream == Stream::out ? "out" : "err", *entry.rank, entry.host)
-                 : "msg - -";
+                 : formatted("{} - -", entry.ends_run ? "end" : "msg");
   writer_->write(formatted("{} {} {}\n", source, milliseconds_of(entry.time), entry.data.size()) + entry.data,
                  cost);
 }
@@ -175,13 +194,14 @@ void RecordWriter::set_status(RecordStatus status) {
   text += '\n';
   lseek(status_.get(), 0, SEEK_SET);
   errno = write_all(status_.get(), text);
+  if (errno == 0 && status.exit_code) errno = sync_error(status_.get());
   if (errno != 0) throw_errno(formatted("cannot write {}/status.json", folder_));
 }
 
 void RecordWriter::set_report(std::string_view report) {
   // A network file system may tell only now that the output did not fit.
-  if (fdatasync(output_.get()) != 0 && errno != EINVAL)
-    throw_errno(formatted("cannot write {}/output", folder_));
+  errno = sync_error(output_.get());
+  if (errno != 0) throw_errno(formatted("cannot write {}/output", folder_));
   write_whole("report.json", report);
 }
 
@@ -190,6 +210,7 @@ void RecordWriter::write_whole(std::string_view name, std::string_view content) 
   const std::string draft = path + ".new";
   Descriptor file(open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600));
   if (file) errno = write_all(file.get(), content);
+  if (errno == 0) errno = sync_error(file.get());
   if (errno == 0 && close(file.release()) == 0 && rename(draft.c_str(), path.c_str()) == 0) return;
   const std::string cause = error_text(errno);
   unlink(draft.c_str());

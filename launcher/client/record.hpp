@@ -33,6 +33,7 @@ struct RecordEntry {
   std::string host;
   WallTime time;
   std::string data;
+  bool ends_run = false;  // it then has nothing else but its time
 };
 
 std::string records_folder(const Environment& environment);
@@ -43,6 +44,9 @@ int64_t milliseconds_of(WallTime time);
 /// These two throw Error, also for a version that is newer than ours.
 RecordHeader read_record_header(const std::string& folder);
 RecordStatus read_record_status(const std::string& folder);
+
+/// Whether a living process has the record open, even one in another container.
+bool is_being_written(const std::string& folder);
 
 /// Turns the bytes of `output`, cut anywhere, back into entries.
 class EntryReader {

@@ -23,9 +23,10 @@ Json host_entry(const ReportFacts& facts, const protocol::HostView& host) {
           {"slots", host.slots ? Json(*host.slots) : Json()}};
 }
 
-void add_place(const ReportFacts& facts, Rank seat, Json& entry) {
+void add_place(const ReportFacts& facts, const Ledger::Entry& rank, Json& entry) {
   const Plan& plan = facts.run.plan;
-  const Binding& binding = plan.binding_of(seat);
+  const Rank seat = rank.seat;
+  const Binding& binding = rank.binding_in(plan);
   entry["host"] = facts.names.of(plan.host_of(seat));
   entry["local_rank"] = plan.ranks[seat].local_rank;
   if (facts.run.applies_binding) entry["cpus"] = or_null(ranges_text(binding.cpus));
@@ -38,7 +39,7 @@ Json rank_entry(const ReportFacts& facts, Rank rank, bool with_pid) {
              {"cpus", nullptr}, {"gpus", Json::array()}, {"nic", nullptr}};
   const Ledger::Entry result =
       facts.run.ranks.empty() ? Ledger::Entry{Ledger::State::never_started, rank} : facts.run.ranks[rank];
-  if (result.state != Ledger::State::waiting) add_place(facts, result.seat, entry);
+  if (result.state != Ledger::State::waiting) add_place(facts, result, entry);
   if (facts.is_dry_run) return entry;
   const bool has_ended = result.state == Ledger::State::ended;
   entry["exit_code"] = has_ended && result.signal == 0 ? Json(result.code) : Json();

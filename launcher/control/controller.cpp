@@ -17,6 +17,7 @@ using LogLevel = protocol::Level;
 constexpr Millis kReusePatience = 2s;
 constexpr Millis kTreeExitPatience = 5s;
 constexpr Millis kRebuildDelay = 1s;
+constexpr Millis kLongRebuildDelay = 10s;
 
 /// What the rest of the controller takes for granted.
 bool is_well_formed(const Submit& job, const TreeSpec& tree) {
@@ -83,7 +84,7 @@ void Controller::from_client(ClientId client, Request request, Instant now) {
       [&](AskProgress) { with_job([&](Submission& own) { actions_.to_client(client, own.progress()); }); },
       [&](AskResults asked) {
         with_job([&](Submission& own) {
-          actions_.to_client(client, Results{asked.request, own.snapshot(now)});
+          actions_.to_client(client, Results{asked.request, own.snapshot(now, asked.only_running)});
         });
       });
   settle();
@@ -153,6 +154,7 @@ bool Controller::want(const std::vector<HostId>& hosts) {
   if (is_new) {
     head_ = Head::live;
     head_silence_ = {};
+    head_has_spoken_ = false;
     pulse_.start(tree_.setup.options.heartbeat_timeout, now_);
     actions_.start_head();
     actions_.to_head(wire::TreeDown(tree_.setup));
@@ -173,6 +175,7 @@ void Controller::add_hosts(const std::vector<HostId>& hosts) {
 
 void Controller::from_head(wire::Up message, Instant now) {
   now_ = now;
+  head_has_spoken_ = true;
   match(
       message, [&](wire::TreeUp& of_tree) { from_tree(std::move(of_tree)); },
       [&](wire::FromJob& of_job) {
@@ -241,11 +244,13 @@ void Controller::on_head_closed(const Fault& fault, Instant now) {
   drop_head();
   if (is_loss) {
     log(LogLevel::warning, "lost the head daemon", fault);
-    if (starter_) {
+    // One that cannot start, as after an upgrade, must not look like hosts that are still starting.
+    const bool never_started = commons_.is_pool() && !head_has_spoken_;
+    if (starter_ || never_started) {
       for (const HostId host : pool_hosts()) commons_.roster.on_failed({host, {}, fault}, now);
     }
     commons_.roster.on_head_lost();
-    rebuild_at_ = now + kRebuildDelay;
+    rebuild_at_ = now + (never_started ? kLongRebuildDelay : kRebuildDelay);
     decline_untried_job();
     each_job([&](Submission& job) { job.on_head_lost(fault, unaware_for, now); });
   }
@@ -259,6 +264,9 @@ void Controller::drop_head() {
 
 void Controller::stop(PoolEnded why, Instant now) {
   now_ = now;
+  if (commons_.is_pool() && phase_ < Phase::closing)
+    log(LogLevel::info,
+        why.by_allocation ? "ending, since the allocation has ended" : "ending, as it was told to");
   close();
   each_job([&](Submission& job) { job.end(exit_status::for_signal(SIGTERM), why, now); });
   settle();
@@ -268,7 +276,8 @@ void Controller::close() {
   if (phase_ >= Phase::closing) return;
   phase_ = Phase::closing;
   idle_until_.reset();
-  actions_.stop_listening();
+  // A pool keeps its name while its ranks still hold their room.
+  if (!commons_.is_pool()) actions_.stop_listening();
 }
 
 void Controller::decline_untried_job() {
@@ -319,7 +328,10 @@ void Controller::on_time(Instant now) {
   if (has_passed(answer_by_, now)) decline_untried_job();
   if (pulse_.beats(now) && head_silence_.too_long_after_beat())
     on_head_closed({.kind = Fault::Kind::no_heartbeat, .span = tree_.setup.options.heartbeat_timeout}, now);
-  if (has_passed(idle_until_, now)) close();
+  if (has_passed(idle_until_, now)) {
+    log(LogLevel::info, "ending, since it has been idle");
+    close();
+  }
   if (has_passed(leave_by_, now)) drop_head();
   commons_.leases.on_time(now);
   each_job([&](Submission& job) {
@@ -352,6 +364,7 @@ void Controller::settle() {
   if (!leave_by_) leave_by_ = now_ + kTreeExitPatience;
   if (head_ != Head::none) return;
   phase_ = Phase::gone;
+  actions_.stop_listening();
   actions_.exit();
 }
 

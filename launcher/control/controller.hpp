@@ -100,6 +100,7 @@ class Controller : private Submission::Actions {
   Commons commons_;
   Phase phase_;
   Head head_ = Head::none;
+  bool head_has_spoken_ = false;
   std::map<Ticket, Entry> jobs_;
   std::map<ClientId, Ticket> tickets_;
   std::map<RunId, Ticket> runs_;

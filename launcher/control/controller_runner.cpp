@@ -2,6 +2,7 @@
 
 #include <sys/wait.h>
 
+#include "common/sys/heap.hpp"
 #include "launcher/batch/allocation.hpp"
 
 namespace plaunch {
@@ -9,9 +10,7 @@ namespace {
 
 constexpr Millis kStopPatience = 5s;
 constexpr Millis kLastWordsPatience = 2s;
-// For Slurm each check is a request to its controller, and the loss of a host brings one forward.
-constexpr Millis kSlurmCheckInterval = 30s;
-constexpr Millis kFileCheckInterval = 2s;
+constexpr Millis kFirstAllocationCheck = 2s;
 
 bool is_a_loss(const wire::Up& message) {
   const auto* of_tree = std::get_if<wire::TreeUp>(&message);
@@ -31,8 +30,9 @@ ControllerRunner::ControllerRunner(EventLoop& loop, TreeSpec tree, std::optional
       timer_(loop),
       head_failure_(loop),
       allocation_timer_(loop),
-      exit_timer_(loop) {
-  watch_allocation(kFileCheckInterval);
+      exit_timer_(loop),
+      trim_timer_(loop) {
+  watch_allocation(kFirstAllocationCheck);
 }
 
 void ControllerRunner::settle() {
@@ -55,6 +55,7 @@ void ControllerRunner::add_client(Descriptor socket) {
   };
   const auto on_closed = [this, id](const std::string&) {
     clients_.erase(id);
+    trim_heap_soon(trim_timer_);
     controller_.on_client_gone(id, Clock::now());
     settle();
   };
@@ -159,8 +160,7 @@ void ControllerRunner::watch_allocation(Millis delay) {
   allocation_timer_.after(delay, [this] {
     const auto has_ended = std::make_shared<bool>(false);
     const Environment environment = own_environment();
-    const Millis interval =
-        environment.contains("SLURM_JOB_NODELIST") ? kSlurmCheckInterval : kFileCheckInterval;
+    const Millis interval = allocation_check_interval(environment);
     const auto done = [this, has_ended, interval](const std::optional<Error>&) {
       if (*has_ended) return stop({.by_allocation = true});
       watch_allocation(interval);

@@ -72,6 +72,7 @@ class ControllerRunner final : Controller::Actions {
   Timer head_failure_;
   Timer allocation_timer_;
   Timer exit_timer_;
+  Timer trim_timer_;
 };
 
 }  // namespace plaunch

@@ -14,7 +14,7 @@ void Leases::release(RunId run, uint32_t number) {
   const auto host = hosts_of_.extract({run, number});
   if (!host) return;
   claims_[host.mapped()].erase(host.key());
-  ++version_;
+  versions_[host.mapped()] = ++version_;
 }
 
 void Leases::release_all(RunId run, const std::vector<HostId>& lost_hosts, Deadline lost_ranks_end_by) {
@@ -38,14 +38,25 @@ std::vector<const Claim*> Leases::on(HostId host) const {
   return held;
 }
 
+std::map<uint32_t, const Claim*> Leases::held_by(RunId run, HostId host) const {
+  std::map<uint32_t, const Claim*> held;
+  if (const auto found = claims_.find(host); found != claims_.end()) {
+    for (const auto& [key, claim] : found->second) {
+      if (key.first == run) held[key.second] = &claim;
+    }
+  }
+  return held;
+}
+
 bool Leases::is_free(RunId run, const Claim& claim, const Capacity& whole,
                      const std::vector<const Claim*>& reserved) const {
   if (const auto found = claims_.find(claim.host); found != claims_.end()) {
     for (const auto& [key, held] : found->second) {
-      if (key.first != run && overlap(held, claim)) return false;
+      if (key.first != run && Overlap(held, claim).any()) return false;
     }
   }
-  if (std::ranges::any_of(reserved, [&](const Claim* kept) { return overlap(*kept, claim); })) return false;
+  if (std::ranges::any_of(reserved, [&](const Claim* kept) { return Overlap(*kept, claim).any(); }))
+    return false;
   if (claim.memory == 0 && claim.resources.empty()) return true;
   std::vector<const Claim*> held = on(claim.host);
   std::ranges::copy(reserved, std::back_inserter(held));

@@ -18,11 +18,14 @@ class Leases {
   void on_time(Instant now);
 
   std::vector<const Claim*> on(HostId host) const;
+  /// By their numbers.
+  std::map<uint32_t, const Claim*> held_by(RunId run, HostId host) const;
   /// Whether `run` could hold `claim` beside what is held and `reserved`. Its own claims may overlap.
   bool is_free(RunId run, const Claim& claim, const Capacity& whole,
                const std::vector<const Claim*>& reserved) const;
-  /// It changes whenever something is freed.
+  /// These change whenever something is freed.
   uint64_t version() const { return version_; }
+  uint64_t version_of(HostId host) const { return versions_.contains(host) ? versions_.at(host) : 0; }
   Deadline deadline() const { return lingering_.empty() ? Deadline() : lingering_.begin()->first; }
   bool empty() const { return hosts_of_.empty(); }
 
@@ -32,6 +35,7 @@ class Leases {
   std::map<HostId, std::map<Key, Claim>> claims_;
   std::map<Key, HostId> hosts_of_;
   std::multimap<Instant, RunId> lingering_;
+  std::map<HostId, uint64_t> versions_;
   uint64_t version_ = 0;
 };
 

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -14,6 +15,14 @@
 
 namespace plaunch {
 namespace {
+
+constexpr Millis kCheckInterval = 5s;
+
+/// Zero if there is no such file.
+ino_t inode_of(const std::string& path) {
+  struct stat info {};
+  return lstat(path.c_str(), &info) == 0 ? info.st_ino : 0;
+}
 
 /// Another user may have taken a name, or a disk may be full or read-only.
 Strings candidate_folders() {
@@ -60,7 +69,7 @@ Strings socket_names(std::string_view prefix) {
   return {found.begin(), found.end()};
 }
 
-Call call_socket(const std::string& name) {
+Call try_socket(const std::string& name) {
   Call call;
   for (const std::string& folder : candidate_folders()) {
     if (!is_private_folder(folder)) continue;
@@ -69,9 +78,17 @@ Call call_socket(const std::string& name) {
       if (const auto pid = local_peer_of_this_user(socket.get())) return {std::move(socket), *pid};
       throw Error(formatted("another user listens on {}", path));
     }
+    if (errno == EAGAIN) return {.is_full = true};
     if (errno == ECONNREFUSED) call.stale_path = path;
     if (errno != ECONNREFUSED && errno != ENOENT) throw_errno(formatted("cannot connect to {}", path));
   }
+  return call;
+}
+
+Call call_socket(const std::string& name) {
+  Call call = try_socket(name);
+  if (call.is_full)
+    throw Error(formatted("the socket {} takes no more calls; its process may be stopped", name));
   return call;
 }
 
@@ -90,18 +107,36 @@ std::unique_ptr<NamedSocket> NamedSocket::open(EventLoop& loop, const std::strin
 }
 
 NamedSocket::NamedSocket(EventLoop& loop, std::string path, std::function<void(Descriptor)> on_caller)
-    : path_(std::move(path)),
-      listener_(loop, listen_or_throw(path_)),
-      pause_(loop),
-      on_caller_(std::move(on_caller)) {
+    : loop_(loop), path_(std::move(path)), pause_(loop), check_(loop), on_caller_(std::move(on_caller)) {
+  listen();
+  look_after();
+}
+
+NamedSocket::~NamedSocket() {
+  // Another may have taken the name while ours was missing.
+  if (inode_of(path_) == inode_) unlink(path_.c_str());
+}
+
+void NamedSocket::listen() {
+  listener_.emplace(loop_, listen_or_throw(path_));
+  inode_ = inode_of(path_);
   wait();
 }
 
-NamedSocket::~NamedSocket() { unlink(path_.c_str()); }
+void NamedSocket::look_after() {
+  check_.after(kCheckInterval, [this] {
+    look_after();
+    try {
+      if (inode_of(path_) == 0 && make_private_folder(folder_of(path_))) listen();
+    } catch (const Error&) {
+      // The disk may have room at the next check.
+    }
+  });
+}
 
 void NamedSocket::wait() {
-  listener_.when_readable([this] {
-    Descriptor caller = accept_from(listener_.fd());
+  listener_->when_readable([this] {
+    Descriptor caller = accept_from(listener_->fd());
     // With no descriptor left, the caller stays in the queue until a client has gone.
     if (!caller && errno != EAGAIN) return pause_.after(100ms, [this] { wait(); });
     wait();

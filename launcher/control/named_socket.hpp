@@ -19,12 +19,16 @@ struct Call {
   Descriptor socket;  // empty if nothing answers
   pid_t pid = 0;
   std::string stale_path;  // of a socket that is there, and that nothing listens on
+  bool is_full = false;    // something listens, but has let too many calls wait, as a stopped process does
 };
 
 /// Never blocks. Throws Error if it cannot tell.
+Call try_socket(const std::string& name);
+/// The same, and also throws if the socket is full.
 Call call_socket(const std::string& name);
 
-/// A listening socket, which is removed with this object. Other users' calls are dropped.
+/// A listening socket, which is removed with this object, and made again if something else removes it. Other
+/// users' calls are dropped.
 class NamedSocket {
  public:
   /// Null if something already listens under that name. Throws Error.
@@ -39,11 +43,16 @@ class NamedSocket {
   ~NamedSocket();
 
  private:
+  void listen();
   void wait();
+  void look_after();
 
+  EventLoop& loop_;
   std::string path_;
-  Watched listener_;
+  ino_t inode_ = 0;
+  std::optional<Watched> listener_;
   Timer pause_;
+  Timer check_;
   std::function<void(Descriptor)> on_caller_;
 };
 

@@ -34,8 +34,8 @@ bool Placer::has_own_size() const {
   });
 }
 
-BadHosts Placer::skipped() const {
-  if (commons_.is_pool()) return has_own_size() ? BadHosts() : bad_hosts();
+BadHosts Placer::skipped(bool is_refused) const {
+  if (commons_.is_pool()) return has_own_size() && !is_refused ? BadHosts() : bad_hosts();
   return job_.skip_bad_hosts && !job_.check_only && !hosts_in(State::up).empty() ? bad_hosts() : BadHosts();
 }
 
@@ -57,21 +57,26 @@ Placer::Result Placer::place_alone() const {
   }
 }
 
-std::vector<PoolHost> Placer::pool_hosts(bool with_those_down) const {
+PoolHost Placer::pool_host(const protocol::HostChoice& choice) const {
   const Roster& roster = commons_.roster;
+  const Machine& whole = roster.machine(choice.id);
+  PoolHost host{choice.id, &whole, std::min(whole.capacity.slots, choice.slots.value_or(kMostRanks))};
+  if (!job_.placement.wants_devices()) return host;
+  // The job's own masks can narrow the pool's GPUs, and never widen them.
+  const Survey survey = roster.survey(choice.id, job_.spec.description, commons_.tree.topology);
+  host.gpus = make_machine(commons_.tree.hosts[choice.id], survey, {}, roster.believes_masks()).usable.gpus;
+  std::erase_if(host.gpus, [&](const Gpu& gpu) {
+    return std::ranges::count(whole.usable.gpus, gpu_key(gpu), gpu_key) == 0;
+  });
+  return host;
+}
+
+std::vector<PoolHost> Placer::pool_hosts(bool with_those_down) const {
   std::vector<PoolHost> hosts;
   for (const protocol::HostChoice& choice : hosts_) {
-    if (!roster[choice.id].inventory || (roster[choice.id].state != State::up && !with_those_down)) continue;
-    const Machine& whole = roster.machine(choice.id);
-    PoolHost& host = hosts.emplace_back(
-        PoolHost{choice.id, &whole, std::min(whole.capacity.slots, choice.slots.value_or(kMostRanks))});
-    if (!job_.placement.wants_devices()) continue;
-    // The job's own masks can narrow the pool's GPUs, and never widen them.
-    const Survey survey = roster.survey(choice.id, job_.spec.description, commons_.tree.topology);
-    host.gpus = make_machine(commons_.tree.hosts[choice.id], survey, {}, roster.believes_masks()).usable.gpus;
-    std::erase_if(host.gpus, [&](const Gpu& gpu) {
-      return std::ranges::count(whole.usable.gpus, gpu_key(gpu), gpu_key) == 0;
-    });
+    const Roster::Record& record = commons_.roster[choice.id];
+    if (record.inventory && (record.state == State::up || with_those_down))
+      hosts.push_back(pool_host(choice));
   }
   return hosts;
 }
@@ -177,14 +182,44 @@ Placement Placer::take(PoolPlan found) {
   return placement_of(std::move(found.plan));
 }
 
-bool Placer::lease_seat(Rank seat) {
-  if (!commons_.is_pool() || !job_.spec.queue) return true;
-  const Claim& claim = idle_->claims[seat];
-  if (!is_free(claim)) return false;
-  commons_.leases.take(run_, seat, claim);
+void Placer::step_aside() {
   commons_.line.leave(ticket_);
-  commons_.line.on_started(WaitingLine::kLatest, {claim.host});
-  return true;
+  sized_at_.reset();
+}
+
+bool Placer::is_free_for(Rank seat, const Claim& claim) const {
+  // A queue's tasks share only what their seats were planned to share.
+  return is_free(claim) &&
+         std::ranges::none_of(commons_.leases.held_by(run_, claim.host), [&](const auto& other) {
+           return Overlap(*other.second, claim).exceeds({idle_->claims[other.first], idle_->claims[seat]});
+         });
+}
+
+std::optional<PlacedSeat> Placer::other_place_for(Rank seat) {
+  const HostId host = idle_->claims[seat].host;
+  const uint64_t version = 1 + commons_.leases.version_of(host) + commons_.line.version();
+  if (commons_.roster[host].state != State::up || full_at_[host] == version) return std::nullopt;
+  auto moved =
+      move_seat({idle_->claims[seat], idle_->plan.binding_of(seat)}, sized_,
+                pool_host(*std::ranges::find(hosts_, host, &protocol::HostChoice::id)), held_on(host));
+  if (!moved) full_at_[host] = version;
+  return moved && is_free_for(seat, moved->claim) ? moved : std::nullopt;
+}
+
+std::optional<SeatGrant> Placer::lease_seat(Rank seat) {
+  SeatGrant grant;
+  if (!commons_.is_pool() || !job_.spec.queue) return grant;
+  if (is_free_for(seat, idle_->claims[seat])) {
+    commons_.leases.take(run_, seat, idle_->claims[seat]);
+  } else if (auto moved = other_place_for(seat)) {
+    commons_.leases.take(run_, seat, std::move(moved->claim));
+    grant.binding = std::make_shared<const Binding>(std::move(moved->binding));
+  } else {
+    return std::nullopt;
+  }
+  commons_.line.leave(ticket_);
+  commons_.line.on_started(WaitingLine::kLatest, {idle_->claims[seat].host});
+  return grant;
 }
 
 protocol::Waiting Placer::wait_for_a_seat() {

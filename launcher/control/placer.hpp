@@ -25,7 +25,8 @@ struct Commons {
 ///
 /// A job with the hosts to itself is placed once every host is up or bad, and needs no lease. In a pool it is
 /// first sized as if the pool were idle, which also tells whether it can ever fit, and then placed on what is
-/// free. A queue there has a seat for all the room that it could use, and leases one for each task.
+/// free. A queue there has a seat for all the room that it could use, and leases one for each task. Where
+/// another job holds part of a seat, the task gets what else is free on that host.
 class Placer {
  public:
   /// Hosts are still being logged in to.
@@ -39,14 +40,16 @@ class Placer {
   ~Placer() { commons_.line.leave(ticket_); }
 
   Result try_to_place();
-  bool lease_seat(Rank seat);
+  /// Leaves the line, until it next tries.
+  void step_aside();
+  std::optional<SeatGrant> lease_seat(Rank seat);
   void release_seat(Rank seat) { commons_.leases.release(run_, seat); }
   /// For a queue that has no task running: waits in line for a seat.
   protocol::Waiting wait_for_a_seat();
 
   std::vector<HostId> hosts_in(Roster::State state) const;
   /// The hosts that are down, if the job goes on without them and its user should know.
-  BadHosts skipped() const;
+  BadHosts skipped(bool is_refused) const;
   /// Zero while that is unknown.
   uint32_t size() const { return idle_ ? static_cast<uint32_t>(idle_->plan.ranks.size()) : 0; }
 
@@ -55,10 +58,13 @@ class Placer {
   Result place_in_pool();
   /// Sets `idle_`, or tells why it cannot.
   std::optional<Result> size_against_pool();
+  PoolHost pool_host(const protocol::HostChoice& choice) const;
   std::vector<PoolHost> pool_hosts(bool with_those_down) const;
   std::vector<const Claim*> reserved_on(HostId host) const;
   std::vector<const Claim*> held_on(HostId host) const;
   bool is_free(const Claim& claim) const;
+  bool is_free_for(Rank seat, const Claim& claim) const;
+  std::optional<PlacedSeat> other_place_for(Rank seat);
   protocol::Waiting why_waiting() const;
   Placement take(PoolPlan found);
   Placement placement_of(Plan plan) const;
@@ -74,6 +80,7 @@ class Placer {
   std::vector<PoolHost> up_;
   std::optional<PoolPlan> idle_;
   PlacementRequest sized_;
+  std::map<HostId, uint64_t> full_at_;  // the version at which each had no room for a task
 };
 
 }  // namespace plaunch

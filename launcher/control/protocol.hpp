@@ -72,6 +72,7 @@ struct AskProgress {};
 /// Answered by Results, with the same number.
 struct AskResults {
   uint64_t request = 0;
+  bool only_running = false;  // a queue may have millions of others
 };
 
 using Request =
@@ -100,6 +101,7 @@ struct Snapshot {
   bool applies_binding = true;
   Micros spawn_time{};
   Micros run_time{};
+  std::map<Rank, Ledger::Entry> running;  // instead of `ranks`, if only these were asked for
 };
 
 struct Amount {
@@ -202,6 +204,7 @@ struct RunEnded {
 struct Ended {
   int32_t status = 0;
   bool tree_is_leaving = false;  // the controller hangs up when the last daemon has gone
+  std::string error;             // only for plaunch-ctl
 };
 
 using Event = std::variant<PoolStatus, Accepted, Declined, JobEvent, Notice, Placed, Progress, Results,
@@ -222,6 +225,7 @@ struct JobStatus {
   int64_t submitted = 0;  // in milliseconds since 1970
   Progress progress;
   Strings host_labels;  // by HostId
+  std::string record;   // the folder, if it is detached
 };
 /// As the job's plaunch writes it.
 struct Text {

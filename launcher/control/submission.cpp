@@ -77,6 +77,7 @@ void Submission::want(const std::vector<HostId>& hosts) {
 }
 
 bool Submission::wants_room() const {
+  if (commons_.is_pool() && job_->is_stopped()) return false;
   return stage_ == Stage::in_run && (job_->phase() == Phase::waiting ||
                                      (job_->phase() == Phase::running && job_->ledger().waiting() > 0));
 }
@@ -99,7 +100,8 @@ void Submission::look_for_room(Instant now) {
 void Submission::place(Instant now) {
   Placer::Result result = placer_->try_to_place();
   const auto show = [&](const Plan& plan) {
-    if (BadHosts skipped = placer_->skipped(); !skipped.hosts.empty()) notify(Skipping{std::move(skipped)});
+    if (BadHosts skipped = placer_->skipped(plan.ranks.empty()); !skipped.hosts.empty())
+      notify(Skipping{std::move(skipped)});
     const bool applies_binding = !request_.topology && !commons_.tree.topology;
     if (request_.wants_plan)
       to_client(Placed{{view_hosts(commons_, request_), plan, {}, applies_binding},
@@ -141,9 +143,8 @@ void Submission::on_lost(const wire::HostLost& lost, Instant now) {
 
 void Submission::on_signalled(const wire::HostSignalled& signalled, const std::vector<HostId>& leaving,
                               Instant now) {
-  const std::set<HostId> hosts(leaving.begin(), leaving.end());
-  const bool is_touched = std::ranges::any_of(
-      job_->placement().plan.nodes, [&](const NodePlan& node) { return hosts.contains(node.host); });
+  const bool is_touched =
+      std::ranges::any_of(leaving, [this](HostId host) { return job_->depends_on(host); });
   if (job_->is_done() || (commons_.is_pool() && !is_touched)) return;
   job_->fail(signalled.status, HostFault{signalled.host, signalled.fault}, now);
   settle(now);
@@ -161,12 +162,17 @@ void Submission::interrupt(int signal, Instant now) {
   const bool ends_it = signal == SIGINT || signal == SIGTERM || signal == SIGHUP;
   if (stage_ != Stage::in_run && ends_it) cancel_restart(exit_status::for_signal(signal), Signalled{signal});
   job_->on_signal(signal, now);
+  // Room that a stopped job took, or had kept for it, would be of no use to anyone.
+  if (commons_.is_pool() && job_->is_stopped()) {
+    placer_->step_aside();
+    tried_at_.reset();
+  }
   settle(now);
 }
 
 void Submission::end(int status, Cause cause, Instant now) {
   if (stage_ != Stage::in_run) cancel_restart(status, cause);
-  job_->fail_in_a_hurry(status, std::move(cause), now);
+  job_->fail_urgently(status, std::move(cause), now);
   settle(now);
 }
 
@@ -205,7 +211,7 @@ bool Submission::needs_no_more_hosts() const {
       job_->needs_another_place() ||
       (job_->started_at() && request_.spec.description.restart < request_.spec.end.restarts);
   return stage_ == Stage::in_run && job_->phase() >= Phase::finishing &&
-         (job_->is_hurried() || !may_run_again);
+         (job_->is_urgent() || !may_run_again);
 }
 
 void Submission::end_run(Instant now) {
@@ -214,7 +220,7 @@ void Submission::end_run(Instant now) {
   status_ = ended.outcome.status;
   ended.was_moved = job_->needs_another_place();
   const bool has_no_time = may_restart() && has_passed(ends_at_, now);
-  ended.awaits_accept = ended.was_moved || (may_restart() && !job_->is_hurried());
+  ended.awaits_accept = ended.was_moved || (may_restart() && !job_->is_urgent());
   stage_ = ended.awaits_accept ? Stage::accepting : Stage::ended;
   to_client(std::move(ended));
   if (has_no_time && stage_ == Stage::ended) notify(NoTimeToRestart{});
@@ -237,7 +243,7 @@ void Submission::pause(Instant now) {
 void Submission::settle(Instant now) {
   if (unread_ > 0) job_->on_written(std::exchange(unread_, 0), now);
   if (job_->phase() >= Phase::finishing) commons_.line.leave(ticket_);
-  if (job_->is_done() && std::exchange(holds_lease_, false))
+  if (job_->is_swept() && std::exchange(holds_lease_, false))
     commons_.leases.release_all(run_, gone_, commons_.is_pool() ? job_->lost_ranks_end_by() : Deadline());
   if (stage_ == Stage::in_run && job_->phase() == Phase::over) end_run(now);
   if (stage_ == Stage::accepting && is_accepted_) pause(now);
@@ -257,7 +263,7 @@ Progress Submission::progress() const {
   for (const Demand& demand : request_.placement.programs) asked += demand.count.value_or(0);
   return {
       job_->phase(),
-      has_started(),
+      has_started() || request_.spec.description.restart > 0,
       static_cast<uint32_t>(request_.chosen.size() - dropped_.size()),
       static_cast<uint32_t>(placer_->hosts_in(Roster::State::up).size()),
       job_->awaited_hosts(),
@@ -267,15 +273,19 @@ Progress Submission::progress() const {
       static_cast<uint32_t>(job_->failed_ranks())};
 }
 
-Snapshot Submission::snapshot(Instant now) const {
+Snapshot Submission::snapshot(Instant now, bool only_running) const {
   const Instant started = job_->started_at().value_or(now);
+  const std::vector<Ledger::Entry>& entries = job_->ledger().entries();
   Snapshot snapshot{view_hosts(commons_, request_),
                     job_->placement().plan,
-                    job_->ledger().entries(),
+                    only_running ? std::vector<Ledger::Entry>() : entries,
                     job_->placement().applies_binding,
                     std::chrono::duration_cast<Micros>(started - began_),
                     std::chrono::duration_cast<Micros>(now - started)};
   std::erase_if(snapshot.hosts, [this](const HostView& host) { return dropped_.contains(host.id); });
+  for (Rank rank = 0; only_running && rank < entries.size(); ++rank) {
+    if (entries[rank].state == Ledger::State::running) snapshot.running[rank] = entries[rank];
+  }
   return snapshot;
 }
 

@@ -51,7 +51,7 @@ class Submission : private Job::Actions {
     settle(now);
   }
   protocol::Progress progress() const;
-  protocol::Snapshot snapshot(Instant now) const;
+  protocol::Snapshot snapshot(Instant now, bool only_running = false) const;
 
   const protocol::Submit& request() const { return request_; }
   RunId run() const { return run_; }
@@ -74,7 +74,7 @@ class Submission : private Job::Actions {
   void send(wire::JobDown message) override { actions_.to_tree({run_, std::move(message)}); }
   void tell(JobEvent event) override;
   void log(HostId host, const std::string& text) override;
-  bool lease_seat(Rank seat) override { return placer_->lease_seat(seat); }
+  std::optional<SeatGrant> lease_seat(Rank seat) override { return placer_->lease_seat(seat); }
   void release_seat(Rank seat) override;
   std::vector<HostId> unsettled_hosts() const override { return placer_->hosts_in(Roster::State::awaited); }
 

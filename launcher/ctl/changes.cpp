@@ -29,7 +29,11 @@ int for_each_job(const Strings& starts, const std::function<void(const KnownJob&
 }  // namespace
 
 int signal_job(const Strings& arguments) {
-  const CommandLine line(arguments, "JOB", 1, SIZE_MAX, {{"s,signal", true}});
+  Strings words = arguments;
+  // kill(1)'s own spellings: -9 and -TERM.
+  if (!words.empty() && words[0].size() > 1 && words[0][0] == '-' && words[0][1] != '-' && words[0][1] != 's')
+    words[0] = "--signal=" + words[0].substr(1);
+  const CommandLine line(words, "JOB", 1, SIZE_MAX, {{"s,signal", true}});
   const auto named = line.options.find("signal");
   const int signal =
       named == line.options.end() ? SIGTERM : at_place("-s", [&] { return parse_signal(named->second); });

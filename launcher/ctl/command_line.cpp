@@ -15,6 +15,7 @@ namespace plaunch::ctl {
 CommandLine::CommandLine(const Strings& arguments, std::string_view operand, size_t least, size_t most,
                          const std::vector<Option>& known) {
   cxxopts::Options parser("plaunch-ctl");
+  parser.allow_unrecognised_options();
   for (const Option& option : known) {
     std::shared_ptr<cxxopts::Value> value = cxxopts::value<bool>();
     if (option.takes_value) value = cxxopts::value<std::string>();
@@ -31,6 +32,10 @@ CommandLine::CommandLine(const Strings& arguments, std::string_view operand, siz
     }
   } catch (const std::exception& error) {
     throw Error(formatted("{}; see plaunch-ctl --help", error.what()));
+  }
+  for (const std::string& word : operands) {
+    if (word.starts_with('-'))
+      throw Error(formatted("unknown option {}; see plaunch-ctl --help", quoted_text(word)));
   }
   if (operands.size() < least) throw Error(formatted("{} is missing; see plaunch-ctl --help", operand));
   if (operands.size() > most)

@@ -18,6 +18,14 @@ namespace {
 
 constexpr Millis kPollInterval = 50ms;
 constexpr size_t kBlockSize = size_t{1} << 20;
+constexpr uint64_t kMostHeld = uint64_t{64} << 20;
+
+void flush(Console& console) {
+  console.drain();
+  if (console.error() == EPIPE) _exit(exit_status::for_signal(SIGPIPE));
+  if (console.error() != 0)
+    throw Error(formatted("cannot write the job's output: {}", error_text(console.error())));
+}
 
 /// Shows a record's output as its plaunch would have shown it.
 class Replay {
@@ -34,7 +42,7 @@ class Replay {
       if (size < 0) throw_errno(formatted("cannot read {}", path_));
       entries_.feed({block_.data(), static_cast<size_t>(size)});
       while (auto entry = next()) show(std::move(*entry));
-      flush();
+      flush(console_);
     }
   }
 
@@ -43,7 +51,7 @@ class Replay {
     output_.finish();
     // The record could not take this message, or nobody was left to write it.
     if (end && !end->output_is_whole) console_.say(end->error);
-    flush();
+    flush(console_);
   }
 
  private:
@@ -57,15 +65,9 @@ class Replay {
   }
 
   void show(RecordEntry entry) {
+    if (entry.ends_run) return output_.finish();
     if (!entry.rank) return console_.say(entry.data);
     output_.write({*entry.rank, entry.stream, false, std::move(entry.data)}, entry.host, entry.time, 0);
-  }
-
-  void flush() {
-    console_.drain();
-    if (console_.error() == EPIPE) _exit(exit_status::for_signal(SIGPIPE));
-    if (console_.error() != 0)
-      throw Error(formatted("cannot write the job's output: {}", error_text(console_.error())));
   }
 
   std::string path_;
@@ -99,35 +101,49 @@ int follow_record(const KnownJob& job, OutputOptions options) {
 int follow_foreground_job(const KnownJob& job, bool wants_output) {
   using namespace protocol;
   EventLoop loop;
-  std::optional<int> status;
+  // The job's plaunch does not wait long for its last words to be read, so they are held here.
+  Console console(loop);
+  uint64_t held = 0;
+  console.listen(
+      {.written = [&](uint64_t size) { held -= size; }, .failed = [&](Stream, int) { loop.stop(); }});
+  std::optional<Ended> end;
   std::optional<Error> failure;
+  const auto on_text = [&](Text& text) {
+    const size_t size = text.bytes.size();
+    if ((held += size) > kMostHeld) {
+      failure = Error(formatted("this reader fell {} behind job {}", size_text(kMostHeld), job.id));
+      return loop.stop();
+    }
+    console.write(text.stream, std::move(text.bytes), size);
+  };
   const auto on_answer = [&](Answer&& answer) {
     match(
-        answer, [](const JobStatus&) {}, [](const Results&) {}, [](const Inspected&) {},
-        [](const Text& text) {
-          if (text.stream == Stream::out) return print(text.bytes);
-          write_all(STDERR_FILENO, text.bytes);
-        },
-        [&](Ended ended) { status = ended.status; });
+        answer, [](const JobStatus&) {}, [](const Results&) {}, [](const Inspected&) {}, on_text,
+        [&](Ended& ended) { end = std::move(ended); });
   };
   // A job that is stopped may go on at any time, and waiting is what was asked for.
-  Peer<Answer, Query> peer(loop, job.call().socket, "job " + job.id, std::chrono::years(1),
-                           {on_answer, [&](const std::optional<Error>& error) {
-                              failure = error;
-                              loop.stop();
-                            }});
-  peer.send(Follow{wants_output});
+  std::optional<Peer<Answer, Query>> peer;
+  peer.emplace(loop, job.call().socket, "job " + job.id, std::chrono::years(1),
+               Peer<Answer, Query>::Handlers{on_answer, [&](const std::optional<Error>& error) {
+                                               if (error) failure = error;
+                                               loop.stop();
+                                             }});
+  peer->send(Follow{wants_output});
   loop.run();
-  if (status) return *status;
+  peer.reset();
+  // One who follows the output has had the message with it.
+  if (end && !wants_output && !end->error.empty()) console.say(end->error);
+  flush(console);
+  if (end && !failure) return end->status;
   throw failure.value_or(Error(formatted("lost job {}: its plaunch was killed{}", job.id,
-                                         wants_output ? ", or this reader fell too far behind it" : "")));
+                                         wants_output ? ", or this reader was stopped" : "")));
 }
 
 }  // namespace
 
 int show_logs(const Strings& arguments) {
   const CommandLine line(arguments, "JOB", 1, 1, {{"f,follow"}, {"show-ranks", true}});
-  const KnownJob job = find_job(line.operands[0]);
+  const KnownJob job = find_job_and_record(line.operands[0]);
   if (!job.record)
     throw Error(formatted(
         "job {0} is not detached, so its output is not kept; plaunch-ctl attach {0} follows it", job.id));
@@ -146,7 +162,7 @@ int show_logs(const Strings& arguments) {
 }
 
 int wait_for_job(const Strings& arguments) {
-  const KnownJob job = find_job(CommandLine(arguments, "JOB", 1, 1).operands[0]);
+  const KnownJob job = find_job_and_record(CommandLine(arguments, "JOB", 1, 1).operands[0]);
   if (!job.record) return follow_foreground_job(job, false);
   const RecordStatus end = wait_for_record(job, [] {});
   if (!end.error.empty()) say(end.error);
@@ -154,9 +170,12 @@ int wait_for_job(const Strings& arguments) {
 }
 
 int attach_to_job(const Strings& arguments) {
-  const KnownJob job = find_job(CommandLine(arguments, "JOB", 1, 1).operands[0]);
+  const KnownJob job = find_job_and_record(CommandLine(arguments, "JOB", 1, 1).operands[0]);
   // As plaunch does after Ctrl-C, it exits with the status and does not die by the signal.
-  std::signal(SIGINT, [](int signal) { _exit(exit_status::for_signal(signal)); });
+  std::signal(SIGINT, [](int signal) {
+    write_all(STDERR_FILENO, "\nplaunch-ctl: no longer following the job, which was not interrupted\n");
+    _exit(exit_status::for_signal(signal));
+  });
   return job.record ? follow_record(job, job.record->output) : follow_foreground_job(job, true);
 }
 

@@ -22,12 +22,16 @@ constexpr Millis kAnswerPatience = 6s;
 std::string socket_of(const std::string& id) { return formatted("{}{}", kJobSocket, id); }
 
 bool listens(const std::string& id) {
-  const Call call = call_socket(socket_of(id));
+  const Call call = try_socket(socket_of(id));
   // A new one is refused for an instant too, between its bind and its listen.
   struct stat info {};
   if (!call.socket && lstat(call.stale_path.c_str(), &info) == 0 && time(nullptr) - info.st_mtime > 10)
     unlink(call.stale_path.c_str());
-  return static_cast<bool>(call.socket);
+  return call.socket || call.is_full;
+}
+
+bool is_stopped(pid_t pid) {
+  return contains(read_file(formatted("/proc/{}/status", pid)).value_or(""), "\nState:\tT");
 }
 
 /// By id, with the folder of each one's record if it has one.
@@ -56,13 +60,14 @@ bool KnownJob::is_elsewhere() const { return record && record->machine != own_ho
 std::optional<RecordStatus> KnownJob::end() const {
   if (!record) return std::nullopt;
   // Before the status is read, since the process writes that and then exits.
-  const bool may_run = is_elsewhere() || process_identity(record->pid) == record->process || listens(id);
+  const bool may_run = is_elsewhere() || process_identity(record->pid) == record->process ||
+                       is_being_written(folder) || listens(id);
   RecordStatus status;
   try {
     status = read_record_status(folder);
-  } catch (const Error&) {
+  } catch (const Error& error) {
     // It is rewritten in place, and may have been read half way through that.
-    if (!may_run) throw;
+    if (!may_run) return RecordStatus{exit_status::kOwnFailure, error.what(), 0, false};
   }
   if (status.exit_code) return status;
   if (may_run) return std::nullopt;
@@ -83,9 +88,11 @@ Call KnownJob::call() const {
                           record->machine));
   Call call = call_socket(socket_of(id));
   if (call.socket) return call;
-  throw Error(record && !end()
-                  ? formatted("job {} runs as process {}, but its socket has been removed", id, record->pid)
-                  : formatted("job {} has just ended", id));
+  throw Error(
+      record && !end()
+          ? formatted("job {} runs as process {}, but in another container, or its socket has been removed",
+                      id, record->pid)
+          : formatted("job {} has just ended", id));
 }
 
 std::vector<KnownJob> all_jobs() {
@@ -103,6 +110,8 @@ std::vector<KnownJob> all_jobs() {
 KnownJob find_job(const std::string& start) {
   const auto jobs = start.empty() ? std::map<std::string, std::string>() : jobs_that_start_with(start);
   if (jobs.size() == 1) return load(jobs.begin()->first, jobs.begin()->second);
+  if (jobs.empty() && std::ranges::count(socket_names(kPoolSocket), start) > 0)
+    throw Error(formatted("{0} is a pool and not a job; see plaunch-ctl hosts {0}", start));
   if (jobs.empty())
     throw Error(
         formatted("you have no job {} on this machine; plaunch-ctl ps lists them", quoted_text(start)));
@@ -115,8 +124,14 @@ KnownJob find_job(const std::string& start) {
                         jobs.size() > ids.size() ? ", ..." : ""));
 }
 
+KnownJob find_job_and_record(const std::string& start) {
+  KnownJob job = find_job(start);
+  const auto status = job.record ? std::nullopt : ask_jobs({job}, std::nullopt)[0].status;
+  return status ? load(job.id, status->record) : job;
+}
+
 std::vector<JobAnswers> ask_jobs(const std::vector<KnownJob>& jobs,
-                                 const std::optional<wire::Inspect>& inspect) {
+                                 const std::optional<RankQuestions>& questions) {
   using JobPeer = Peer<Answer, Query>;
   raise_descriptor_limit();
   EventLoop loop;
@@ -128,17 +143,19 @@ std::vector<JobAnswers> ask_jobs(const std::vector<KnownJob>& jobs,
     const auto settle = [&, index] {
       if (awaited.erase(index) > 0 && awaited.empty()) loop.stop();
     };
-    const auto on_answer = [&answers, &inspect, settle](Answer&& answer) {
+    const auto on_answer = [&answers, &questions, settle](Answer&& answer) {
       match(
           answer, [&](JobStatus& status) { answers.status = std::move(status); },
           [&](Results& results) { answers.run = std::move(results.snapshot); },
           [&](Inspected& ranks) { answers.ranks = std::move(ranks); }, [](const Text&) {},
-          [&](Ended) { settle(); });
-      if (answers.status && (!inspect || (answers.run && answers.ranks))) settle();
+          [&](const Ended&) { settle(); });
+      if (answers.status && (!questions || (answers.run && answers.ranks))) settle();
     };
     try {
       Call call = jobs[index].call();
       answers.pid = call.pid;
+      if (is_stopped(call.pid))
+        throw Error(formatted("job {0} is stopped; plaunch-ctl kill -s CONT {0} resumes it", jobs[index].id));
       JobPeer& peer = peers.emplace_back(
           loop, std::move(call.socket), "job " + jobs[index].id, kGreetingPatience,
           JobPeer::Handlers{on_answer, [&answers, settle](const std::optional<Error>& error) {
@@ -147,15 +164,16 @@ std::vector<JobAnswers> ask_jobs(const std::vector<KnownJob>& jobs,
                             }});
       awaited.insert(index);
       peer.send(AskStatus{});
-      if (inspect) peer.send(AskResults{});
-      if (inspect) peer.send(*inspect);
+      if (questions) peer.send(AskResults{.only_running = questions->only_running});
+      if (questions) peer.send(questions->inspect);
     } catch (const Error& error) {
-      if (jobs[index].record) answers.error = error;
+      if (jobs[index].record || listens(jobs[index].id)) answers.error = error;
     }
   }
   Timer patience(loop);
-  patience.after(kAnswerPatience + (inspect && inspect->stacks ? wire::Inspect::kStackTimeLimit : 0ms),
-                 [&] { loop.stop(); });
+  patience.after(
+      kAnswerPatience + (questions && questions->inspect.stacks ? wire::Inspect::kStackTimeLimit : 0ms),
+      [&] { loop.stop(); });
   if (!awaited.empty()) loop.run();
   for (const size_t index : awaited)
     all[index].error = Error(formatted("the controller of job {} does not answer", jobs[index].id));

@@ -25,6 +25,9 @@ std::vector<KnownJob> all_jobs();
 /// By its id or a unique start of one, also among other machines' records. Throws Error.
 KnownJob find_job(const std::string& start);
 
+/// The same, and also finds the record of a running job that was detached under another XDG_STATE_HOME.
+KnownJob find_job_and_record(const std::string& start);
+
 /// What a job's plaunch has answered; a part is empty if it has not.
 struct JobAnswers {
   std::optional<protocol::JobStatus> status;
@@ -34,8 +37,13 @@ struct JobAnswers {
   pid_t pid = 0;
 };
 
-/// Asks all the jobs at once for their status and, with `inspect`, about their ranks.
+struct RankQuestions {
+  wire::Inspect inspect;
+  bool only_running = false;
+};
+
+/// Asks all the jobs at once for their status and, with `questions`, about their ranks.
 std::vector<JobAnswers> ask_jobs(const std::vector<KnownJob>& jobs,
-                                 const std::optional<wire::Inspect>& inspect);
+                                 const std::optional<RankQuestions>& questions);
 
 }  // namespace plaunch::ctl

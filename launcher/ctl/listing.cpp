@@ -74,8 +74,8 @@ std::optional<JobRow> row_of(const KnownJob& job, JobAnswers answers) {
 }  // namespace
 
 std::vector<JobRow> list_jobs(const std::vector<KnownJob>& jobs,
-                              const std::optional<wire::Inspect>& inspect) {
-  std::vector<JobAnswers> answers = ask_jobs(jobs, inspect);
+                              const std::optional<RankQuestions>& questions) {
+  std::vector<JobAnswers> answers = ask_jobs(jobs, questions);
   std::vector<JobRow> rows;
   for (size_t i = 0; i < jobs.size(); ++i) {
     try {
@@ -127,13 +127,14 @@ std::string ranks_table(const JobAnswers& job, bool is_live) {
   const auto uses = unassigned;
   Table table(
       {"rank", "host", "pid", "state", "cpu", "memory", "gpus", "silent for", is_live ? "last line" : ""});
-  for (Rank rank = 0; rank < run.ranks.size(); ++rank) {
-    const Ledger::Entry& entry = run.ranks[rank];
-    // A queue may have millions, and a live view has room only for those that run.
-    if (entry.state == Ledger::State::waiting || (is_live && entry.state != Ledger::State::running)) continue;
+  std::map<Rank, Ledger::Entry> shown = run.running;
+  for (Rank rank = 0; rank < run.ranks.size() && !is_live; ++rank) {
+    if (run.ranks[rank].state != Ledger::State::waiting) shown[rank] = run.ranks[rank];
+  }
+  for (const auto& [rank, entry] : shown) {
     const HostId host = run.plan.host_of(entry.seat);
     Strings gpus;
-    for (const Gpu& gpu : run.plan.binding_of(entry.seat).gpus) {
+    for (const Gpu& gpu : entry.binding_in(run.plan).gpus) {
       const auto use = uses.find({host, gpu.pci});
       gpus.push_back(use == uses.end() ? gpu.id : formatted("{} ({})", gpu.id, gpu_text(*use->second)));
       unassigned.erase({host, gpu.pci});

@@ -20,7 +20,8 @@ struct JobRow {
 };
 
 /// The oldest first. A foreground job that has ended meanwhile is left out.
-std::vector<JobRow> list_jobs(const std::vector<KnownJob>& jobs, const std::optional<wire::Inspect>& inspect);
+std::vector<JobRow> list_jobs(const std::vector<KnownJob>& jobs,
+                              const std::optional<RankQuestions>& questions);
 
 std::string jobs_table(const std::vector<JobRow>& rows);
 std::string jobs_json(const std::vector<JobRow>& rows);

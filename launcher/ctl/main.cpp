@@ -26,7 +26,8 @@ constexpr Command kCommands[] = {
     {"hosts", "[NAME]", "Show each host's state and free room", show_hosts},
     {"ps", "[JOB] [--json]", "List your jobs on this machine, or one job's ranks", show_jobs},
     {"top", "[JOB]", "The same, live, with each rank's last line and GPU use", show_jobs_live},
-    {"logs", "JOB [-f|--follow] [--show-ranks LIST]", "Print a detached job's output", show_logs},
+    {"logs", "JOB [-f|--follow] [--show-ranks LIST]",
+     "Print a detached job's output; -f goes on until it ends", show_logs},
     {"wait", "JOB", "Wait for a job, and exit with its status", wait_for_job},
     {"attach", "JOB", "Follow its output, and exit with its status; Ctrl-C leaves it running", attach_to_job},
     {"stacks", "JOB", "Show each rank's state and stack", show_stacks},
@@ -56,6 +57,8 @@ int run(const Strings& arguments) {
   const auto* command = std::ranges::find(kCommands, name, &Command::name);
   if (name == "--version" || name == "-V") {
     print("plaunch-ctl " PLAUNCH_VERSION "\n");
+  } else if (name == "help" && rest.size() == 1) {
+    return run({rest[0], "--help"});
   } else if (is_help(name) || name == "help") {
     print(help());
   } else if (command == std::end(kCommands)) {

@@ -81,9 +81,9 @@ std::string describe(const std::string& name, const PoolStatus& pool) {
                formatted("{}/{}", size_text(host.memory.free), size_text(host.memory.total)), of(host.gpus),
                resources.empty() ? "-" : joined(resources, ","), "up"});
   }
-  return formatted("pool {}: {} of {} up; {} running, {} waiting; amounts are free/total\n{}\n", name, up,
-                   counted(pool.hosts.size(), "host"), counted(pool.running, "job"), pool.waiting,
-                   table.text("  "));
+  return formatted("pool {}: {}{} of {} up; {} running, {} waiting; amounts are free/total\n{}\n", name,
+                   pool.is_ending ? "ending; " : "", up, counted(pool.hosts.size(), "host"),
+                   counted(pool.running, "job"), pool.waiting, table.text("  "));
 }
 
 }  // namespace

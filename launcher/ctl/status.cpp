@@ -19,8 +19,8 @@ namespace {
 constexpr Millis kRefreshInterval = 1s;
 
 /// Throws Error unless the job has ended with a record, or has answered.
-JobRow examine(const KnownJob& job, const wire::Inspect& inspect) {
-  std::vector<JobRow> rows = list_jobs({job}, inspect);
+JobRow examine(const KnownJob& job, const RankQuestions& questions) {
+  std::vector<JobRow> rows = list_jobs({job}, questions);
   if (rows.empty()) throw Error(formatted("job {} has just ended", job.id));
   const JobAnswers& answers = rows[0].answers;
   if (rows[0].exit_code || (answers.status && answers.run && answers.ranks)) return std::move(rows[0]);
@@ -100,7 +100,8 @@ int show_jobs_live(const Strings& arguments) {
   const std::optional<KnownJob> only = named.empty() ? std::nullopt : std::optional(find_job(named[0]));
   if (only && !only->end()) only->call();
   const auto look = [&] {
-    std::vector<JobRow> rows = list_jobs(only ? std::vector{*only} : all_jobs(), wire::Inspect{.gpus = true});
+    std::vector<JobRow> rows =
+        list_jobs(only ? std::vector{*only} : all_jobs(), RankQuestions{{.gpus = true}, true});
     if (!only) std::erase_if(rows, [](const JobRow& row) { return row.state == "ended"; });
     return rows;
   };
@@ -121,7 +122,7 @@ int show_jobs_live(const Strings& arguments) {
 
 int show_stacks(const Strings& arguments) {
   const KnownJob job = find_job(CommandLine(arguments, "JOB", 1, 1).operands[0]);
-  const JobRow row = examine(job, {.stacks = true});
+  const JobRow row = examine(job, {{.stacks = true}, true});
   if (row.exit_code) job.call();
   print(describe_ranks(*row.answers.ranks, HostNames(row.answers.status->host_labels)) + "\n");
   return 0;

@@ -7,7 +7,7 @@
 namespace plaunch {
 
 /// The clocks that run once a job has been told to end: when to announce its failure, when its ranks are
-/// overdue, and when a hurried job stops waiting for anything.
+/// overdue, and when a job that must end urgently stops waiting for anything.
 class Ending {
  public:
   /// The failure message waits this long for the ranks' last output, so that it comes after it.
@@ -23,7 +23,7 @@ class Ending {
   }
   void on_ranks_gone() { overdue_at_.reset(); }
   /// `extra` is for what must happen before the ranks are told.
-  void hurry(Instant now, Millis extra = 0ms) {
+  void make_urgent(Instant now, Millis extra = 0ms) {
     leave_at_ = earliest({leave_at_, now + extra + grace_ + kWindDown});
   }
   void cut_short(Instant now) { leave_at_ = earliest({leave_at_, now + kWindDown / 2}); }
@@ -37,7 +37,7 @@ class Ending {
   bool announces(Instant now) { return take(announce_at_, now); }
   bool finds_ranks_overdue(Instant now) { return take(overdue_at_, now); }
   bool must_leave(Instant now) const { return has_passed(leave_at_, now); }
-  bool is_hurried() const { return leave_at_.has_value(); }
+  bool is_urgent() const { return leave_at_.has_value(); }
   Deadline deadline() const { return earliest({announce_at_, overdue_at_, leave_at_}); }
 
  private:

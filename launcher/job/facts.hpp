@@ -88,7 +88,7 @@ struct Outcome {
   bool was_announced = false;
   std::vector<HostFault> later_losses;  // after another failure had come first
   bool had_started = false;
-  bool is_hurried = false;  // the user, the clock or a broken stream has asked for the end
+  bool is_urgent = false;  // the user, the clock or a broken stream has asked for the end
 };
 
 /// Hosts that lack a program's folder, whose ranks start in the home folder.

@@ -15,7 +15,7 @@ Job::Job(Actions& actions, const JobSpec& spec, Deadline ends_at)
     : actions_(actions), spec_(spec), ending_(spec.end.grace), ends_at_(ends_at) {}
 
 void Job::send(JobDown message) {
-  if (tree_ == InTree::prepared) actions_.send(std::move(message));
+  if (is_prepared() && !is_done()) actions_.send(std::move(message));
 }
 
 void Job::prepare(std::optional<std::vector<HostId>> hosts) {
@@ -79,7 +79,8 @@ void Job::on_message(JobUp message, Instant now) {
         check_mpi_start(now);
       },
       // The head daemon answers or routes these two.
-      [](const Fence&) {}, [](const PeerData&) {}, [&](Done) { tree_ = InTree::done; });
+      [](const Fence&) {}, [](const PeerData&) {}, [&](Swept) { tree_ = InTree::swept; },
+      [&](Done) { tree_ = InTree::done; });
   advance(now);
 }
 
@@ -163,6 +164,10 @@ void Job::start_tasks(Instant now) {
   if (!is_running()) return;
   std::vector<Task> tasks = ledger_.start_tasks([this](Rank seat) { return actions_.lease_seat(seat); });
   if (tasks.empty()) return;
+  for (Task& task : tasks) {
+    const Ledger::Entry& entry = ledger_.entries()[task.rank];
+    if (entry.moved_to) task.moved_to = make_seat(placement_, spec_, entry.seat, *entry.moved_to);
+  }
   last_activity_ = now;
   send(RunTasks{std::move(tasks)});
 }
@@ -180,6 +185,11 @@ void Job::finish() {
   if (tree_ == InTree::not_yet) tree_ = InTree::done;
 }
 
+bool Job::depends_on(HostId host) const {
+  if (spec_.queue) return ledger_.has_used(host);
+  return std::ranges::count(placement_.plan.nodes, host, &NodePlan::host) > 0;
+}
+
 std::vector<HostId> Job::awaited_hosts() const {
   if (phase_ == Phase::waiting) return actions_.unsettled_hosts();
   if (phase_ != Phase::preparing) return {};
@@ -190,7 +200,7 @@ Outcome Job::outcome() const {
   Outcome outcome = failures_.outcome(ledger_);
   outcome.was_announced = was_announced_;
   outcome.had_started = started_at_.has_value();
-  outcome.is_hurried = is_hurried();
+  outcome.is_urgent = is_urgent();
   return outcome;
 }
 

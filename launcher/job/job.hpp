@@ -25,7 +25,7 @@ namespace plaunch {
 ///   ending      every rank has ended, or the grace is over  finishing
 ///   finishing   Done, and all output written                over
 ///
-/// A hurried job may be over before its hosts are done. It then drops their output until they are.
+/// A job that ends urgently may be over before its hosts are done. It then drops their output until they are.
 class Job {
  public:
   /// No action may call back into the job, except for its const members.
@@ -37,7 +37,7 @@ class Job {
     virtual void tell(JobEvent event) = 0;
     virtual void log(HostId host, const std::string& text) = 0;
     /// A rank or task starts only in a seat that is granted, and gives it back when it ends.
-    virtual bool lease_seat(Rank seat) = 0;
+    virtual std::optional<SeatGrant> lease_seat(Rank seat) = 0;
     virtual void release_seat(Rank seat) = 0;
     /// The hosts that its placement waits for.
     virtual std::vector<HostId> unsettled_hosts() const = 0;
@@ -56,7 +56,7 @@ class Job {
   void withdraw(Instant now);
   void fail(int status, Cause cause, Instant now);
   /// The same, for when whoever asked does not want to wait on a blocked reader.
-  void fail_in_a_hurry(int status, Cause cause, Instant now);
+  void fail_urgently(int status, Cause cause, Instant now);
 
   void on_message(wire::JobUp message, Instant now);
   /// A `spare_is_news` where the tree is the job's own.
@@ -78,8 +78,13 @@ class Job {
   /// Nothing of it is left in the tree.
   bool is_done() const { return tree_ == InTree::done; }
   bool is_prepared() const { return tree_ != InTree::not_yet; }
+  /// None of its processes is left, though their output may still be on its way.
+  bool is_swept() const { return tree_ >= InTree::swept; }
+  bool is_stopped() const { return is_stopped_; }
+  /// It has ranks or tasks there, has had, or is about to.
+  bool depends_on(HostId host) const;
   bool has_failed() const { return failures_.has_failed(); }
-  bool is_hurried() const { return ending_.is_hurried(); }
+  bool is_urgent() const { return ending_.is_urgent(); }
   /// It ended because a host of its plan was lost before any rank started.
   bool needs_another_place() const { return lost_its_place_ && !has_failed(); }
   Outcome outcome() const;
@@ -93,10 +98,12 @@ class Job {
   Deadline lost_ranks_end_by() const { return lost_ranks_end_by_; }
 
  private:
-  enum class InTree : uint8_t { not_yet, prepared, done };
+  enum class InTree : uint8_t { not_yet, prepared, swept, done };
 
   bool has_ranks() const { return phase_ >= Phase::running && phase_ <= Phase::ending; }
   bool is_running() const { return phase_ == Phase::running; }
+  /// A queue in a pool, before it has had a seat.
+  bool awaits_first_seat() const { return is_running() && !ledger_.has_started_any(); }
   void notify(JobNotice notice) { actions_.tell(std::move(notice)); }
   void send(wire::JobDown message);
   void prepare(std::optional<std::vector<HostId>> hosts);
@@ -114,7 +121,7 @@ class Job {
   void start_tasks(Instant now);
   void end_ranks(Instant now, bool with_stacks);
   void terminate(int signal, Instant now);
-  void hurry(Instant now);
+  void make_urgent(Instant now);
   void finish();
   void leave();
   Deadline stall_deadline() const;

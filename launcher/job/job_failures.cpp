@@ -17,8 +17,8 @@ void Job::fail(int status, Cause cause, Instant now) {
   advance(now);
 }
 
-void Job::fail_in_a_hurry(int status, Cause cause, Instant now) {
-  if (phase_ != Phase::over) hurry(now);
+void Job::fail_urgently(int status, Cause cause, Instant now) {
+  if (phase_ != Phase::over) make_urgent(now);
   fail(status, std::move(cause), now);
 }
 
@@ -73,7 +73,7 @@ void Job::on_lost(const HostLost& lost, bool spare_is_news, Instant now) {
       placement_.plan.nodes, [&](const NodePlan& node) { return gone_set.contains(node.host); });
   checks_.forget(gone);
   inspections_.forget(gone);
-  if (!started_at_) {
+  if (!started_at_ || awaits_first_seat()) {
     if (planned == 0 || phase_ >= Phase::finishing) return;
     lost_its_place_ = true;
     return withdraw(now);
@@ -103,7 +103,8 @@ void Job::on_head_lost(const Fault& fault, Millis unaware_for, Instant now) {
   tree_ = InTree::done;
   if (ledger_.running() > 0) write_off_ranks(unaware_for, now);
   if (phase_ == Phase::over) return;
-  failures_.add_loss(HeadLost{fault}, {std::nullopt, fault}, is_running());
+  lost_its_place_ = lost_its_place_ || awaits_first_seat();
+  if (!lost_its_place_) failures_.add_loss(HeadLost{fault}, {std::nullopt, fault}, is_running());
   finish();
   advance(now);
 }
@@ -131,15 +132,15 @@ void Job::on_ending_signal(int signal, Instant now) {
   } else if (signal == SIGINT && phase_ >= Phase::ending) {
     notify(AlreadyEnding{});
   }
-  hurry(now);
+  make_urgent(now);
   if (is_running() || phase_ == Phase::diagnosing) terminate(signal, now);
   end_ranks(now, false);
   advance(now);
 }
 
-void Job::hurry(Instant now) {
+void Job::make_urgent(Instant now) {
   ends_at_.reset();
-  ending_.hurry(now, phase_ == Phase::diagnosing ? Inspect::kStackTimeLimit : 0ms);
+  ending_.make_urgent(now, phase_ == Phase::diagnosing ? Inspect::kStackTimeLimit : 0ms);
 }
 
 void Job::end_ranks(Instant now, bool with_stacks) {
@@ -163,7 +164,7 @@ void Job::on_time(Instant now) {
   if (has_passed(ends_at_, now)) {
     failures_.add(exit_status::kTimeout, TimedOut{phase_, awaited_hosts()}, is_running());
     end_ranks(now, spec_.end.stacks);
-    hurry(now);
+    make_urgent(now);
   }
   if (has_passed(stall_deadline(), now)) {
     failures_.add(exit_status::kTimeout, Stalled{}, true);

@@ -10,18 +10,20 @@ Ledger::Ledger(const Plan& plan, const QueueSpec* queue)
   for (Rank task = 0; task < entries_.size(); ++task) waiting_.push_back(task);
 }
 
-std::vector<wire::Task> Ledger::start_tasks(const std::function<bool(Rank seat)>& lease) {
+std::vector<wire::Task> Ledger::start_tasks(const std::function<std::optional<SeatGrant>(Rank seat)>& lease) {
   std::vector<wire::Task> tasks;
   for (size_t untried = free_seats_.size(); untried > 0 && !waiting_.empty(); --untried) {
     const Rank seat = free_seats_.front();
     free_seats_.pop_front();
-    if (!lease(seat)) {
+    const std::optional<SeatGrant> grant = lease(seat);
+    if (!grant) {
       free_seats_.push_back(seat);
       continue;
     }
     const Rank rank = waiting_.front();
     waiting_.pop_front();
-    entries_[rank] = {State::running, seat, entries_[rank].tries + 1};
+    entries_[rank] = {
+        .state = State::running, .seat = seat, .tries = entries_[rank].tries + 1, .moved_to = grant->binding};
     ++running_;
     ++used_hosts_[plan_->host_of(seat)];
     wire::Task& task =
@@ -42,7 +44,8 @@ bool Ledger::record(const wire::RankExit& exit) {
            exit.signal,
            exit.run_time,
            exit.max_rss,
-           exit.pid};
+           exit.pid,
+           entry.moved_to};
   --running_;
   --used_hosts_[plan_->host_of(entry.seat)];
   free_seats_.push_back(entry.seat);

@@ -9,6 +9,11 @@
 
 namespace plaunch {
 
+/// Leave to start a rank or task in a seat.
+struct SeatGrant {
+  std::shared_ptr<const Binding> binding;  // null: the seat's own
+};
+
 /// Where each rank or queued task runs, and how it ended. A job that is no queue has a seat for every rank.
 class Ledger {
  public:
@@ -23,14 +28,17 @@ class Ledger {
     int32_t signal = 0;
     Micros run_time{};
     uint64_t max_rss = 0;
-    int32_t pid = 0;  // known once it has ended
+    int32_t pid = 0;                          // known once it has ended
+    std::shared_ptr<const Binding> moved_to;  // if it is not bound as its seat is
+
+    const Binding& binding_in(const Plan& plan) const { return moved_to ? *moved_to : plan.binding_of(seat); }
   };
 
   Ledger() = default;
   Ledger(const Plan& plan, const QueueSpec* queue);
 
   /// Puts waiting tasks in those of the free seats that `lease` grants.
-  std::vector<wire::Task> start_tasks(const std::function<bool(Rank seat)>& lease);
+  std::vector<wire::Task> start_tasks(const std::function<std::optional<SeatGrant>(Rank seat)>& lease);
   /// False if it was not running.
   bool record(const wire::RankExit& exit);
   /// Puts a failed task back, if it has tries left.
@@ -44,6 +52,7 @@ class Ledger {
   size_t waiting() const { return waiting_.size(); }
   bool has_seats() const { return running_ > 0 || !free_seats_.empty(); }
   bool has_started_any() const { return !used_hosts_.empty(); }
+  bool has_used(HostId host) const { return used_hosts_.contains(host); }
   /// Those of the waiting tasks that have failed before.
   std::vector<Rank> awaiting_retry() const;
   std::vector<HostId> busy_hosts() const;

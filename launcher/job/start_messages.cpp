@@ -14,28 +14,30 @@ std::string node_name(std::string label) {
 
 }  // namespace
 
+wire::Seat make_seat(const Placement& placement, const JobSpec& spec, Rank rank, const Binding& binding) {
+  const StdinTarget& input = spec.stdin_target;
+  return {.rank = rank,
+          .program = placement.plan.ranks[rank].program,
+          .cpus = placement.applies_binding ? binding.cpus : std::vector<uint32_t>(),
+          .binding_required = spec.binding_required,
+          .threads = binding.threads,
+          .memory_ceiling = binding.memory_ceiling,
+          .reads_stdin = input.kind == StdinTarget::Kind::all ||
+                         (input.kind == StdinTarget::Kind::rank && input.rank == rank),
+          .environment = binding.environment,
+          .unset = binding.unset};
+}
+
 wire::Start make_start(const Placement& placement, const JobSpec& spec, uint16_t master_port) {
   const Plan& plan = placement.plan;
   wire::Start start{spec.queue ? spec.queue->tasks : static_cast<uint32_t>(plan.ranks.size()),
                     static_cast<uint32_t>(plan.nodes.size()), placement.master_address, master_port};
-  const StdinTarget& input = spec.stdin_target;
   for (const NodePlan& node : plan.nodes) {
     const auto node_rank = static_cast<uint32_t>(start.hosts.size());
     wire::HostPlan host{node.host, node_rank, node_name(placement.node_labels[node_rank]),
                         node.oversubscribed};
-    for (const Rank rank : node.ranks) {
-      const Binding& binding = plan.binding_of(rank);
-      host.seats.push_back({.rank = rank,
-                            .program = plan.ranks[rank].program,
-                            .cpus = placement.applies_binding ? binding.cpus : std::vector<uint32_t>(),
-                            .binding_required = spec.binding_required,
-                            .threads = binding.threads,
-                            .memory_ceiling = binding.memory_ceiling,
-                            .reads_stdin = input.kind == StdinTarget::Kind::all ||
-                                           (input.kind == StdinTarget::Kind::rank && input.rank == rank),
-                            .environment = binding.environment,
-                            .unset = binding.unset});
-    }
+    for (const Rank rank : node.ranks)
+      host.seats.push_back(make_seat(placement, spec, rank, plan.binding_of(rank)));
     start.hosts.push_back(std::move(host));
   }
   return start;

@@ -14,6 +14,7 @@ struct Placement {
   bool applies_binding = true;
 };
 
+wire::Seat make_seat(const Placement& placement, const JobSpec& spec, Rank rank, const Binding& binding);
 wire::Start make_start(const Placement& placement, const JobSpec& spec, uint16_t master_port);
 wire::Layout make_layout(const Placement& placement);
 

@@ -4,26 +4,28 @@
 
 namespace plaunch {
 
-bool overlap(const Claim& a, const Claim& b) {
+Overlap::Overlap(const Claim& a, const Claim& b) {
+  if (a.host != b.host) return;
   const auto meet = [](const auto& some, const auto& others) {
     return std::ranges::find_first_of(some, others) != some.end();
   };
-  return a.host == b.host && (meet(a.slots, b.slots) || meet(a.gpus, b.gpus) ||
-                              ((a.owns_cores || b.owns_cores) && meet(a.cores, b.cores)));
+  slots = meet(a.slots, b.slots);
+  cores = (a.owns_cores || b.owns_cores) && meet(a.cores, b.cores);
+  gpus = meet(a.gpus, b.gpus);
 }
 
 Vacancy::Vacancy(const Capacity& whole, const std::vector<const Claim*>& held)
-    : memory(whole.memory), resources(whole.host->resources) {
+    : sharers(whole.cores, 0), memory(whole.memory), resources(whole.host->resources) {
   std::vector<bool> slot_is_held(whole.slots);
-  for (uint32_t core = 0; core < whole.cores; ++core) sharers.emplace_hint(sharers.end(), core, 0);
   for (const Claim* claim : held) {
     // A host may come back with less than it had.
     for (const uint32_t slot : claim->slots) {
       if (slot < whole.slots) slot_is_held[slot] = true;
     }
     for (const uint32_t core : claim->cores) {
-      if (claim->owns_cores) sharers.erase(core);
-      if (sharers.contains(core)) ++sharers[core];
+      if (core >= whole.cores) continue;
+      if (claim->owns_cores) sharers[core].reset();
+      if (sharers[core]) ++*sharers[core];
     }
     std::ranges::copy(claim->gpus, std::back_inserter(held_gpus));
     memory -= std::min(memory, claim->memory);
@@ -41,8 +43,7 @@ bool Vacancy::covers(const Claim& claim) const {
 }
 
 uint32_t Vacancy::free_cores() const {
-  return static_cast<uint32_t>(
-      std::ranges::count_if(sharers, [](const auto& core) { return core.second == 0; }));
+  return static_cast<uint32_t>(std::count(sharers.begin(), sharers.end(), 0U));
 }
 
 }  // namespace plaunch

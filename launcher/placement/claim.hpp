@@ -20,8 +20,19 @@ struct Claim {
 /// The same for one GPU however a mask names it.
 inline const std::string& gpu_key(const Gpu& gpu) { return gpu.pci.empty() ? gpu.id : gpu.pci; }
 
-/// True if the two cannot be held by different jobs at once.
-bool overlap(const Claim& a, const Claim& b);
+/// What two claims have in common, of the things that different jobs cannot share.
+struct Overlap {
+  Overlap(const Claim& a, const Claim& b);
+
+  bool any() const { return slots || cores || gpus; }
+  bool exceeds(const Overlap& allowed) const {
+    return (slots && !allowed.slots) || (cores && !allowed.cores) || (gpus && !allowed.gpus);
+  }
+
+  bool slots = false;
+  bool cores = false;
+  bool gpus = false;
+};
 
 /// What some claims leave of a host.
 struct Vacancy {
@@ -32,7 +43,7 @@ struct Vacancy {
   uint32_t free_cores() const;
 
   std::vector<uint32_t> slots;
-  std::map<uint32_t, uint32_t> sharers;  // of each core that no claim owns
+  std::vector<std::optional<uint32_t>> sharers;  // of each core; empty if a claim owns it
   Strings held_gpus;
   uint64_t memory = 0;
   std::map<std::string, uint32_t> resources;

@@ -50,7 +50,8 @@ Offer offer_of(const PoolHost& host, const std::vector<const Claim*>& held, cons
     free.cores = vacancy.free_cores();
     free.slots = std::min(host.slots, static_cast<uint32_t>(vacancy.slots.size()));
     if (has_a_core_per_slot(whole)) free.slots = std::min(free.slots, free.cores);
-    if (vacancy.sharers.empty()) free.slots = 0;
+    if (std::count(vacancy.sharers.begin(), vacancy.sharers.end(), std::nullopt) == whole.cores)
+      free.slots = 0;
     free.memory = vacancy.memory;
     free.gpus = static_cast<uint32_t>(free_gpus(host, vacancy).size());
     for (const auto& [name, count] : whole.host->resources)
@@ -68,6 +69,19 @@ std::vector<Offer> offers_of(const std::vector<PoolHost>& hosts, const HeldClaim
   offers.reserve(hosts.size());
   for (const PoolHost& host : hosts) offers.push_back(offer_of(host, held(host.id), request));
   return offers;
+}
+
+/// Leaves a rank only those of its CPUs, or if it is unbound of all, that are on these cores.
+void confine(Binding& binding, const std::vector<Core>& cores) {
+  const std::vector<uint32_t> before = std::exchange(binding.cpus, {});
+  std::set<uint32_t> numa_nodes;
+  for (const Core& core : cores) {
+    std::ranges::copy_if(core.cpus, std::back_inserter(binding.cpus),
+                         [&](uint32_t cpu) { return before.empty() || std::ranges::count(before, cpu) > 0; });
+    numa_nodes.insert(core.numa);
+  }
+  std::ranges::sort(binding.cpus);
+  binding.numa_nodes = {numa_nodes.begin(), numa_nodes.end()};
 }
 
 /// Claims and binds for the ranks of one host.
@@ -104,7 +118,7 @@ class Claimant {
     node.oversubscribed =
         size() > usable_.cores.size() * threads_per_core(host_, request_) || whole_.slots > real_cores_;
     if (request_.queued_tasks) {
-      for (size_t seat = 0; seat < size(); ++seat) claims.push_back(seat_claim(claim, seat, bindings[seat]));
+      claim_for_seats(claim, bindings, claims);
     } else {
       for (size_t rank = 0; rank < size(); ++rank) add_needs(claim, rank, bindings[rank]);
       if (!ranks_.pinned_cores.empty()) claim.cores = cores_of(bindings);
@@ -159,8 +173,8 @@ class Claimant {
 
   std::vector<uint32_t> choose_cores(size_t wanted, bool owns) const {
     std::vector<uint32_t> open;
-    for (const auto& [core, sharers] : vacancy_.sharers) {
-      if (sharers == 0 || !owns) open.push_back(core);
+    for (uint32_t core = 0; core < vacancy_.sharers.size(); ++core) {
+      if (vacancy_.sharers[core] == 0U || (vacancy_.sharers[core] && !owns)) open.push_back(core);
     }
     std::ranges::stable_sort(open, {}, [&](uint32_t core) { return vacancy_.sharers.at(core); });
     const std::vector<CoreSet> near = homes();
@@ -183,14 +197,7 @@ class Claimant {
     if (usable_.cores.size() == real_cores_) return bindings;
     // A rank that would be unbound must still keep off the other jobs' cores.
     for (Binding& binding : bindings) {
-      if (!binding.cpus.empty()) continue;
-      std::set<uint32_t> numa_nodes;
-      for (const Core& core : usable_.cores) {
-        std::ranges::copy(core.cpus, std::back_inserter(binding.cpus));
-        numa_nodes.insert(core.numa);
-      }
-      std::ranges::sort(binding.cpus);
-      binding.numa_nodes = {numa_nodes.begin(), numa_nodes.end()};
+      if (binding.cpus.empty()) confine(binding, usable_.cores);
     }
     return bindings;
   }
@@ -218,17 +225,49 @@ class Claimant {
     }
   }
 
-  Claim seat_claim(const Claim& all, size_t seat, const Binding& binding) const {
-    Claim claim{all.host, {all.slots[seat % all.slots.size()]}, {}, all.owns_cores};
-    if (whole_.cores > real_cores_) {
-      const size_t first = seat * all.cores.size() / size();
-      for (size_t i = first; i < std::max(first + 1, (seat + 1) * all.cores.size() / size()); ++i)
-        claim.cores.push_back(all.cores[i]);
-    } else {
-      claim.cores = cores_of({&binding, 1});
+  void claim_for_seats(const Claim& all, std::vector<Binding>& bindings, std::vector<Claim>& claims) const {
+    const std::vector<CoreSet> cores =
+        whole_.cores > real_cores_ ? slices_of(all.cores) : separate_seats(bindings, all.cores.size());
+    for (size_t seat = 0; seat < size(); ++seat) {
+      Claim claim{all.host, {all.slots[seat % all.slots.size()]}, cores[seat], all.owns_cores};
+      add_needs(claim, seat, bindings[seat]);
+      claims.push_back(std::move(claim));
     }
-    add_needs(claim, seat, binding);
-    return claim;
+  }
+
+  std::vector<CoreSet> slices_of(const CoreSet& cores) const {
+    std::vector<CoreSet> slices(size());
+    for (size_t seat = 0; seat < size(); ++seat) {
+      const size_t first = seat * cores.size() / size();
+      for (size_t i = first; i < std::max(first + 1, (seat + 1) * cores.size() / size()); ++i)
+        slices[seat].push_back(cores[i]);
+    }
+    return slices;
+  }
+
+  /// Each seat's cores. One that would share them with others gets only its part of the `claimed` ones, or a
+  /// single task would hold what all the seats were given.
+  std::vector<CoreSet> separate_seats(std::vector<Binding>& bindings, size_t claimed) const {
+    std::vector<CoreSet> cores;
+    std::vector<uint32_t> wanted_by(real_cores_);
+    for (const Binding& binding : bindings) {
+      for (const uint32_t core : cores.emplace_back(cores_of({&binding, 1}))) ++wanted_by[core];
+    }
+    std::vector<uint32_t> given_to(real_cores_);
+    for (size_t seat = 0; seat < size(); ++seat) {
+      CoreSet& own = cores[seat];
+      const size_t part = std::max<size_t>(claimed / size(), 1);
+      if (own.size() > part && std::ranges::any_of(own, [&](uint32_t core) { return wanted_by[core] > 1; })) {
+        std::ranges::stable_sort(own, {}, [&](uint32_t core) { return given_to[core]; });
+        own.resize(part);
+        std::ranges::sort(own);
+        std::vector<Core> kept;
+        for (const uint32_t core : own) kept.push_back(host_.whole->usable.cores[core]);
+        confine(bindings[seat], kept);
+      }
+      for (const uint32_t core : own) ++given_to[core];
+    }
+    return cores;
   }
 
   const PoolHost& host_;
@@ -258,6 +297,33 @@ PoolPlan plan_in_pool(const PlacementRequest& request, const std::vector<PoolHos
   for (const RankPlan& seat : result.plan.ranks)
     result.claims.push_back(std::move(claims[first_claims[seat.node] + seat.local_rank]));
   return result;
+}
+
+std::optional<PlacedSeat> move_seat(const PlacedSeat& seat, PlacementRequest request, const PoolHost& host,
+                                    const std::vector<const Claim*>& held) {
+  Demand& demand = request.programs.front();
+  // Under these, which GPU a seat has depends on the other seats.
+  const bool keeps_gpus =
+      demand.ranks_per_gpu > 1 || request.gpu_bind == GpuBind::map || request.show_all_gpus;
+  if (keeps_gpus) demand.gpus.reset();
+  demand.count = demand.per_host = request.per_part = std::nullopt;
+  request.spread_over = Level::host;
+  request.oversubscribe = false;
+  request.queued_tasks = 1;
+  PoolPlan found;
+  try {
+    found = plan_in_pool(request, {host}, [&](HostId) { return held; }, {});
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+  PlacedSeat moved{std::move(found.claims.front()), found.plan.binding_of(0)};
+  if (!keeps_gpus) return moved;
+  moved.claim.gpus = seat.claim.gpus;
+  Binding binding = seat.binding;
+  binding.cpus = moved.binding.cpus;
+  binding.numa_nodes = moved.binding.numa_nodes;
+  binding.threads = moved.binding.threads;
+  return PlacedSeat{std::move(moved.claim), std::move(binding)};
 }
 
 std::vector<Shortage> shortages_in_pool(const PlacementRequest& request, uint64_t slots,

@@ -34,6 +34,16 @@ struct Shortage {
 PoolPlan plan_in_pool(const PlacementRequest& request, const std::vector<PoolHost>& hosts,
                       const HeldClaims& held, const std::string& source);
 
+struct PlacedSeat {
+  Claim claim;
+  Binding binding;
+};
+
+/// Another place on its host for one seat of a queue, on what the held claims leave. A GPU that it must keep
+/// may still be held.
+std::optional<PlacedSeat> move_seat(const PlacedSeat& seat, PlacementRequest request, const PoolHost& host,
+                                    const std::vector<const Claim*>& held);
+
 /// What is short over all the hosts together, for a job whose programs have counts and that takes `slots`.
 std::vector<Shortage> shortages_in_pool(const PlacementRequest& request, uint64_t slots,
                                         const std::vector<PoolHost>& hosts, const HeldClaims& held);

@@ -132,7 +132,7 @@ void HostJob::start_some_tasks() {
 }
 
 ProcessSpec HostJob::process_for(const Task& task) const {
-  const Seat& seat = plan().seats.at(task.seat);
+  const Seat& seat = seat_of(task);
   const Program& program = job_->programs.at(seat.program);
   const ProgramSetup& setup = programs_.at(seat.program);
   const std::string& stage = folder_->stage_path();
@@ -140,7 +140,7 @@ ProcessSpec HostJob::process_for(const Task& task) const {
       .path = program.preloaded ? formatted("{}/{}", stage, base_name(program.arguments[0])) : setup.path,
       .arguments = task.arguments.empty() ? program.arguments : task.arguments,
       .environment =
-          rank_environment(setup.environment, {*job_, start_, task.seat, task.rank, stage,
+          rank_environment(setup.environment, {*job_, start_, seat, task.seat, task.rank, stage,
                                                mpi_ ? mpi_->variables_for(task.seat) : Environment()}),
       .directory = setup.directory,
       .cpus = seat.cpus,
@@ -162,7 +162,7 @@ void HostJob::start_task(const Task& task) {
   if (processes_.is_terminating() || finishing_ || (!job_->is_queue && !mpi_))
     return send(Exits{{{.rank = rank, .ended_by_plaunch = true, .never_started = true}}});
   try {
-    const Seat& seat = plan().seats.at(task.seat);
+    const Seat& seat = seat_of(task);
     ProcessSpec spec = process_for(task);
     Descriptor input;
     OutputReader::RankEnds output;
@@ -231,7 +231,11 @@ void HostJob::finish(bool sweep) {
   if (std::exchange(finishing_, true)) return;
   start_timer_.cancel();
   inspectors_.clear();
-  const auto deliver = [this] { output_.finish([this] { remove_folder(); }); };
+  const auto deliver = [this] {
+    output_.finish([this] { remove_folder(); });
+    // The relay drops this if Done has gone first, as it does unless the reader is behind.
+    send(Swept{});
+  };
   const auto after_sweep = [this, deliver](const Strings& survivors) {
     if (!survivors.empty())
       send(Warning{.host = self(),

@@ -30,6 +30,9 @@ class HostJob final : private wire::Outbox {
   void send(wire::JobUp message) override { send_(std::move(message)); }
   HostId self() const { return context_.facts.self; }
   const wire::HostPlan& plan() const { return start_.hosts.front(); }
+  const wire::Seat& seat_of(const wire::Task& task) const {
+    return task.moved_to ? *task.moved_to : plan().seats.at(task.seat);
+  }
   void fail(Fault fault, int status = exit_status::kOwnFailure);
   void log(std::string text);
   void check_programs();

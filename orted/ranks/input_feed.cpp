@@ -24,9 +24,19 @@ void InputFeed::begin() {
 void InputFeed::push(std::string_view data) {
   ended_ = data.empty();
   buffer_.push(data);
-  // A terminal has no end of file but Ctrl-D. The first may only end a line.
-  if (ended_ && !readers_.empty() && readers_.begin()->second.is_terminal) buffer_.push("\x04\x04");
+  if (ended_ && !readers_.empty() && readers_.begin()->second.is_terminal)
+    return keep_ending(readers_.begin()->first);
   pump();
+}
+
+// A terminal has no end of file but Ctrl-D, and that is lost if the program then changes the terminal's mode,
+// as readline does. So it is typed again and again, as the end of a pipe can be read again and again.
+void InputFeed::keep_ending(Rank terminal_rank) {
+  const auto reader = readers_.find(terminal_rank);
+  if (reader == readers_.end()) return;
+  if (reader->second.position - consumed_ == buffer_.view().size()) buffer_.push("\x04");
+  pump();
+  end_timer_.after(100ms, [this, terminal_rank] { keep_ending(terminal_rank); });
 }
 
 void InputFeed::on_rank_exit(Rank rank) {
@@ -38,7 +48,7 @@ bool InputFeed::write_to(Reader& reader) {
   const ssize_t written = unread.empty() ? 0 : write(reader.pipe->fd(), unread.data(), unread.size());
   if (written < 0 && errno != EAGAIN) return false;
   if (written > 0) reader.position += static_cast<uint64_t>(written);
-  if (written == static_cast<ssize_t>(unread.size())) return !ended_;
+  if (written == static_cast<ssize_t>(unread.size())) return !ended_ || reader.is_terminal;
   reader.pipe->when_writable([this] { pump(); });
   return true;
 }

@@ -11,7 +11,7 @@ namespace plaunch {
 /// Writes plaunch's stdin to the ranks here that read it, and reports how far the slowest has come.
 class InputFeed {
  public:
-  InputFeed(EventLoop& loop, wire::Outbox& outbox) : loop_(loop), outbox_(outbox) {}
+  InputFeed(EventLoop& loop, wire::Outbox& outbox) : loop_(loop), outbox_(outbox), end_timer_(loop) {}
 
   /// Returns the end that the rank reads. Throws Error.
   Descriptor open(Rank rank);
@@ -31,6 +31,7 @@ class InputFeed {
   };
 
   void pump();
+  void keep_ending(Rank terminal_rank);
   /// False when it will take no more.
   bool write_to(Reader& reader);
 
@@ -38,6 +39,7 @@ class InputFeed {
   wire::Outbox& outbox_;
   std::map<Rank, Reader> readers_;
   ByteQueue buffer_;
+  Timer end_timer_;
   uint64_t consumed_ = 0;  // the position of the buffer's first byte
   bool begun_ = false;
   bool ended_ = false;

@@ -149,7 +149,8 @@ void OutputReader::remember(Source source, std::string_view bytes, Instant now) 
   const auto history = histories_.find(source.first);
   if (history == histories_.end()) return;
   history->second.last_output = now;
-  append_to_tail(history->second.tail, bytes, kLastLineSize);
+  history->second.last_stream = source.second;
+  if (source.second == Stream::out) append_to_tail(history->second.stdout_tail, bytes, kLastLineSize);
   if (source.second == Stream::err) append_to_tail(history->second.stderr_tail, bytes, kTailSize);
 }
 
@@ -200,7 +201,11 @@ Deadline OutputReader::last_output_of(Rank rank) const {
 
 std::string OutputReader::last_line_of(Rank rank) const {
   const auto history = histories_.find(rank);
-  const std::string_view line = history == histories_.end() ? "" : last_line(history->second.tail);
+  if (history == histories_.end()) return {};
+  const History& of_rank = history->second;
+  const std::string_view tail =
+      of_rank.last_stream == Stream::out ? of_rank.stdout_tail : of_rank.stderr_tail;
+  const std::string_view line = last_line(tail.substr(tail.size() - std::min(tail.size(), kLastLineSize)));
   // A progress bar draws each state after a return.
   return std::string(line.substr(line.rfind('\r') + 1));
 }

@@ -42,7 +42,8 @@ class OutputReader {
   struct History {
     Deadline last_output;
     std::string stderr_tail;
-    std::string tail;  // of both streams
+    std::string stdout_tail;
+    Stream last_stream = Stream::out;
   };
 
   Descriptor add(Source source, Descriptor ours, Descriptor theirs);

@@ -4,7 +4,7 @@ namespace plaunch {
 
 Environment rank_environment(Environment base, const RankPlace& place) {
   const wire::HostPlan& host = place.start.hosts.front();
-  const wire::Seat& seat = host.seats[place.seat];
+  const wire::Seat& seat = place.seat;
   Strings defaulted;
   const auto set = [&](std::initializer_list<const char*> names, uint64_t value) {
     for (const char* name : names) base[name] = std::to_string(value);
@@ -15,7 +15,7 @@ Environment rank_environment(Environment base, const RankPlace& place) {
 
   set({"PLAUNCH_RANK"}, place.rank);
   set({"PLAUNCH_SIZE"}, place.start.size);
-  set({"PLAUNCH_LOCAL_RANK"}, place.seat);
+  set({"PLAUNCH_LOCAL_RANK"}, place.local_rank);
   set({"PLAUNCH_LOCAL_SIZE"}, host.seats.size());
   set({"PLAUNCH_NODE_RANK"}, host.node_rank);
   set({"PLAUNCH_NUM_NODES"}, place.start.node_count);
@@ -33,7 +33,7 @@ Environment rank_environment(Environment base, const RankPlace& place) {
     set({"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "WORLD_SIZE"}, place.start.size);
     // To Open MPI, a node rank is a rank's number among all those on its node.
     set({"OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_NODE_RANK", "MPI_LOCALRANKID", "LOCAL_RANK"},
-        place.seat);
+        place.local_rank);
     set({"OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS", "LOCAL_WORLD_SIZE"}, host.seats.size());
     set({"GROUP_RANK"}, host.node_rank);
     unless_set("MASTER_ADDR", place.start.master_address);
@@ -44,7 +44,7 @@ Environment rank_environment(Environment base, const RankPlace& place) {
     if (host.oversubscribed) unless_set("OMPI_MCA_mpi_yield_when_idle", "1");
     if (base.contains("SLURM_JOB_ID")) {
       set({"SLURM_PROCID"}, place.rank);
-      set({"SLURM_LOCALID"}, place.seat);
+      set({"SLURM_LOCALID"}, place.local_rank);
       set({"SLURM_NODEID"}, host.node_rank);
       set({"SLURM_NTASKS", "SLURM_NPROCS"}, place.start.size);
       base.erase("SLURM_GTIDS");

@@ -7,7 +7,8 @@ namespace plaunch {
 struct RankPlace {
   const wire::JobDescription& job;
   const wire::Start& start;  // with this host's plan alone
-  SeatId seat{};
+  const wire::Seat& seat;
+  SeatId local_rank{};
   Rank rank = 0;
   std::string stage;
   Environment mpi_variables;

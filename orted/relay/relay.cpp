@@ -68,6 +68,11 @@ void Relay::open(Branch branch) {
   output_.add_source(branch, branch.child ? child_window_ : kLocalWindow);
 }
 
+bool Relay::close(Branch branch) {
+  swept_.erase(branch);
+  return branches_.erase(branch) > 0;
+}
+
 std::optional<Branch> Relay::branch_toward(HostId host) const {
   if (host == tree_.setup().self) return kOwnRanks;
   const auto child = tree_.child_toward(host);
@@ -188,7 +193,7 @@ void Relay::from_branch(Branch branch, JobUp message, Instant now) {
         if (mpi_waits_.emplace(waiting.session, waiting.by_pmix).second) at_once();
       },
       [&](Fence& fence) { merge(std::move(fence)); }, [&](PeerData& peer) { route(std::move(peer)); },
-      [&](Done) { branches_.erase(branch); });
+      [&](Swept) { swept_.insert(branch); }, [&](Done) { close(branch); });
 }
 
 void Relay::route(PeerData peer) {
@@ -217,7 +222,7 @@ void Relay::on_child_added(HostId child) {
 
 void Relay::on_child_removed(HostId child) {
   const Branch branch{child};
-  if (branches_.erase(branch) == 0) return;
+  if (!close(branch)) return;
   output_.close_source(branch);
   for (const Feed feed : {Feed::files, Feed::input}) on_consumed(branch, {feed});
 }
@@ -261,8 +266,12 @@ void Relay::send_batches(bool all, Instant now) {
 void Relay::advance(Instant now) {
   if (is_done_) return;
   is_done_ = branches_.empty() && (is_abandoned_ || (is_finishing_ && output_.empty()));
-  send_batches(is_done_, now);
-  if (is_done_ && !is_abandoned_) to_parent(Done{});
+  const bool is_newly_swept = is_finishing_ && !is_swept_ && swept_.size() == branches_.size();
+  is_swept_ = is_swept_ || is_newly_swept;
+  send_batches(is_done_ || is_newly_swept, now);
+  if (is_abandoned_) return;
+  if (is_done_) return to_parent(Done{});
+  if (is_newly_swept) to_parent(Swept{});
 }
 
 Deadline Relay::deadline() const {

@@ -45,6 +45,8 @@ class Relay {
  private:
   std::optional<Branch> branch_toward(HostId host) const;
   void open(Branch branch);
+  /// False if it was not open.
+  bool close(Branch branch);
   void to_branch(Branch branch, wire::JobDown message);
   template <class Wanted>
   void to_branches(wire::JobDown message, const Wanted& is_wanted);
@@ -68,6 +70,7 @@ class Relay {
   uint32_t child_window_ = 0;
   std::optional<wire::Prepare> for_late_children_;
   std::set<Branch> branches_;  // those that are not done
+  std::set<Branch> swept_;     // of those
   OutputMux output_;
   FenceMerger fences_;
   SlowestReader file_readers_;
@@ -88,6 +91,7 @@ class Relay {
 
   bool is_finishing_ = false;
   bool is_abandoned_ = false;
+  bool is_swept_ = false;
   bool is_done_ = false;
 };
 

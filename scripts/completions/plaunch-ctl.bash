@@ -8,7 +8,7 @@ _plaunch_ctl() {
   elif [[ $previous == -s || $previous == --signal ]]; then
     choices='TERM INT HUP KILL QUIT USR1 USR2 TSTP CONT'
   elif [[ $current == -* ]]; then
-    choices=$("$1" "$command" --help 2>/dev/null | grep -oE -- '--[a-z][a-z-]+' | sort -u)
+    choices=$("$1" "$command" --help 2>/dev/null | sed -n '/^ /p' | grep -oE -- '--[a-z][a-z-]+' | sort -u)
     [[ $current != -[a-z]* ]] || choices=${choices//--/-}
   elif [[ $command == stop || $command == hosts ]]; then
     choices=$("$1" hosts 2>/dev/null | sed -n 's/^pool \([^:]*\):.*/\1/p')

@@ -11,7 +11,7 @@ if ((CURRENT == 2)); then
 elif [[ $words[CURRENT-1] == (-s|--signal) ]]; then
   compadd TERM INT HUP KILL QUIT USR1 USR2 TSTP CONT
 elif [[ $PREFIX == -* ]]; then
-  compadd -- ${(f)"$($program $command --help 2>/dev/null | grep -oE -- '--[a-z][a-z-]+')"}
+  compadd -- ${(f)"$($program $command --help 2>/dev/null | sed -n '/^ /p' | grep -oE -- '--[a-z][a-z-]+')"}
 elif [[ $command == (stop|hosts) ]]; then
   compadd -- ${(f)"$($program hosts 2>/dev/null | sed -n 's/^pool \([^:]*\):.*/\1/p')"}
 elif [[ $command == start ]]; then

@@ -1,12 +1,16 @@
 #compdef plaunch
 # The options come from --help, so they are never out of date.
 
+_plaunch_pools() {
+  compadd -- ${(f)"$(plaunch-ctl hosts 2>/dev/null | sed -n 's/^pool \([^:]*\):.*/\1/p')"}
+}
+
 local line
 local -a specs match mbegin mend
 local -A values=(
   map-by '(slot node numa package socket core)' bind-to '(share none hwthread core numa package socket)'
   gpu-bind '(closest order)' gpu-visible '(own job)' ssh '(auto libssh2 system)' stdin '(0 all none)' pty '(yes no)'
-  host _hosts pool '{compadd -- ${${${(M)${(f)"$(plaunch-ctl hosts 2>/dev/null)"}:#pool *}#pool }%%:*}}'
+  host _hosts pool _plaunch_pools
 )
 for line in ${(f)"$($words[1] --help)"}; do
   [[ $line =~ '^ +--([a-z-]+)( [^ ]+( V)?)?  +(.*)$' ]] || continue

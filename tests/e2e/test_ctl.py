@@ -4,6 +4,7 @@
 
 import json
 import os
+import shutil
 import signal
 
 import pytest
@@ -63,6 +64,31 @@ def test_stop_ends_a_pools_jobs_and_daemons(cluster, ctl):
     assert list(ctl.sockets.glob("pool-*")) == []
 
 
+def test_a_pool_keeps_its_name_until_its_ranks_have_ended(cluster, ctl):
+    pool = ctl.pool("n1")
+    job = pool.start("--grace", 100, "-np", 1, "sh", "-c", f"trap 'echo saving' TERM; echo up; {GATE} 2>&-")
+    job.read_lines(1)
+    stopping = cluster.start("plaunch-ctl", "stop", "lab")
+    job.read_lines(1)
+    assert "ending" in pool.summary()
+    ctl("start", "lab", "-H", "n1").fails(125, "already running")
+    pool.run("true").fails(125, "it is ending")
+    ctl.open_gate()
+    stopping.finish().clean()
+    job.finish().fails(143)
+    ctl("start", "lab", "-H", "n1").clean()
+
+
+def test_sockets_that_are_removed_come_back(cluster, ctl):
+    job = ctl.pool("n1").hold(1)
+    names = {socket.name for socket in ctl.sockets.glob("[pj]*")}
+    shutil.rmtree(ctl.sockets)
+    wait_until(lambda: {socket.name for socket in ctl.sockets.glob("*")} == names, "the sockets")
+    assert [each["pool"] for each in ctl.jobs().values()] == ["lab"]
+    ctl("stop", "lab").clean()
+    job.finish().fails(143)
+
+
 def test_ps_lists_jobs_of_every_kind(cluster, ctl):
     assert ctl.jobs() == {}
     ended = ctl.detach("-H", "n1:2", "sh", "-c", f"{GATE}; exit 3")
@@ -108,7 +134,7 @@ def test_a_stopped_job_is_listed_and_can_be_killed(cluster, ctl):
     job.signal(signal.SIGTSTP)
     wait_until(lambda: cluster.states("plaunch") == ["T"], "plaunch to stop")
     listed = ctl("ps").clean().out
-    assert job_id in listed and "sleep 1000" in listed and "may be stopped" in listed
+    assert job_id in listed and "sleep 1000" in listed and "is stopped" in listed
     ctl("kill", job_id).clean()
     job.finish().fails(143)
 
@@ -116,7 +142,8 @@ def test_a_stopped_job_is_listed_and_can_be_killed(cluster, ctl):
 def test_top_when_piped_shows_last_lines_and_gpu_use_once(cluster, ctl):
     cluster.write("nvidia-smi", "#!/bin/sh\necho '00000000:3B:00.0, 87, 2048'\n", 0o755)
     env = {"PATH": f"{cluster.work}:{cluster.state}/plaunch/bin:/usr/bin"}
-    job = ctl.detach("-H", "login,n1", "sh", "-c", f"echo old; echo step $RANK; {GATE}", env=env)
+    script = f"echo old; printf unfinished >&2; sleep 0.2; echo step $RANK; {GATE}"
+    job = ctl.detach("-H", "login,n1", "sh", "-c", script, env=env)
     ctl.wait_for_lines(job, 4)
     for named in ([], [job]):
         screen = ctl("top", *named).clean().out
@@ -171,6 +198,24 @@ def test_a_foreground_job_can_be_attached_to_but_has_no_logs(cluster, ctl):
         assert each.finish().fails(4, "exited with status 4").out.endswith("last\n")
 
 
+def test_a_slow_reader_of_a_foreground_job_loses_nothing(cluster, ctl):
+    script = "until [ -e gate ]; do echo tick; sleep 0.05; done; seq 500000"
+    job, job_id = foreground(cluster, script=script)
+    attached = cluster.start("plaunch-ctl", "attach", job_id)
+    attached.read_lines(1)
+    ctl.open_gate()
+    job.finish().clean()
+    assert attached.finish().clean().raw.endswith(cluster.run("seq", 500000).raw)
+
+
+def test_a_running_jobs_record_is_found_under_any_state_home(cluster, ctl):
+    job = ctl.detach("-H", "n1", "sh", "-c", f"echo up; {GATE}")
+    ctl.wait_for_lines(job, 1)
+    assert ctl("logs", job, env={"XDG_STATE_HOME": "/tmp/elsewhere"}).clean().out == "up\n"
+    ctl("kill", "-9", job).clean()
+    ctl("wait", job).fails(125, "was killed")
+
+
 def test_stacks_are_shown_here_and_not_in_the_jobs_output(cluster, ctl):
     job, job_id = foreground(cluster)
     wait_until(lambda: cluster.states("cat") == ["S"], "the rank to wait")
@@ -186,6 +231,7 @@ def test_kill_sends_signals_and_rm_takes_only_ended_jobs(ctl):
     ctl.wait_for_lines(job, 4)
     ctl("kill", job, "-s", "NONE").fails(125, "NONE")
     ctl("rm", job).fails(125, "is still running")
+    ctl("rm", "--force", job).fails(125, "unknown option '--force'")
     ctl("kill", job).clean()
     ctl("wait", job).fails(143, "got SIGTERM")
     assert ctl("logs", job).lines == ["got", "got", "up", "up"]

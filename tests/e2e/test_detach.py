@@ -57,6 +57,22 @@ def test_its_output_is_whole_and_its_status_is_kept(cluster, ctl):
     assert json.loads((record / "report.json").read_text())["ranks"][0]["exit_code"] == 0
 
 
+def test_logs_folds_each_run_as_plaunch_does(cluster, ctl):
+    line = ["-H", "n1,n2", "--restarts", 1, "--keep-going", "--fold-output", "sh", "-c", "echo same; exit 1"]
+    job = ctl.detach(*line)
+    assert ctl("logs", "-f", job).ok().out == cluster.plaunch(*line).fails(1).out != ""
+
+
+def test_a_record_with_a_damaged_status_is_still_read_and_removed(cluster, ctl):
+    job = ctl.detach("-H", "n1", "echo", "kept")
+    cluster.assert_nothing_left()
+    (ctl.records / job / "status.json").write_text("")
+    ctl("wait", job).fails(125, "status.json is damaged")
+    assert ctl("logs", job).ok().out == "kept\n"
+    ctl("rm", job).clean()
+    assert ctl.jobs() == {}
+
+
 def test_it_reads_a_file_on_stdin(cluster, ctl):
     text = "".join(f"{number}\n" for number in range(200000))
     with open(cluster.write("deck", text)) as deck:

@@ -107,6 +107,11 @@ def test_the_terminals_modes_are_restored(cluster, ending, status):
     assert (cluster.work / "after").read_text() == (cluster.work / "before").read_text() != ""
 
 
+def test_the_end_of_a_piped_stdin_reaches_a_terminal_rank_that_uses_readline(cluster):
+    result = cluster.plaunch("--terminal", 0, "-H", "n1", "bash", "--norc", stdin=b"echo $((6 * 7))\n")
+    assert "42" in result.ok().out
+
+
 def test_a_terminal_for_no_rank_is_refused(cluster):
     cluster.plaunch("--terminal", 2, "-H", "n1,n2", "true").fails(125, "--terminal 2 names no rank")
 

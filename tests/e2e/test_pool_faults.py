@@ -42,6 +42,14 @@ def test_a_blocked_reader_holds_up_only_its_own_job(cluster, pool):
     assert blocked.finish().clean().raw == cluster.run("seq", 5000000).raw
 
 
+def test_ended_ranks_hold_no_room_while_their_reader_is_blocked(cluster, pool):
+    # More than the credit, and less than the credit and the pipes together.
+    blocked = pool.start("-H", "login:1", "sh", "-c", "echo up; head -c 1200000 /dev/zero")
+    blocked.read_lines(1)
+    assert pool.run("-H", "login:1", "hostname").ok().lines == ["login"]
+    assert blocked.finish().clean().raw == bytes(1200000)
+
+
 def test_a_crash_ends_only_its_own_job(cluster, pool):
     pool.run("-np", 3, "sh", "-c", "[ $RANK = 1 ] && kill -SEGV $$; exec sleep 1000").fails(139, "rank 1 on n1", "SIGSEGV")
     assert cluster.states("sleep") == []

@@ -181,6 +181,15 @@ def test_a_queue_uses_what_other_jobs_leave(ctl):
     assert_unharmed(holder, 3)
 
 
+def test_a_queue_takes_other_slots_where_its_own_are_held(cluster, ctl):
+    pool = ctl.pool("n1 slots=2 gpus=1")
+    show = "grep Cpus_allowed_list /proc/self/status | cut -f2"
+    holder = pool.hold(1, first=show)
+    tasks = pool.run("--queue", "-np", 3, "--gpus-per-rank", 1, "--report", "report.json", "sh", "-c", show).clean()
+    assert tasks.lines == [task["cpus"] for task in cluster.report()["ranks"]] and holder.said[0] not in tasks.lines
+    assert_unharmed(holder, 1)
+
+
 def test_a_restart_in_a_pool_leaves_other_jobs_alone(ctl):
     pool = ctl.pool("n[1-2] slots=2")
     holder = pool.hold(2, "--map-by", "node")

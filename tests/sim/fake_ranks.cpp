@@ -79,7 +79,7 @@ void FakeRanks::start(const Task& task) {
   if (terminating_)
     return send(Exits{{{.rank = task.rank, .ended_by_plaunch = true, .never_started = true}}});
   const Scenario& scenario = stage_.scenario;
-  const Seat& seat = start_.hosts.at(0).seats.at(task.seat);
+  const Seat& seat = task.moved_to ? *task.moved_to : start_.hosts.at(0).seats.at(task.seat);
   stage_.require(++truth_.starts[task.rank] <= 1 + shape_->retries, "no rank starts twice");
   truth_.written[task.rank];
   const Use use{run_, shape_, seat.cpus, value_of(seat.environment, "CUDA_VISIBLE_DEVICES")};
@@ -139,7 +139,9 @@ void FakeRanks::end(Rank rank, int code, int signal) {
 }
 
 void FakeRanks::report_done_if_flushed() {
-  if (!finishing_ || !running_.empty() || !lines_.has_room() || std::exchange(is_dead_, true)) return;
+  if (!finishing_ || !running_.empty() || is_dead_) return;
+  if (!lines_.has_room()) return send(Swept{});
+  is_dead_ = true;
   send(Done{});
 }
 

@@ -56,7 +56,8 @@ void Referee::on_job_message(size_t index, const JobUp& message) {
 
 void Referee::on_hosts_gone(const std::vector<HostId>& hosts) {
   for (Account& job : jobs_) {
-    if (!job.is_live || job.seats.empty()) continue;
+    // One that has started nothing is placed again.
+    if (!job.is_live || job.used.empty()) continue;
     for (const HostId host : hosts) {
       job.seats.erase(host);
       if (job.used.contains(host) || job.seats.empty()) expect(job, exit_status::kOwnFailure);
@@ -66,7 +67,10 @@ void Referee::on_hosts_gone(const std::vector<HostId>& hosts) {
 
 void Referee::on_head_lost() {
   for (Account& job : jobs_) {
-    if (std::exchange(job.is_live, false)) expect(job, exit_status::kOwnFailure);
+    if (!std::exchange(job.is_live, false)) continue;
+    if (!job.used.empty()) expect(job, exit_status::kOwnFailure);
+    // It fails if it was being prepared, and not if it was waiting for a seat or another place.
+    job.may_fail = job.may_fail || job.seats.empty();
   }
 }
 

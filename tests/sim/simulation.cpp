@@ -80,7 +80,8 @@ class SimController final : Controller::Actions {
       if (each.status()) each.check_output(stage_.runs[referee_.last_run(job)]);
       const uint32_t most = most_ranks(each.shape());
       const bool is_too_large = each.shape().count > most && !each.shape().is_queue;
-      if (pool_started_whole_ || !scenario.has_faults())
+      const bool may_drop_hosts = scenario.skip_bad_hosts && each.shape().restarts > 0;
+      if ((pool_started_whole_ && !may_drop_hosts) || !scenario.has_faults())
         stage_.require(!each.was_refused() || is_too_large || most == 0,
                        "only a job that can never fit is refused");
       if (scenario.has_faults() || (scenario.lifetime == Lifetime::kept && job > 0 && !each.status()))

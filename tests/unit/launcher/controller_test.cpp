@@ -51,6 +51,12 @@ class AController : public testing::Test, Controller::Actions {
     job.placement.programs = {options.programs.front().demand};
     return job;
   }
+  Submit queue(uint32_t tasks, const std::string& line = "") const {
+    Submit queue = job(line);
+    queue.spec.queue = QueueSpec{tasks};
+    queue.placement.queued_tasks = tasks;
+    return queue;
+  }
   void submits(ClientId client, const Submit& job) {
     clients_[client].spec = job.spec;
     asks(client, job);
@@ -77,6 +83,10 @@ class AController : public testing::Test, Controller::Actions {
     answer(wire::TreeUp(wire::HostLost{host, {}, {.detail = "reset"}, {}, unaware_for}));
     deliver();
   }
+  void is_signalled(HostId host) {
+    answer(wire::TreeUp(wire::HostSignalled{host, false, 125, {Fault::Kind::daemon_signalled, SIGTERM}}));
+    deliver();
+  }
   void head_crashes() {
     controller_->on_head_closed({.detail = "crashed"}, now_);
     deliver();
@@ -100,6 +110,7 @@ class AController : public testing::Test, Controller::Actions {
   TreeSpec tree_{.hosts = {{.label = "n0"}, {.label = "n1"}}, .routes = {{kN0}, {kN1}}};
   std::set<HostId> unreachable_;
   bool head_is_silent_ = false;
+  bool output_is_blocked_ = false;
 
  private:
   struct Client {
@@ -157,6 +168,7 @@ class AController : public testing::Test, Controller::Actions {
           for (const wire::Task& task : started.tasks) {
             ranks_[run].push_back(task);
             text += " " + names_.of(task.host);
+            if (task.moved_to) text += formatted(" (moved to CPU {})", ranges_text(task.moved_to->cpus));
           }
         },
         [&](wire::Signal signal) {
@@ -164,6 +176,7 @@ class AController : public testing::Test, Controller::Actions {
           end_ranks(run, {.signal = signal.number, .ended_by_plaunch = true});
         },
         [&](wire::Finish) {
+          if (output_is_blocked_) return answer(run, wire::Swept{});
           ranks_.erase(run);
           answer(run, wire::Done{});
           leave_if_idle();
@@ -413,6 +426,8 @@ TEST_F(APool, StartsWithoutABadHostIfAskedTo) {
   EXPECT_EQ(told(kAnn), "0 running, 0 waiting, 2 free, down");
   submits(kBob, "");
   EXPECT_EQ(told(kBob), "skipping n1: no route | 2 running");
+  submits(kCy, "-np 3");
+  EXPECT_THAT(told(kCy), testing::StartsWith("skipping n1: no route | 3 ranks do not fit in 2 slots"));
 }
 
 TEST_F(APool, EndsWhenItHasBeenIdleSinceItsLastJob) {
@@ -498,15 +513,78 @@ TEST_F(APool, DoesNotLetSmallJobsStarveALargeOne) {
 
 TEST_F(APool, LetsAQueueUseSeatsAsTheyAreFreed) {
   run_pool();
-  submits(kAnn, "-np 3");
-  Submit queue = job("");
-  queue.spec.queue = QueueSpec{4};
-  queue.placement.queued_tasks = 4;
-  submits(kBob, queue);
+  submits(kAnn, "-np 2");
+  submits(kBob, queue(4));
   ranks_exit(1);
   ranks_exit(2);
-  EXPECT_EQ(did(), "run 1 on n0 n0 n1 | run 2 on n1 | run 2 on n0 n1 n0");
+  EXPECT_EQ(did(), "run 1 on n0 n0 | run 2 on n1 n1 | run 2 on n0 n0");
   EXPECT_EQ(told(kBob), "4 running | status 0");
+}
+
+TEST_F(APool, MovesATaskWhoseSeatIsTakenToWhatIsFreeOnItsHost) {
+  run_pool();
+  submits(kAnn, "-np 1");
+  submits(kBob, queue(2, "-N 1"));
+  submits(kCy, "-np 2");
+  EXPECT_EQ(did(), "run 1 on n0 | run 2 on n0 (moved to CPU 1) n1");
+  EXPECT_EQ(told(kCy), "waiting in the pool lab for 2 slots (1 free)");
+}
+
+TEST_F(APool, KeepsAQueueWhenAHostThatItNeverUsedIsShutDown) {
+  run_pool();
+  submits(kBob, queue(1));
+  is_signalled(kN1);
+  loses(kN1);
+  ranks_exit(1);
+  EXPECT_EQ(told(kBob), "1 running | status 0");
+}
+
+TEST_F(APool, PlacesAQueueAgainThatLosesItsHostsOrTheHeadBeforeItsFirstTask) {
+  run_pool();
+  submits(kAnn, "");
+  submits(kBob, queue(1));
+  head_crashes();
+  pass(1s);
+  loses(kN0);
+  loses(kN1);
+  did();
+  pass(20s);
+  EXPECT_THAT(did(), testing::ContainsRegex("run . on n.$"));
+  EXPECT_THAT(told(kBob), testing::Not(HasSubstr("status")));
+}
+
+TEST_F(APool, FreesTheRoomOfEndedRanksWhileTheirReaderIsBlocked) {
+  run_pool();
+  submits(kBob, "");
+  submits(kCy, "-np 1");
+  output_is_blocked_ = true;
+  ranks_exit(1);
+  EXPECT_EQ(did(), "run 1 on n0 n0 n1 n1 | run 2 on n0");
+  EXPECT_EQ(told(kBob), "4 running");
+}
+
+TEST_F(APool, GivesNoRoomToAWaitingJobWhileItIsStopped) {
+  run_pool();
+  submits(kAnn, "");
+  submits(kBob, "");
+  asks(kBob, Interrupt{SIGTSTP});
+  ranks_exit(1);
+  EXPECT_EQ(did(), "run 1 on n0 n0 n1 n1");
+  asks(kBob, Interrupt{SIGCONT});
+  EXPECT_EQ(did(), "run 2 on n0 n0 n1 n1");
+}
+
+TEST_F(APool, HasItsHostsDownWhileTheHeadCannotStart) {
+  run_pool();
+  head_crashes();
+  head_is_silent_ = true;
+  pass(1s);
+  head_crashes();
+  head_is_silent_ = false;
+  submits(kBob, "-np 1");
+  EXPECT_EQ(told(kBob), "waiting in the pool lab for n[0-1] to come back");
+  pass(10s);
+  EXPECT_EQ(told(kBob), "1 running");
 }
 
 TEST_F(APool, FreesTheRoomOfAKilledClient) {

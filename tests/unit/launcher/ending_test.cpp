@@ -27,9 +27,9 @@ TEST(Ending, FindsNoRanksOverdueThatAreGone) {
 
 TEST(Ending, LeavesAtTheSoonestTimeThatWasAskedFor) {
   Ending ending(10s);
-  ending.hurry(kStart, 15s);
-  EXPECT_TRUE(ending.is_hurried());
-  ending.hurry(kStart + 20s);
+  ending.make_urgent(kStart, 15s);
+  EXPECT_TRUE(ending.is_urgent());
+  ending.make_urgent(kStart + 20s);
   EXPECT_EQ(ending.deadline(), kStart + 29s);
   ending.cut_short(kStart + 21s);
   EXPECT_FALSE(ending.must_leave(kStart + 22s));
@@ -39,7 +39,7 @@ TEST(Ending, LeavesAtTheSoonestTimeThatWasAskedFor) {
 TEST(Ending, DoesNotCountTheTimeThatItWasStopped) {
   Ending ending(10s);
   ending.on_ranks_told(kStart);
-  ending.hurry(kStart);
+  ending.make_urgent(kStart);
   ending.on_resumed(kStart + 60s);
   EXPECT_TRUE(ending.announces(kStart + 60s));
   EXPECT_EQ(ending.deadline(), kStart + 74s);

@@ -12,7 +12,7 @@ using Kind = Fault::Kind;
 class AFailureLog : public testing::Test {
  protected:
   AFailureLog() {
-    ledger_.start_tasks([](Rank) { return true; });
+    ledger_.start_tasks([](Rank) { return SeatGrant{}; });
   }
   static RankFailure exited(Rank rank, int code) { return {rank, kN0, code, {Kind::exited, code}, "tail"}; }
   Outcome outcome() const { return log_.outcome(ledger_); }

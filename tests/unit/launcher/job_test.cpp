@@ -46,7 +46,7 @@ class AJob : public testing::Test, Job::Actions {
   void prints(Rank rank, const std::string& text) { hear(wire::Outputs{{{.rank = rank, .data = text}}}); }
   void written() { job_->on_written(std::exchange(unwritten_, 0), now_); }
   void output_fails(int status, const std::string& text) {
-    job_->fail_in_a_hurry(status, ClientFailure{text}, now_);
+    job_->fail_urgently(status, ClientFailure{text}, now_);
   }
   void exits(Rank rank, int code) { hear(wire::Exits{{{.rank = rank, .code = code}}}); }
   void exits_inside_mpi(Rank rank) {
@@ -84,10 +84,10 @@ class AJob : public testing::Test, Job::Actions {
     if (has_just_ended && !job_->outcome().was_announced) say(wording_.of(job_->outcome().failure));
     return joined(std::exchange(log_, {}), " | ");
   }
-  /// Only a run that is not hurried may be followed by a restart.
+  /// Only a run that does not end urgently may be followed by a restart.
   std::string result() const {
     if (job_->phase() != Phase::over) return "not over";
-    return formatted("status {}{}", job_->outcome().status, job_->outcome().is_hurried ? ", hurried" : "");
+    return formatted("status {}{}", job_->outcome().status, job_->outcome().is_urgent ? ", urgent" : "");
   }
 
   JobSpec spec_{.stdin_target = {StdinTarget::Kind::none}};
@@ -146,7 +146,9 @@ class AJob : public testing::Test, Job::Actions {
         [&](InputClosed) { log_.emplace_back("close stdin"); });
   }
   void log(HostId /*host*/, const std::string& /*text*/) override {}
-  bool lease_seat(Rank seat) override { return !leased_to_others_.contains(seat); }
+  std::optional<SeatGrant> lease_seat(Rank seat) override {
+    return leased_to_others_.contains(seat) ? std::nullopt : std::optional(SeatGrant{});
+  }
   void release_seat(Rank /*seat*/) override { has_freed_a_seat_ = true; }
   std::vector<HostId> unsettled_hosts() const override { return {kN2}; }
 
@@ -205,7 +207,7 @@ TEST_F(AJob, NamesTheHostsThatItAwaitsWhenItTimesOutBeforeTheStart) {
   submit();
   pass(5s);
   EXPECT_EQ(did(), "say the job reached its --timeout of 5 s, still waiting for n2");
-  EXPECT_EQ(result(), "status 124, hurried");
+  EXPECT_EQ(result(), "status 124, urgent");
 }
 
 TEST_F(AJob, RefusesStdinForARankThatItLacks) {
@@ -352,7 +354,7 @@ TEST_F(AJob, TimesOutAndLeavesAfterTheGraceTime) {
   EXPECT_EQ(did(), "say the job reached its --timeout of 5 s; ending 2 ranks");
   pass(1s);
   EXPECT_EQ(did(), "finish | say n1 did not confirm the end of the ranks");
-  EXPECT_EQ(result(), "status 124, hurried");
+  EXPECT_EQ(result(), "status 124, urgent");
 }
 
 TEST_F(AJob, StallsOnlyOnceItsOutputIsWritten) {
@@ -391,7 +393,7 @@ TEST_F(AJob, PassesOnAnInterrupt) {
   is_ended(1);
   tree_is_done();
   EXPECT_EQ(did(), "end by SIGINT | finish | say got SIGINT; ending 2 ranks");
-  EXPECT_EQ(result(), "status 130, hurried");
+  EXPECT_EQ(result(), "status 130, urgent");
 }
 
 TEST_F(AJob, KillsAndLeavesSoonAfterASecondInterrupt) {
@@ -404,7 +406,7 @@ TEST_F(AJob, KillsAndLeavesSoonAfterASecondInterrupt) {
   EXPECT_EQ(did(),
             "end by SIGKILL | say got SIGINT; ending 2 ranks | say n[0-1] did not confirm the end of the "
             "ranks | finish");
-  EXPECT_EQ(result(), "status 130, hurried");
+  EXPECT_EQ(result(), "status 130, urgent");
 }
 
 TEST_F(AJob, ShowsStacksOnSigquitAndGoesOn) {
@@ -467,7 +469,7 @@ TEST_F(AJob, EndsForGoodWhenItsOutputFails) {
   is_ended(1);
   tree_is_done();
   EXPECT_EQ(did(), "end by SIGTERM | finish | say disk full; ending 2 ranks");
-  EXPECT_EQ(result(), "status 125, hurried");
+  EXPECT_EQ(result(), "status 125, urgent");
 }
 
 TEST_F(AJob, EndsQuietlyOnAClosedPipe) {
@@ -477,7 +479,7 @@ TEST_F(AJob, EndsQuietlyOnAClosedPipe) {
   is_ended(1);
   tree_is_done();
   EXPECT_EQ(did(), "end by SIGTERM | finish");
-  EXPECT_EQ(result(), "status 141, hurried");
+  EXPECT_EQ(result(), "status 141, urgent");
 }
 
 }  // namespace

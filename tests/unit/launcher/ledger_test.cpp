@@ -20,7 +20,10 @@ class ALedger : public testing::Test {
   /// Every task that can start now, as "task at host.seat".
   std::string starts(std::optional<Rank> refused_seat = {}) {
     Strings tasks;
-    for (const wire::Task& task : ledger_.start_tasks([&](Rank seat) { return seat != refused_seat; })) {
+    const auto lease = [&](Rank seat) {
+      return seat == refused_seat ? std::nullopt : std::optional(SeatGrant{});
+    };
+    for (const wire::Task& task : ledger_.start_tasks(lease)) {
       tasks.push_back(formatted("{} at {}.{}", task.rank, uint32_t{task.host}, uint32_t{task.seat}));
       for (const std::string& argument : task.arguments) tasks.back() += " " + argument;
     }

@@ -204,6 +204,7 @@ TEST(JobInPool, ADefaultPoolGivesWayToTheCommandLine) {
     const Options options = parse(line, environment);
     EXPECT_EQ(std::tuple(options.pool, options.spawn.radix), std::tuple("", 2U)) << line;
   }
+  EXPECT_THAT(error_of([] { parse("--pool= a"); }), HasSubstr("empty name"));
   EXPECT_EQ(parse("a", environment).pool, "p");
   EXPECT_EQ(parse("--dry-run --dry-run=no a", environment).pool, "p");
   EXPECT_EQ(parse("--pool q a", environment).pool, "q");

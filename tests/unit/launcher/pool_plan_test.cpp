@@ -61,6 +61,9 @@ class Pool {
       texts.push_back(formatted("{} with {} free", each.dimension.text(each.needed), each.free));
     return joined(texts, " | ");
   }
+  std::optional<PlacedSeat> move(const PlacedSeat& seat, const PlacementRequest& queue) const {
+    return move_seat(seat, queue, pool_hosts()[0], held()(kN0));
+  }
   const PoolPlan& last() const { return jobs.back().found; }
   const Capacity& whole(HostId host) const { return machines_[host].capacity; }
 
@@ -189,17 +192,44 @@ TEST(PoolPlan, ClaimsTheCoresThatARankfileNames) {
   // The rankfile leaves no choice, so it is the clash of the claims that makes such a job wait.
   pinned.programs[0].count = 1;
   EXPECT_EQ(pool.place(pinned), "a:0");
-  EXPECT_TRUE(overlap(pool.last().claims[0], pool.jobs[0].found.claims[0]));
+  EXPECT_TRUE(Overlap(pool.last().claims[0], pool.jobs[0].found.claims[0]).any());
+}
+
+PlacementRequest queue_for(const std::string& line) {
+  PlacementRequest queue = Pool::request_for(line);
+  queue.queued_tasks = 100;
+  return queue;
 }
 
 TEST(PoolPlan, GivesEachSeatOfAQueueAClaimOfItsOwn) {
   Pool pool("a slots=2 mem=8G\nb slots=2 mem=8G");
-  PlacementRequest queue = Pool::request_for("--gpus-per-rank 1 --mem-per-rank 1G");
-  queue.queued_tasks = 100;
-  EXPECT_EQ(pool.place(queue), "a:4-5+0 b:4-5+0 a:6-7+1 b:6-7+1");
+  EXPECT_EQ(pool.place(queue_for("--gpus-per-rank 1 --mem-per-rank 1G")), "a:4-5+0 b:4-5+0 a:6-7+1 b:6-7+1");
   const Claim third{kN0, {1}, {6, 7}, true, {"0000:12:00.0"}, uint64_t{1} << 30};
   ASSERT_EQ(pool.last().claims.size(), 4);
   EXPECT_EQ(pool.last().claims[2], third);
+}
+
+TEST(PoolPlan, ConfinesEachSeatOfAQueueToItsPartOfTheCores) {
+  for (const char* line : {"--bind-to none", "--bind-to numa"}) {
+    Pool pool("a slots=4");
+    EXPECT_EQ(pool.place(queue_for(line)), "a:0-1 a:2-3 a:4-5 a:6-7") << line;
+    EXPECT_THAT(pool.last().claims[1].cores, ElementsAre(2, 3)) << line;
+  }
+}
+
+TEST(PoolPlan, MovesASeatToWhatIsFree) {
+  Pool pool("a slots=8");
+  EXPECT_EQ(pool.place("-np 5 --gpus-per-rank 1 --ranks-per-gpu 5"),
+            "a:4-7+0 a:4-7+0 a:4-7+0 a:4-7+0 a:4-7+0");
+  const PlacedSeat seat{{.gpus = {"kept"}}, {.gpus = {{.id = "3"}}}};
+  const PlacedSeat moved = pool.move(seat, queue_for("--gpus-per-rank 1")).value();
+  EXPECT_EQ(moved.claim, (Claim{kN0, {5}, {1}, true, {"0000:12:00.0"}}));
+  EXPECT_EQ(moved.binding.environment.at("CUDA_VISIBLE_DEVICES"), "1");
+  const PlacedSeat sharing = pool.move(seat, queue_for("--gpus-per-rank 1 --ranks-per-gpu 2")).value();
+  EXPECT_EQ(sharing.claim, (Claim{kN0, {5}, {1}, true, {"kept"}}));
+  EXPECT_EQ(sharing.binding.gpus.at(0).id, "3");
+  EXPECT_EQ(sharing.binding.cpus, moved.binding.cpus);
+  EXPECT_FALSE(pool.move(seat, queue_for("--cpus-per-rank 4")));
 }
 
 /// What the bindings on one host hold twice, or beyond what it has. Empty if there is nothing.

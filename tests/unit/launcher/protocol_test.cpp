@@ -259,6 +259,7 @@ TEST(ProtocolVersion1, Requests) {
   pin<Request>("942f9431caed05d0", kInspect);
   pin<Request>("bc15b9b174f36053", AskProgress{});
   pin<Request>("e9c9ce63e96a3a0f", AskResults{.request = 1});
+  pin<Request>("dba382f67f0e0e90", AskResults{.only_running = true});
 }
 
 TEST(ProtocolVersion1, Events) {
@@ -267,7 +268,7 @@ TEST(ProtocolVersion1, Events) {
                         .was_announced = true,
                         .later_losses = {kHostFault},
                         .had_started = true,
-                        .is_hurried = true};
+                        .is_urgent = true};
   pin<Event>("a2601502bba48fc8", full_pool_status());
   pin<Event>("771042ab19903664", Accepted{});
   pin<Event>("da67b4b3ef6c323c", Declined{.detail = "detail"});
@@ -281,6 +282,9 @@ TEST(ProtocolVersion1, Events) {
       "2bf60960c05c5c9b",
       RunEnded{.outcome = outcome, .snapshot = full_snapshot(), .awaits_accept = true, .was_moved = true});
   pin<Event>("8ffb50f0daa7185c", kEnded);
+  pin<Event>("874bebc4e6487e80", Ended{.error = "error"});
+  pin<Event>("3c98fff4b8e32393",
+             Results{.snapshot = {.running = {{7, {.moved_to = std::make_shared<const Binding>()}}}}});
 }
 
 TEST(ProtocolVersion1, JobEvents) {

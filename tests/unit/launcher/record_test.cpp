@@ -60,6 +60,13 @@ class ARecord : public testing::Test {
   uint64_t written_ = 0;
 };
 
+TEST_F(ARecord, ShowsWhetherItsWriterStillHasIt) {
+  create();
+  EXPECT_TRUE(is_being_written(folder_));
+  writer_.reset();
+  EXPECT_FALSE(is_being_written(folder_));
+}
+
 TEST_F(ARecord, OfVersion1AlwaysOpens) {
   scratch_.write("ab12/job.json", kJobJson);
   scratch_.write("ab12/status.json", kStatusJson);

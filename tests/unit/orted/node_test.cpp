@@ -136,6 +136,7 @@ class ANode : public testing::Test, Node::Actions {
     return "prepare" + (prepare.hosts ? hosts_of(*prepare.hosts) : "");
   }
   static std::string text_of(const wire::Finish&) { return "finish"; }
+  static std::string text_of(const wire::Swept&) { return "swept"; }
   static std::string text_of(const wire::Done&) { return "done"; }
   static std::string text_of(const wire::Leave&) { return "leave"; }
   static std::string text_of(const wire::Goodbye&) { return "goodbye"; }
@@ -233,7 +234,7 @@ TEST_F(ANode, IsNotDoneWhileOutputWaitsForCredit) {
   prints_a_window(kSelf);
   finish();
   all_done();
-  EXPECT_EQ(did(), "up: output | 1: finish | 4: finish | ranks: finish");
+  EXPECT_EQ(did(), "up: output | 1: finish | 4: finish | ranks: finish | up: swept");
   repay();
   EXPECT_EQ(did(), "up: output | up: done");
 }

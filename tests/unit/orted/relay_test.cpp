@@ -118,6 +118,7 @@ class ARelay : public testing::Test, Relay::Actions {
   static std::string text_of(const wire::JobFailure&) { return "failure"; }
   static std::string text_of(const wire::LayoutWanted&) { return "layout wanted"; }
   static std::string text_of(const wire::Finish&) { return "finish"; }
+  static std::string text_of(const wire::Swept&) { return "swept"; }
   static std::string text_of(const wire::Done&) { return "done"; }
   static std::string text_of(const auto&) { return "another message"; }
 
@@ -225,6 +226,20 @@ TEST_F(ARelay, SendsWhatItHeldBeforeDone) {
   for (const uint32_t host : kHosts) up(host, wire::Done{});
   EXPECT_EQ(did(), "1: finish | 2: finish | ranks: finish | output a | exits 1 | done");
   EXPECT_TRUE(relay().is_done());
+}
+
+TEST_F(ARelay, SaysOnceThatItIsSweptWhileABranchStillHasOutput) {
+  run();
+  down(wire::Finish{});
+  did();
+  up(1, wire::Swept{});
+  up(2, wire::Done{});
+  EXPECT_EQ(did(), "");
+  up(kSelf, wire::Swept{});
+  up(1, wire::Done{});
+  EXPECT_EQ(did(), "swept");
+  up(kSelf, wire::Done{});
+  EXPECT_EQ(did(), "done");
 }
 
 TEST_F(ARelay, TellsWhatTheSlowestBranchThatIsLeftHasConsumed) {
