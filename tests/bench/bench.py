@@ -10,6 +10,7 @@ import subprocess
 import time
 from pathlib import Path
 
+import pool
 import scale
 from cluster import Cluster, names, wait_until
 from mpi_programs import COMPILERS, MPI_ENV, TOOLS, mpi_program
@@ -89,6 +90,23 @@ def local(cluster, rounds):
         ratio(race(cluster, "Two local ranks", runners, rounds * 6), "Hydra", "plaunch"),
         at_least=2,
     )
+
+
+def beside_release(cluster, rounds, installed):
+    if not installed.exists():
+        return print("\nThe last release is not built, since this copy of the source has no history")
+    # Both are copied, so that the two have paths of one length on one file system.
+    builds = {"plaunch": (cluster.state / "plaunch", "new"), "the last release": (installed, "old")}
+    programs = {name: shutil.copytree(source, cluster.work / to) / "bin/plaunch" for name, (source, to) in builds.items()}
+    for title, options, expected, runs in (
+        ("Two local ranks", ["-n", 2], ["login"] * 2, rounds * 100),
+        ("Cold launch on 1 host", plaunch(cluster, 1)[1:], names(1), rounds * 20),
+        ("Cold launch on 64 hosts", plaunch(cluster, 64)[1:], names(64), rounds * 5),
+        ("Cold launch on 266 hosts", plaunch(cluster, 266)[1:], names(266), rounds * 2),
+    ):
+        runners = [Runner(name, [path, *options, "hostname"], has_lines(expected)) for name, path in programs.items()]
+        medians = race(cluster, f"{title}, beside the last release", runners, runs)
+        judge("times the release's time", ratio(medians, "plaunch", "the last release"), at_most=1)
 
 
 def upload(cluster, rounds):
@@ -291,8 +309,10 @@ def main():
         "one": lambda *given: cold(*given, 1),
         "cold64": lambda *given: cold(*given, 64),
         "cold266": lambda *given: cold(*given, 266),
+        "release": lambda *given: beside_release(*given, options.release),
         "upload": upload,
         "keep": keep,
+        "pool": lambda cluster, _: pool.soak(cluster),
         "output": output,
         "memory": memory,
         "growth": growth,
@@ -303,6 +323,7 @@ def main():
     }
     parser = argparse.ArgumentParser("scripts/bench")
     parser.add_argument("--helpers", type=Path, required=True, help=argparse.SUPPRESS)
+    parser.add_argument("--release", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--plot", help="write the scale part's plot to this SVG file")
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)} (default: all)")
