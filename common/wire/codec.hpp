@@ -39,7 +39,7 @@ class Encoder {
     } else if constexpr (IsVersioned) {
       put_counted(value, std::make_index_sequence<boost::pfr::tuple_size_v<T>>());
     } else {
-      boost::pfr::for_each_field(value, [this](const auto& member) { put(member); });
+      boost::pfr::for_each_field(value, [&](const auto& member) { put(member); });
     }
   }
   template <class Rep, class Period>
@@ -76,7 +76,7 @@ class Encoder {
   template <class... Types>
   void put(const std::variant<Types...>& value) {
     put(static_cast<uint8_t>(value.index()));
-    std::visit([this](const auto& alternative) { put(alternative); }, value);
+    std::visit([&](const auto& alternative) { put(alternative); }, value);
   }
 
  private:

@@ -90,7 +90,7 @@ void Controller::from_client(ClientId client, Request request, Instant now) {
   settle();
 }
 
-void Controller::submit(ClientId client, Submit request) {
+void Controller::submit(ClientId client, Submit&& request) {
   if (!is_well_formed(request, tree_))
     return actions_.to_client(client, Declined{"the request makes no sense"});
   if (phase_ >= Phase::closing) return actions_.to_client(client, Declined{"it is ending"});

@@ -78,7 +78,7 @@ class Controller : private Submission::Actions {
   std::vector<HostId> pool_hosts() const;
   size_t host_count() const { return tree_.routes.size() + (tree_.setup.self ? 1 : 0); }
   bool has_absent_hosts() const;
-  void submit(ClientId client, protocol::Submit request);
+  void submit(ClientId client, protocol::Submit&& request);
   void from_tree(wire::TreeUp message);
   void log(protocol::Level level, std::string text, std::optional<Fault> fault = {}, std::string origin = {});
   std::string name_of(DaemonId daemon) const;

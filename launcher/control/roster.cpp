@@ -1,6 +1,7 @@
 #include "launcher/control/roster.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace plaunch {
 namespace {

@@ -12,6 +12,7 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "common/values/parse.hpp"
 #include "launcher/placement/core_sharing.hpp"

@@ -9,8 +9,8 @@ from pathlib import Path
 from cluster import names, wait_until
 
 DELAY_MS = 20
-# Down: Prepare, Start, Finish. Up: Ready, Output, RankExit, Done.
-MESSAGES_A_CHILD = 7
+# Down: Prepare, Start, RunTasks, Finish. Up: Ready, Outputs, Exits, Done.
+MESSAGES_A_CHILD = 8
 
 
 def cpu_seconds(process):

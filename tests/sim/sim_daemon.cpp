@@ -65,7 +65,8 @@ void SimDaemon::join() {
   wire::Joined::Group group{.members = {{*setup.self, setup.lineage, uint64_t{scenario.gibibytes} << 30}}};
   for (uint32_t cpu = 0; cpu < scenario.cores; ++cpu) group.inventory.cores.push_back({{cpu}, cpu % 2});
   for (uint32_t gpu = 0; gpu < scenario.gpus; ++gpu)
-    group.inventory.gpus.push_back({.id = std::to_string(gpu), .near_cores = {gpu % scenario.cores}});
+    group.inventory.gpus.push_back(
+        {.id = std::to_string(gpu), .near_cores = {gpu % std::max(scenario.cores, 1U)}});
   in_tree([&](Tree& tree, Instant now) { tree.from_self(wire::Joined{{group}}, now); });
 }
 
