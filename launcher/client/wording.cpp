@@ -104,7 +104,9 @@ std::string bad_hosts_text(const BadHosts& bad, const HostNames& names, std::str
 }
 
 std::string name_is_taken(std::string_view pool) {
-  return formatted("a pool named {0} is already running; use another name, or plaunch-ctl stop {0}", pool);
+  return formatted(
+      "a pool named {0} is already running, or still ending; use another name, or plaunch-ctl stop {0}",
+      pool);
 }
 
 std::string printable(std::string_view text) {

@@ -88,7 +88,8 @@ Call try_socket(const std::string& name) {
 Call call_socket(const std::string& name) {
   Call call = try_socket(name);
   if (call.is_full)
-    throw Error(formatted("the socket {} takes no more calls; its process may be stopped", name));
+    throw Error(formatted(
+        "the socket {} takes no more calls; its process may be stopped, and need fg or SIGCONT", name));
   return call;
 }
 

@@ -222,10 +222,10 @@ std::optional<SeatGrant> Placer::lease_seat(Rank seat) {
   return grant;
 }
 
-protocol::Waiting Placer::wait_for_a_seat() {
-  const auto first = std::ranges::find(idle_->claims, State::up,
-                                       [&](const Claim& claim) { return commons_.roster[claim.host].state; });
-  if (first != idle_->claims.end()) commons_.line.wait(ticket_, {*first});
+protocol::Waiting Placer::wait_for_a_seat(const std::deque<Rank>& seats) {
+  const auto first = std::ranges::find(
+      seats, State::up, [&](Rank seat) { return commons_.roster[idle_->claims[seat].host].state; });
+  if (first != seats.end()) commons_.line.wait(ticket_, {idle_->claims[*first]});
   up_ = pool_hosts(false);
   sized_.programs.front().count = 1;
   return why_waiting();

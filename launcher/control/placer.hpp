@@ -44,8 +44,8 @@ class Placer {
   void step_aside();
   std::optional<SeatGrant> lease_seat(Rank seat);
   void release_seat(Rank seat) { commons_.leases.release(run_, seat); }
-  /// For a queue that has no task running: waits in line for a seat.
-  protocol::Waiting wait_for_a_seat();
+  /// For a queue that has no task running: waits in line for one of the seats that it has left.
+  protocol::Waiting wait_for_a_seat(const std::deque<Rank>& seats);
 
   std::vector<HostId> hosts_in(Roster::State state) const;
   /// The hosts that are down, if the job goes on without them and its user should know.

@@ -121,11 +121,15 @@ void Roster::on_lost(const wire::HostLost& lost, Instant now) {
 }
 
 std::vector<HostId> Roster::on_signalled(const wire::HostSignalled& signalled) {
+  // One that is being tried again still has the lineage of its last daemon.
+  const auto has_joined = [](const Record& record) {
+    return record.is_in_tree && record.lineage && record.state != State::down;
+  };
   std::vector<HostId> leaving;
   for (HostId host{}; host < size(); host = host_at(host + 1)) {
     if (!records_[host].is_in_tree) continue;
     DaemonId above = host;
-    while (above && above != signalled.host && records_[*above].lineage && records_[*above].is_in_tree)
+    while (above && above != signalled.host && has_joined(records_[*above]))
       above = records_[*above].lineage->parent;
     if (!signalled.is_head && above != signalled.host) continue;
     set_state(host, State::awaited).is_leaving = true;

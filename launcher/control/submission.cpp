@@ -41,6 +41,10 @@ void Submission::note(protocol::Level level, std::string text) {
   to_client(LogRecord{level, {}, std::move(text)});
 }
 
+std::optional<SeatGrant> Submission::lease_seat(Rank seat) {
+  return is_standing_aside_ && request_.spec.queue ? std::nullopt : placer_->lease_seat(seat);
+}
+
 void Submission::release_seat(Rank seat) {
   placer_->release_seat(seat);
   tried_at_.reset();
@@ -77,7 +81,7 @@ void Submission::want(const std::vector<HostId>& hosts) {
 }
 
 bool Submission::wants_room() const {
-  if (commons_.is_pool() && job_->is_stopped()) return false;
+  if (is_standing_aside_) return false;
   return stage_ == Stage::in_run && (job_->phase() == Phase::waiting ||
                                      (job_->phase() == Phase::running && job_->ledger().waiting() > 0));
 }
@@ -91,7 +95,7 @@ void Submission::look_for_room(Instant now) {
     job_->on_seats_freed(now);
   }
   if (job_->phase() == Phase::running && job_->ledger().running() == 0)
-    announce_wait(placer_->wait_for_a_seat());
+    announce_wait(placer_->wait_for_a_seat(job_->ledger().free_seats()));
   // A queue that has yet to start must come here again with its seats.
   if (job_->phase() != Phase::preparing && job_->phase() != Phase::staging) tried_at_ = commons_.version();
   settle(now);
@@ -163,7 +167,8 @@ void Submission::interrupt(int signal, Instant now) {
   if (stage_ != Stage::in_run && ends_it) cancel_restart(exit_status::for_signal(signal), Signalled{signal});
   job_->on_signal(signal, now);
   // Room that a stopped job took, or had kept for it, would be of no use to anyone.
-  if (commons_.is_pool() && job_->is_stopped()) {
+  if (commons_.is_pool() && (signal == SIGTSTP || signal == SIGCONT)) is_standing_aside_ = signal == SIGTSTP;
+  if (is_standing_aside_) {
     placer_->step_aside();
     tried_at_.reset();
   }

@@ -74,7 +74,7 @@ class Submission : private Job::Actions {
   void send(wire::JobDown message) override { actions_.to_tree({run_, std::move(message)}); }
   void tell(JobEvent event) override;
   void log(HostId host, const std::string& text) override;
-  std::optional<SeatGrant> lease_seat(Rank seat) override { return placer_->lease_seat(seat); }
+  std::optional<SeatGrant> lease_seat(Rank seat) override;
   void release_seat(Rank seat) override;
   std::vector<HostId> unsettled_hosts() const override { return placer_->hosts_in(Roster::State::awaited); }
 
@@ -115,6 +115,7 @@ class Submission : private Job::Actions {
   bool is_accepted_ = false;
   bool said_waiting_ = false;
   bool has_client_ = true;
+  bool is_standing_aside_ = false;  // in a pool, from Ctrl-Z until it goes on
 };
 
 }  // namespace plaunch

@@ -1,5 +1,6 @@
 // kill and rm.
 
+#include <cctype>
 #include <csignal>
 #include <filesystem>
 
@@ -31,8 +32,10 @@ int for_each_job(const Strings& starts, const std::function<void(const KnownJob&
 int signal_job(const Strings& arguments) {
   Strings words = arguments;
   // kill(1)'s own spellings: -9 and -TERM.
-  if (!words.empty() && words[0].size() > 1 && words[0][0] == '-' && words[0][1] != '-' && words[0][1] != 's')
-    words[0] = "--signal=" + words[0].substr(1);
+  for (std::string& word : words) {
+    if (word.size() > 1 && word[0] == '-' && (std::isdigit(word[1]) != 0 || std::isupper(word[1]) != 0))
+      word = "--signal=" + word.substr(1);
+  }
   const CommandLine line(words, "JOB", 1, SIZE_MAX, {{"s,signal", true}});
   const auto named = line.options.find("signal");
   const int signal =

@@ -80,7 +80,6 @@ class Job {
   bool is_prepared() const { return tree_ != InTree::not_yet; }
   /// None of its processes is left, though their output may still be on its way.
   bool is_swept() const { return tree_ >= InTree::swept; }
-  bool is_stopped() const { return is_stopped_; }
   /// It has ranks or tasks there, has had, or is about to.
   bool depends_on(HostId host) const;
   bool has_failed() const { return failures_.has_failed(); }

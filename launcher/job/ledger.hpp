@@ -50,6 +50,7 @@ class Ledger {
   HostId host_of(Rank rank) const { return plan_->host_of(entries_.at(rank).seat); }
   size_t running() const { return running_; }
   size_t waiting() const { return waiting_.size(); }
+  const std::deque<Rank>& free_seats() const { return free_seats_; }
   bool has_seats() const { return running_ > 0 || !free_seats_.empty(); }
   bool has_started_any() const { return !used_hosts_.empty(); }
   bool has_used(HostId host) const { return used_hosts_.contains(host); }

@@ -257,7 +257,9 @@ class Claimant {
     std::vector<uint32_t> given_to(real_cores_);
     for (size_t seat = 0; seat < size(); ++seat) {
       CoreSet& own = cores[seat];
-      const size_t part = std::max<size_t>(claimed / size(), 1);
+      const uint32_t guaranteed = demand_of(seat).cpus ? demand_of(seat).cpus->guaranteed : 1;
+      const size_t part =
+          std::max<size_t>(claimed / size(), divided_up(guaranteed, threads_per_core(host_, request_)));
       if (own.size() > part && std::ranges::any_of(own, [&](uint32_t core) { return wanted_by[core] > 1; })) {
         std::ranges::stable_sort(own, {}, [&](uint32_t core) { return given_to[core]; });
         own.resize(part);

@@ -1,5 +1,6 @@
 #include "orted/ranks/input_feed.hpp"
 
+#include <termios.h>
 #include <unistd.h>
 
 #include <utility>
@@ -18,25 +19,33 @@ void InputFeed::add_terminal(Rank rank, Descriptor keyboard) {
 
 void InputFeed::begin() {
   begun_ = true;
+  end_terminal_input();
   pump();
 }
 
 void InputFeed::push(std::string_view data) {
   ended_ = data.empty();
+  if (!ended_) is_mid_line_ = data.back() != '\n' && data.back() != '\r';
   buffer_.push(data);
-  if (ended_ && !readers_.empty() && readers_.begin()->second.is_terminal)
-    return keep_ending(readers_.begin()->first);
+  end_terminal_input();
   pump();
 }
 
 // A terminal has no end of file but Ctrl-D, and that is lost if the program then changes the terminal's mode,
 // as readline does. So it is typed again and again, as the end of a pipe can be read again and again.
-void InputFeed::keep_ending(Rank terminal_rank) {
-  const auto reader = readers_.find(terminal_rank);
-  if (reader == readers_.end()) return;
-  if (reader->second.position - consumed_ == buffer_.view().size()) buffer_.push("\x04");
-  pump();
-  end_timer_.after(100ms, [this, terminal_rank] { keep_ending(terminal_rank); });
+void InputFeed::end_terminal_input() {
+  if (!ended_ || readers_.empty() || !readers_.begin()->second.is_terminal) return;
+  const Reader& reader = readers_.begin()->second;
+  termios modes{};
+  tcgetattr(reader.pipe->fd(), &modes);
+  // To readline it is the end only on an empty line.
+  const bool ends_line = (modes.c_lflag & ICANON) == 0 && std::exchange(is_mid_line_, false);
+  if (ends_line) buffer_.push("\n");
+  if (reader.position - consumed_ == buffer_.view().size()) buffer_.push("\x04");
+  end_timer_.after(100ms, [this] {
+    end_terminal_input();
+    pump();
+  });
 }
 
 void InputFeed::on_rank_exit(Rank rank) {

@@ -31,7 +31,7 @@ class InputFeed {
   };
 
   void pump();
-  void keep_ending(Rank terminal_rank);
+  void end_terminal_input();
   /// False when it will take no more.
   bool write_to(Reader& reader);
 
@@ -43,6 +43,7 @@ class InputFeed {
   uint64_t consumed_ = 0;  // the position of the buffer's first byte
   bool begun_ = false;
   bool ended_ = false;
+  bool is_mid_line_ = false;
   bool is_unwanted_ = false;
 };
 

@@ -144,6 +144,7 @@ void Relay::start(Start start) {
 
 void Relay::run_tasks(RunTasks run) {
   running_ += run.tasks.size();
+  has_had_tasks_ = true;
   std::map<Branch, RunTasks> parts;
   for (Task& task : run.tasks) {
     if (const auto branch = branch_toward(task.host)) parts[*branch].tasks.push_back(std::move(task));

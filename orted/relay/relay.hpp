@@ -39,7 +39,8 @@ class Relay {
 
   Deadline deadline() const;
   bool is_done() const { return is_done_; }
-  Millis grace() const { return grace_; }
+  /// How long its processes here and below may take to end.
+  Millis grace() const { return has_had_tasks_ ? grace_ : 0ms; }
   uint64_t waiting_output() const { return output_.waiting_bytes(); }
 
  private:
@@ -76,6 +77,7 @@ class Relay {
   SlowestReader file_readers_;
   SlowestReader input_readers_;
   bool has_files_ = false;
+  bool has_had_tasks_ = false;
   bool layout_wanted_ = false;
   std::set<std::pair<uint32_t, bool>> mpi_waits_;
 

@@ -112,6 +112,11 @@ def test_the_end_of_a_piped_stdin_reaches_a_terminal_rank_that_uses_readline(clu
     assert "42" in result.ok().out
 
 
+def test_the_end_of_stdin_reaches_a_terminal_rank_that_starts_after_it(cluster):
+    line = ["-H", "n1:128", "--terminal", 127, "sh", "-c", "cat; echo $RANK"]
+    assert len(cluster.plaunch(*line, stdin=b"").ok().lines) == 128
+
+
 def test_a_terminal_for_no_rank_is_refused(cluster):
     cluster.plaunch("--terminal", 2, "-H", "n1,n2", "true").fails(125, "--terminal 2 names no rank")
 

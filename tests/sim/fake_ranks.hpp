@@ -13,6 +13,9 @@ class FakeRanks final : wire::Outbox {
   void receive(const wire::JobDown& message);
   /// As the guardian does when the daemon dies.
   void kill_all();
+  void mark_unknowable() {
+    for (auto& entry : running_) entry.second.use->is_unknowable = true;
+  }
 
  private:
   struct Running {

@@ -153,7 +153,8 @@ void SimDaemon::adopt(HostId host) {
   const auto& on_head_active = stage_.scenario.on_head_active;
   if (on_head_active) on_head_active(false);
   auto& link = connections_.at(host).link = std::make_shared<LinkEnd>(stage_, process_);
-  registry_.emplace(host, std::make_unique<SimDaemon>(stage_, registry_, host, *link));
+  connections_.at(host).daemon =
+      registry_.emplace(host, std::make_unique<SimDaemon>(stage_, registry_, host, *link))->second.get();
   link->attach(
       {[this, host] { node_->heard_child(host); },
        [this, host](std::string_view body) {
@@ -174,8 +175,25 @@ void SimDaemon::disconnect(HostId child) {
   const auto connection = connections_.extract(child);
   stage_.require(!connection.empty(), "only an open connection is closed");
   if (!connection) return;
+  SimDaemon* const below = connection.mapped().daemon;
+  if (below != nullptr && (is_dead_ || node_->tree().was_abandoned())) {
+    below->parent_has_gone_ = true;
+    if (below->process_.is_cut_off) below->excuse_ranks_from_here_down();
+  }
   if (connection.mapped().link) return connection.mapped().link->close();
   --in_flight_;
+}
+
+void SimDaemon::cut_off() {
+  process_.is_cut_off = !is_dead_;
+  if (parent_has_gone_) excuse_ranks_from_here_down();
+}
+
+void SimDaemon::excuse_ranks_from_here_down() {
+  for (auto& entry : ranks_) entry.second.mark_unknowable();
+  for (const auto& entry : connections_) {
+    if (entry.second.daemon != nullptr) entry.second.daemon->excuse_ranks_from_here_down();
+  }
 }
 
 void SimDaemon::die() {

@@ -16,13 +16,14 @@ class SimDaemon final : Node::Actions {
   SimDaemon(Stage& stage, Registry& registry, DaemonId host, LinkEnd& parent_end);
 
   void die();
-  void cut_off() { process_.is_cut_off = !is_dead_; }
+  void cut_off();
   void signal();
 
  private:
   struct Connection {
     uint64_t attempt = 0;
     std::shared_ptr<LinkEnd> link;
+    SimDaemon* daemon = nullptr;
   };
 
   void to_parent(wire::Up message) override { parent_->send(wire::to_frame(message)); }
@@ -42,6 +43,7 @@ class SimDaemon final : Node::Actions {
   void join();
   std::optional<AttemptFailure> refusal(HostId host, const Attempt& attempt) const;
   void adopt(HostId host);
+  void excuse_ranks_from_here_down();
 
   Stage& stage_;
   Registry& registry_;
@@ -56,6 +58,7 @@ class SimDaemon final : Node::Actions {
   uint32_t in_flight_ = 0;
   uint32_t children_ = 0;
   bool is_dead_ = false;
+  bool parent_has_gone_ = false;
 };
 
 }  // namespace plaunch::sim

@@ -8,7 +8,10 @@ std::list<Use>::iterator Stage::add_use(HostId host, Use use) {
   std::list<Use>& here = uses.at(host);
   uint32_t gibibytes = use.shape->gibibytes;
   uint32_t licences = use.shape->licences;
+  uint32_t slots = 1;
   for (const Use& other : here) {
+    if (other.is_unknowable) continue;
+    ++slots;
     gibibytes += other.shape->gibibytes;
     licences += other.shape->licences;
     const auto gpus = split(use.gpus, ',');
@@ -21,7 +24,7 @@ std::list<Use>::iterator Stage::add_use(HostId host, Use use) {
                                std::ranges::find_first_of(use.cpus, other.cpus) != use.cpus.end();
     require(other.run == use.run || !is_exclusive || !shares_a_core, "never overbooked: cores");
   }
-  require(here.size() < scenario.slots, "never overbooked: slots");
+  require(slots <= scenario.slots, "never overbooked: slots");
   require(gibibytes <= scenario.gibibytes, "never overbooked: memory");
   require(licences <= scenario.licences, "never overbooked: named resources");
   return here.insert(here.end(), std::move(use));

@@ -23,6 +23,7 @@ struct Use {
   const JobShape* shape = nullptr;
   std::vector<uint32_t> cpus;
   std::string gpus;
+  bool is_unknowable = false;  // its host was cut off as a daemon above it went
 };
 
 /// What every simulated process shares.

@@ -574,6 +574,17 @@ TEST_F(APool, GivesNoRoomToAWaitingJobWhileItIsStopped) {
   EXPECT_EQ(did(), "run 2 on n0 n0 n1 n1");
 }
 
+TEST_F(APool, DoesNotRestartAJobWhileItIsStopped) {
+  run_pool();
+  submits(kBob, "-np 1 --restarts 1");
+  loses(kN0);
+  asks(kBob, Interrupt{SIGTSTP});
+  pass(20s);
+  EXPECT_THAT(did(), testing::Not(HasSubstr("run 2")));
+  asks(kBob, Interrupt{SIGCONT});
+  EXPECT_EQ(did(), "run 2 on n0");
+}
+
 TEST_F(APool, HasItsHostsDownWhileTheHeadCannotStart) {
   run_pool();
   head_crashes();

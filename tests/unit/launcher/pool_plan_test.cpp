@@ -217,6 +217,13 @@ TEST(PoolPlan, ConfinesEachSeatOfAQueueToItsPartOfTheCores) {
   }
 }
 
+TEST(PoolPlan, LeavesEachSeatTheThreadsThatItIsGuaranteed) {
+  Pool pool("a slots=4");
+  pool.place(queue_for("--use-hwthread-cpus --cpus-per-rank 3"));
+  EXPECT_THAT(*pool.last().plan.nodes.at(0).bindings,
+              testing::Each(testing::Field(&Binding::cpus, testing::SizeIs(3))));
+}
+
 TEST(PoolPlan, MovesASeatToWhatIsFree) {
   Pool pool("a slots=8");
   EXPECT_EQ(pool.place("-np 5 --gpus-per-rank 1 --ranks-per-gpu 5"),

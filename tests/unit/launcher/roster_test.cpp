@@ -76,6 +76,15 @@ TEST_F(ARoster, DoesNotBlameAHostThatWasToldToLeave) {
   EXPECT_THAT(roster_.on_signalled({.is_head = true}), ElementsAre(kN2));
 }
 
+TEST_F(ARoster, DoesNotSendAHostAwayWithItsFormerParent) {
+  all_join();
+  roster_.on_lost({.host = kN1, .parent = kN0}, kStart);
+  EXPECT_THAT(roster_.take_retries(kStart + 1s), ElementsAre(kN1));
+  EXPECT_THAT(roster_.on_signalled({kN0}), ElementsAre(kN0));
+  joins(kN1);
+  EXPECT_EQ(states(), "awaited up up");
+}
+
 TEST_F(ARoster, TriesAHostLessAndLessOftenUntilItJoins) {
   EXPECT_THAT(retry_delays(Fault::Kind::unreachable, 6), ElementsAre(1, 2, 4, 8, 10, 10));
   EXPECT_EQ(states(), "down absent absent");

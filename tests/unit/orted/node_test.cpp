@@ -49,6 +49,7 @@ class ANode : public testing::Test, Node::Actions {
     for (const uint32_t host : hosts) message.hosts.push_back({.host = host_at(host)});
     down(message);
   }
+  void start_a_rank() { down(wire::RunTasks{{{.host = host_at(kSelf)}}}); }
   void interrupt() { down(wire::Signal{SIGINT}); }
   void finish() { down(wire::Finish{}); }
   void repay() { down(wire::Credit{kWindow}); }
@@ -413,6 +414,7 @@ TEST_F(ANode, WhenSignalledEndsItsOwnRanksAndExitsAfterTheirLastWords) {
 
 TEST_F(ANode, WhenSignalledWaitsForFinishOnlyASecondBeyondTheGraceTime) {
   run();
+  start_a_rank();
   is_signalled();
   pass(2999ms);
   EXPECT_THAT(did(), testing::Not(HasSubstr("disconnect")));

@@ -37,8 +37,9 @@ class SmallTree : Tree::Actions {
 class ARelay : public testing::Test, Relay::Actions {
  protected:
   void prepare(bool is_queue = false) {
-    relay_.emplace(static_cast<Relay::Actions&>(*this), below_.tree, RunId{1},
-                   wire::Prepare{.job = {.is_queue = is_queue}, .output_window = wire::kLocalWindow});
+    relay_.emplace(
+        static_cast<Relay::Actions&>(*this), below_.tree, RunId{1},
+        wire::Prepare{.job = {.grace = 5s, .is_queue = is_queue}, .output_window = wire::kLocalWindow});
     did();
   }
   /// Brings it to where the ranks have been asked for, of which 1 and 2 read stdin. Forgets what that took.
@@ -184,6 +185,13 @@ TEST_F(ARelay, HoldsAnExitOnlyForAMomentAndSendsItAfterStarted) {
   EXPECT_EQ(did(), "");
   pass(1ms);
   EXPECT_EQ(did(), "started 1 | exits 1");
+}
+
+TEST_F(ARelay, NeedsNoGraceUntilItHasBeenGivenTasks) {
+  prepare();
+  EXPECT_EQ(relay().grace(), 0s);
+  run();
+  EXPECT_EQ(relay().grace(), 5s);
 }
 
 TEST_F(ARelay, HoldsNoExitOfAQueue) {
