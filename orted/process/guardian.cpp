@@ -60,9 +60,6 @@ void fork_guardian(const std::function<void()>& clean_up) {
     clean_up();
     if (WIFSIGNALED(status)) write_all(STDERR_FILENO, formatted("its daemon {}\n", wait_status_text(status)));
   }
-  // The parent waits for the link to close, and the kernel would free our memory first.
-  close(STDIN_FILENO);
-  close(STDOUT_FILENO);
   _exit(status == 0 ? 0 : exit_status::kOwnFailure);
 }
 
