@@ -10,6 +10,7 @@
 #include <cerrno>
 #include <system_error>
 
+#include "common/sys/blocking.hpp"
 #include "common/values/text.hpp"
 
 namespace plaunch {
@@ -88,6 +89,7 @@ std::optional<std::string> read_all(int fd, size_t limit) {
 }
 
 std::optional<std::string> read_file(const std::string& path, size_t limit) {
+  const Blocking blocking(path);
   const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   return file ? read_all(file.get(), limit) : std::nullopt;
 }

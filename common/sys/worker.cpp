@@ -50,7 +50,9 @@ void Worker::run(Callback work, Done done) {
     auto shared = std::make_shared<Shared>();
     wakeup_.emplace(loop_, [this] { collect(); });
     try {
-      std::thread([shared, sender = wakeup_->sender()] { shared->serve(sender); }).detach();
+      std::thread thread([shared, sender = wakeup_->sender()] { shared->serve(sender); });
+      thread_ = thread.get_id();
+      thread.detach();
     } catch (const std::system_error& error) {
       throw Error(formatted("cannot start a thread: {}", error_text(error.code().value())));
     }

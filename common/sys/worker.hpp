@@ -1,5 +1,6 @@
 #pragma once
 
+#include "common/sys/blocking.hpp"
 #include "common/sys/event_loop.hpp"
 
 namespace plaunch {
@@ -18,6 +19,8 @@ class Worker {
   /// Throws Error if no thread can be started.
   void run(Callback work, Done done);
   bool is_idle() const;
+  /// What the work waits on at this moment, if it has said.
+  std::optional<Blocking::Wait> wait() const { return Blocking::wait_of(thread_); }
 
  private:
   struct Shared;
@@ -26,6 +29,7 @@ class Worker {
   EventLoop& loop_;
   std::shared_ptr<Shared> shared_;
   std::optional<Wakeup> wakeup_;
+  std::thread::id thread_;
 };
 
 }  // namespace plaunch

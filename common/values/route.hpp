@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <limits>
 
+#include "common/values/environment.hpp"
 #include "common/values/ids.hpp"
 #include "common/values/text.hpp"
 
@@ -40,6 +41,7 @@ struct SshProfile {
   uint32_t least_rsa_bits = 0;
   HostKeyPolicy policy = HostKeyPolicy::strict;
   AddressFamily family = AddressFamily::any;
+  Environment environment;  // from SetEnv and SendEnv, for the login
 };
 
 /// All that a daemon needs in order to start one host.
