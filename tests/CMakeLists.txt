@@ -1,6 +1,8 @@
+file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz/*.cpp)
 if(PLAUNCH_FUZZ)
-  foreach(name wire hostfile host_list known_hosts pmi1)
-    add_executable(fuzz_${name} fuzz/${name}.cpp)
+  foreach(source IN LISTS fuzz_sources)
+    cmake_path(GET source STEM name)
+    add_executable(fuzz_${name} ${source})
     target_link_libraries(fuzz_${name} PRIVATE plaunch_launcher plaunch_daemon)
     target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
   endforeach()
@@ -33,7 +35,6 @@ if(NOT PLAUNCH_SANITIZE) # it replaces operator new
 endif()
 
 # Never linked here; this keeps the fuzz targets compiling, and in view of clang-tidy.
-file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz/*.cpp)
 add_library(fuzz_sources OBJECT ${fuzz_sources})
 target_include_directories(fuzz_sources PRIVATE ${PROJECT_SOURCE_DIR})
 target_precompile_headers(fuzz_sources REUSE_FROM plaunch_common)
