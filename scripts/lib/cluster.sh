@@ -4,6 +4,7 @@
 
 state=/run/testbed
 readonly user_id=2000
+readonly openssh10_bin=$PLAUNCH_TEST_TOOLS/openssh10/bin
 
 die() {
   echo "testbed: $*" >&2
@@ -42,7 +43,7 @@ write_sshd_config() {
 
 # become_host NAME NUMBER, in namespaces of its own. Its last process holds them open.
 become_host() {
-  local folder=$state/hosts/$1
+  local folder=$state/hosts/$1 sshd=/usr/sbin/sshd
   echo "$1" >/proc/sys/kernel/hostname
   mount --fstab $state/etc/fstab --all
   ip -batch - <<EOF
@@ -53,7 +54,11 @@ link set lo up
 link set eth0 up
 EOF
   if [[ -e /proc/net/if_inet6 ]]; then ip address add "fd77::1:$2/64" dev eth0 nodad; fi
-  /usr/sbin/sshd -f "$folder/sshd_config" -E "$folder/sshd.log"
+  if [[ -e $folder/openssh10 ]]; then
+    sshd=$openssh10_bin/sshd
+    mount --bind $state/etc/ssh10 /usr/bin/ssh
+  fi
+  "$sshd" -f "$folder/sshd_config" -E "$folder/sshd.log"
   echo $$ >"$folder/pid"
   exec sleep infinity
 }
@@ -80,7 +85,7 @@ all_hosts_are_up() {
   [[ ${#pids[@]} == "$1" && -s ${pids[0]} ]]
 }
 
-# start_cluster COUNT BUILD_FOLDER SCRIPTS_FOLDER
+# start_cluster COUNT BUILD_FOLDER SCRIPTS_FOLDER WHERE_OPENSSH10_IS
 start_cluster() {
   local number name folder file
   if (($1 > 30)) && (($(sysctl -n net.ipv4.neigh.default.gc_thresh3 2>/dev/null || echo 99999) < 8 * $1)); then
@@ -95,6 +100,9 @@ start_cluster() {
   printf '%s: files\n' passwd group hosts services protocols >$state/etc/nsswitch.conf
   # mount skips a line whose source and target are already mounted, so the sources have names of their own.
   printf '%s\n' 'of-host '{/tmp,/var/tmp,/dev/shm}' tmpfs mode=1777 0 0' "of-host /sys sysfs defaults 0 0" >$state/etc/fstab
+  # A script, since the program finds its libraries by its own path.
+  printf '#!/bin/sh\nexec "%s/ssh" "$@"\n' "$openssh10_bin" >$state/etc/ssh10
+  chmod +x $state/etc/ssh10
 
   local names=(login)
   for ((number = 1; number <= $1; number++)); do names+=("n$number"); done
@@ -102,6 +110,7 @@ start_cluster() {
   for number in "${!names[@]}"; do
     name=${names[number]} folder=$state/hosts/${names[number]}
     mkdir "$folder"
+    case $4:$name in all:* | login:login | hosts:n*) touch "$folder/openssh10" ;; esac
     ssh-keygen -q -t ed25519 -N '' -C '' -f "$folder/key"
     write_sshd_config "$folder/sshd_config" "$folder/key" "$state/authorized/%u" "$folder/sshd.pid"
     echo "$(address_of "$number") $name" >>$state/etc/hosts

@@ -17,6 +17,7 @@ import pytest
 UIDS = {"root": 0, "tester": 2000, "other": 2001}
 # Only a guard against a hang: no test passes or fails on speed.
 PATIENCE = 120
+OPENSSH10 = Path(os.environ.get("PLAUNCH_TEST_TOOLS", "/opt/plaunch-test-tools")) / "openssh10/bin"
 
 
 def wait_until(condition, what):
@@ -242,7 +243,7 @@ class Cluster:
                 os.kill(process.pid, signal.SIGKILL)
 
     def job_processes(self):
-        return [each for each in self.processes() if each.name not in ("sshd", "ssh-agent")]
+        return [each for each in self.processes() if each.name not in ("sshd", "sshd-session", "ssh-agent")]
 
     def temporary_files(self):
         folders = [
@@ -305,12 +306,12 @@ class Cluster:
             os.kill(pid, signal.SIGTERM)
             wait_until(lambda: not Path(f"/proc/{pid}").exists(), "sshd to end")
 
-    def _start_sshd(self, host, *settings):
+    def _start_sshd(self, host, *settings, openssh10=False):
         self._end_sshd(host)
         folder = self.state / "hosts" / host
         self.root(
             host,
-            "/usr/sbin/sshd",
+            OPENSSH10 / "sshd" if openssh10 or self.has_openssh10(host) else "/usr/sbin/sshd",
             "-f",
             folder / "sshd_config",
             "-E",
@@ -324,9 +325,29 @@ class Cluster:
         self._end_sshd(host)
         return self._undo_early(self._start_sshd, host)
 
-    def configure_sshd(self, host, *settings):
+    def configure_sshd(self, host, *settings, openssh10=False):
+        if openssh10:
+            self.needs_openssh10()
         self.undo.callback(self._start_sshd, host)
-        self._start_sshd(host, *settings)
+        self._start_sshd(host, *settings, openssh10=openssh10)
+
+    def needs_openssh10(self):
+        if not (OPENSSH10 / "sshd").exists():
+            pytest.skip("needs OpenSSH 10, which scripts/install-deps takes from conda-forge")
+
+    def has_openssh10(self, host):
+        """Whether the testbed was started with it on that host."""
+        return (self.state / "hosts" / host / "openssh10").exists()
+
+    def use_ssh10(self, host):
+        """Makes OpenSSH 10 the host's ssh."""
+        self.needs_openssh10()
+        self.mount(host, "--bind", self.state / "etc/ssh10", "/usr/bin/ssh")
+
+    def forget_penalties(self):
+        """OpenSSH 10 would hold one test's refused logins against the next."""
+        for host in filter(self.has_openssh10, names(self.size)):
+            self._start_sshd(host)
 
     def sshd_log(self, host):
         return (self.state / "hosts" / host / "sshd.log").read_text()

@@ -21,6 +21,7 @@ def cluster():
     """The testbed. After the test it is put back as it was, and nothing of any job may be left on it."""
     bed = Cluster(Path(os.environ["PLAUNCH_TESTBED"]))
     with bed.undo:
+        bed.forget_penalties()
         yield bed
         bed.assert_nothing_left()
 

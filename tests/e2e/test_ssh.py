@@ -6,6 +6,8 @@ import pytest
 
 from cluster import names, wait_until
 
+pytestmark = pytest.mark.ssh
+
 
 def keygen(cluster, name, *options):
     cluster.run("ssh-keygen", "-q", "-N", "", "-f", name, *options).clean()
