@@ -38,6 +38,11 @@ void DescriptorLink::write(std::string_view bytes) {
   if (!blocked_) flush_timer_.soon([this] { flush(); });
 }
 
+void DescriptorLink::write_shared(const SharedBytes& bytes) {
+  unsent_.push_shared(bytes);
+  if (!blocked_) flush_timer_.soon([this] { flush(); });
+}
+
 void DescriptorLink::write_some(std::string_view& bytes) {
   const ssize_t written = ::write(output().fd(), bytes.data(), bytes.size());
   if (written >= 0) {
@@ -59,9 +64,11 @@ void DescriptorLink::flush_within(Millis limit) {
 }
 
 void DescriptorLink::flush() {
-  std::string_view rest = unsent_.view();
-  if (!rest.empty()) write_some(rest);
-  unsent_.pop(unsent_.size() - rest.size());
+  for (std::string_view rest; rest.empty() && !unsent_.empty();) {
+    rest = unsent_.view();
+    write_some(rest);
+    unsent_.pop(unsent_.view().size() - rest.size());
+  }
   blocked_ = !unsent_.empty();
   if (blocked_) {
     output().when_writable([this] { flush(); });

@@ -12,6 +12,7 @@ class DescriptorLink final : public Link {
   DescriptorLink(EventLoop& loop, Descriptor input, Descriptor output = {});
 
   void write(std::string_view bytes) override;
+  void write_shared(const SharedBytes& bytes) override;
   size_t backlog() const override { return unsent_.size(); }
 
   /// Writes what it can now, without waiting for the end of the current callback.

@@ -4,6 +4,8 @@
 #include <string>
 #include <utility>
 
+#include "common/link/byte_queue.hpp"
+
 namespace plaunch {
 
 /// A two-way byte stream. Destroying it closes it; from within one of its own handlers, call `mute` and
@@ -24,6 +26,8 @@ class Link {
 
   /// Queues the bytes. It never blocks and never calls a handler.
   virtual void write(std::string_view bytes) = 0;
+  /// The same, for a message that goes to many links. One that has a queue keeps no copy of its own.
+  virtual void write_shared(const SharedBytes& bytes) { write(*bytes); }
   virtual size_t backlog() const = 0;
   /// Tells the peer that nothing more will come, while reading goes on. Only a TCP link needs this.
   virtual void end_output() {}

@@ -18,8 +18,12 @@ void move_onto(std::vector<Item>& into, std::vector<Item>& more) {
 
 template <class Group, class Alike>
 void merge_groups(std::vector<Group>& into, std::vector<Group>& more, const Alike& are_alike) {
+  // Hosts may all differ, by a few pages of memory, and must not each be compared with all the others.
+  constexpr size_t kMostCompared = 64;
   for (Group& group : more) {
-    const auto like = std::ranges::find_if(into, [&](const Group& known) { return are_alike(known, group); });
+    const auto first = into.end() - static_cast<ptrdiff_t>(std::min(into.size(), kMostCompared));
+    const auto like =
+        std::find_if(first, into.end(), [&](const Group& known) { return are_alike(known, group); });
     if (like == into.end()) {
       into.push_back(std::move(group));
     } else {

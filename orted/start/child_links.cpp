@@ -118,10 +118,10 @@ void ChildLinks::fail(HostId host, AttemptFailure failure) {
 void ChildLinks::disconnect(HostId host) { connections_.erase(host); }
 
 void ChildLinks::send(std::span<const HostId> hosts, const wire::Down& message) {
-  const std::string frame = wire::to_frame(message);
+  const auto frame = std::make_shared<const std::string>(wire::to_frame(message));
   for (const HostId host : hosts) {
     Link& link = *connections_.at(host)->link;
-    if (!is_needless_heartbeat(message, link)) link.write(frame);
+    if (!is_needless_heartbeat(message, link)) link.write_shared(frame);
   }
 }
 

@@ -21,6 +21,7 @@ class CommandLink final : public ChildLink {
   CommandLink(EventLoop& loop, Reaper& reaper, RemoteCommand command);
 
   void write(std::string_view bytes) override { stream_->write(bytes); }
+  void write_shared(const SharedBytes& bytes) override { stream_->write_shared(bytes); }
   size_t backlog() const override { return stream_->backlog(); }
 
  private:

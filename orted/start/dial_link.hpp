@@ -20,6 +20,7 @@ class DialLink final : public ChildLink {
 
   // The child speaks first, so nothing is written before there is a connection.
   void write(std::string_view bytes) override { tls_->write(bytes); }
+  void write_shared(const SharedBytes& bytes) override { tls_->write_shared(bytes); }
   size_t backlog() const override { return tls_->backlog(); }
 
  private:

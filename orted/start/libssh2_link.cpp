@@ -77,6 +77,11 @@ void Libssh2Link::write(std::string_view bytes) {
   if (stage_ == Stage::stream) pump_soon_.soon([this] { pump(); });
 }
 
+void Libssh2Link::write_shared(const SharedBytes& bytes) {
+  unwritten_.push_shared(bytes);
+  if (stage_ == Stage::stream) pump_soon_.soon([this] { pump(); });
+}
+
 void Libssh2Link::pump() {
   // A busy link gives way now and then, so that it cannot starve the others or the heartbeat.
   int turns = 16;
@@ -194,7 +199,8 @@ bool Libssh2Link::write_channel() {
   session_->flush();
   bool progressed = false;
   while (!unwritten_.empty() && session_->unsent() < kSocketBacklog) {
-    const ssize_t written = libssh2_channel_write(channel_, unwritten_.view().data(), unwritten_.size());
+    const ssize_t written =
+        libssh2_channel_write(channel_, unwritten_.view().data(), unwritten_.view().size());
     if (written == 0 || written == LIBSSH2_ERROR_EAGAIN) break;
     // After an error the peer's last words may still be unread; reading reports the end.
     unwritten_.pop(written > 0 ? static_cast<size_t>(written) : unwritten_.size());

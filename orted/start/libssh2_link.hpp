@@ -15,6 +15,7 @@ class Libssh2Link final : public ChildLink {
   ~Libssh2Link() override;
 
   void write(std::string_view bytes) override;
+  void write_shared(const SharedBytes& bytes) override;
   size_t backlog() const override { return unwritten_.size(); }
 
  private:

@@ -73,6 +73,11 @@ void TlsLink::write(std::string_view bytes) {
   pump_soon_.soon([this] { pump(); });
 }
 
+void TlsLink::write_shared(const SharedBytes& bytes) {
+  unsent_.push_shared(bytes);
+  pump_soon_.soon([this] { pump(); });
+}
+
 void TlsLink::end_output() { SSL_shutdown(tls_.get()); }
 
 bool TlsLink::wait_after(int result) {
@@ -104,7 +109,7 @@ void TlsLink::pump() {
 bool TlsLink::write_some() {
   if (unsent_.empty()) return false;
   size_t written = 0;
-  if (SSL_write_ex(tls_.get(), unsent_.view().data(), unsent_.size(), &written) != 1) {
+  if (SSL_write_ex(tls_.get(), unsent_.view().data(), unsent_.view().size(), &written) != 1) {
     if (wait_after(0)) return false;
     written = unsent_.size();  // reading reports the end
   }

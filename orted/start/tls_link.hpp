@@ -20,6 +20,7 @@ class TlsLink final : public Link {
           Callback on_established);
 
   void write(std::string_view bytes) override;
+  void write_shared(const SharedBytes& bytes) override;
   size_t backlog() const override { return unsent_.size(); }
 
   void end_output() override;
