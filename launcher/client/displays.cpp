@@ -34,14 +34,13 @@ std::string describe_what_is_left(const Plan& plan, const Selection& selection,
   if (problem.dimensions.size() == 1) return {};
   std::string text = "\nleft on each host";
   for (const NodePlan& node : plan.nodes) {
-    std::vector<uint32_t> load(problem.programs.size());
+    std::map<uint32_t, uint32_t> load;  // by program
     for (const Rank rank : node.ranks) ++load[plan.ranks[rank].program];
     Strings amounts;
     for (const Dimension& dimension : problem.dimensions) {
       if (dimension.kind == Dimension::Kind::slots) continue;
       uint64_t left = dimension.available(problem.hosts[node.host]);
-      for (size_t program = 0; program < load.size(); ++program)
-        left -= dimension.needed(problem.programs[program], load[program]);
+      for (const auto& [program, ranks] : load) left -= dimension.needed(problem.programs[program], ranks);
       amounts.push_back(dimension.text(left));
     }
     text += formatted("\n  {}: {}", selection.hosts[node.host].label, joined(amounts, ", "));

@@ -119,9 +119,9 @@ class Sharer {
   void guarantee(size_t rank) {
     const size_t wanted = wishes_[rank].count->guaranteed;
     const CoreSet& home = home_of(rank);
-    const std::vector<int> claimed = claims();
     CoreSet choice = vacant_in(everywhere_);
     if (choice.size() < wanted) return;
+    const std::vector<int> claimed = claims();
     const auto cost = [&](uint32_t core) {
       return std::pair(std::ranges::binary_search(home, core) ? -1 : distance(home.front(), core),
                        claimed[core]);

@@ -74,8 +74,8 @@ void show(Binding& binding, const Strings& visible) {
 void assign_gpus(const std::vector<Gpu>& pool, const std::vector<uint32_t>& programs,
                  const PlacementRequest& request, std::vector<Binding>& bindings) {
   std::vector<uint32_t> unused = order_of_use(pool, request);
-  std::vector<uint32_t> seen_of_program(request.programs.size());
-  std::vector<std::vector<uint32_t>> current(request.programs.size());
+  std::map<uint32_t, uint32_t> seen_of_program;
+  std::map<uint32_t, std::vector<uint32_t>> current;
   Strings used;
   for (size_t rank = 0; rank < bindings.size(); ++rank) {
     const uint32_t program = programs[rank];

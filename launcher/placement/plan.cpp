@@ -77,53 +77,91 @@ class Planner {
 
   const std::string& label_of(size_t host) const { return problem_.hosts[host].host->label; }
 
-  /// The exact number that -N, -ppn or ppr asks of a host, if any does.
-  std::optional<uint32_t> quota(size_t program, size_t host) const {
-    if (problem_.programs[program].per_host || !request_.per_part) return problem_.programs[program].per_host;
+  bool has_quota(size_t program) const { return problem_.programs[program].per_host || request_.per_part; }
+
+  /// The exact number that -N, -ppn or ppr asks of a host.
+  uint32_t quota(size_t program, size_t host) const {
+    if (const auto per_host = problem_.programs[program].per_host) return *per_host;
     return static_cast<uint32_t>(std::min<size_t>(
         kMostRanks, *request_.per_part * parts_of(*offers_[host].usable, request_.spread_over).size()));
   }
 
-  void set_limits() {
-    for (size_t host = 0; host < problem_.hosts.size(); ++host) {
-      Capacity& capacity = problem_.hosts[host];
-      const uint32_t free_slots = capacity.slots;
-      uint32_t replacing_slots = 0;
-      for (size_t program = 0; program < problem_.programs.size(); ++program) {
-        const Demand& demand = problem_.programs[program];
-        const auto own = demand.only_hosts.find(offers_[host].host);
-        uint32_t& limit = problem_.limits[program][host];
-        if (capacity.slots == 0 || (!demand.only_hosts.empty() && own == demand.only_hosts.end())) {
-          limit = 0;
-        } else if (const auto exact = quota(program, host)) {
-          limit = *exact;
-          if (demand.per_host_replaces_slots) replacing_slots += limit;
-        } else if (own != demand.only_hosts.end() && !request_.oversubscribe) {
-          limit = own->second;
-        }
+  /// Empty for a host that is not on offer.
+  std::optional<uint32_t> position_of(HostId host) {
+    for (auto next = static_cast<uint32_t>(positions_.size()); next < offers_.size(); ++next)
+      positions_.emplace(offers_[next].host, next);
+    const auto found = positions_.find(host);
+    return found == positions_.end() ? std::nullopt : std::optional(found->second);
+  }
+
+  std::shared_ptr<const Portions> limits_of(size_t program) {
+    const Demand& demand = problem_.programs[program];
+    Portions limits;
+    for (uint32_t host = 0; demand.only_hosts.empty() && host < offers_.size(); ++host)
+      limits.push_back({host, kMostRanks});
+    for (const auto& [id, slots] : demand.only_hosts) {
+      if (const auto host = position_of(id))
+        limits.push_back({*host, request_.oversubscribe ? kMostRanks : slots});
+    }
+    for (Portion& limit : limits) {
+      if (problem_.hosts[limit.host].slots == 0) {
+        limit.ranks = 0;
+      } else if (has_quota(program)) {
+        limit.ranks = quota(program, limit.host);
       }
-      capacity.slots =
-          std::max(capacity.slots, std::min(replacing_slots, capacity.host->max_slots.value_or(kMostRanks)));
+    }
+    std::erase_if(limits, [](Portion limit) { return limit.ranks == 0; });
+    std::ranges::sort(limits, {}, &Portion::host);
+    return std::make_shared<const Portions>(std::move(limits));
+  }
+
+  void set_limits() {
+    std::map<std::optional<uint32_t>, std::shared_ptr<const Portions>> by_per_host;  // for those with no -H
+    std::map<std::shared_ptr<const Portions>, uint64_t> replacing;  // how many programs have each
+    for (size_t program = 0; program < problem_.programs.size(); ++program) {
+      const Demand& demand = problem_.programs[program];
+      std::shared_ptr<const Portions>& limits = problem_.limits[program];
+      limits = demand.only_hosts.empty() ? by_per_host[demand.per_host] : nullptr;
+      if (!limits) limits = limits_of(program);
+      if (demand.only_hosts.empty()) by_per_host[demand.per_host] = limits;
+      if (demand.per_host_replaces_slots && has_quota(program)) ++replacing[limits];
+    }
+    std::vector<uint64_t> replacing_slots(offers_.size());
+    for (const auto& [limits, programs] : replacing) {
+      for (const Portion limit : *limits) replacing_slots[limit.host] += programs * limit.ranks;
+    }
+    bool is_shared = false;
+    for (size_t host = 0; host < offers_.size(); ++host) {
+      Capacity& capacity = problem_.hosts[host];
+      const uint64_t replaced =
+          std::min<uint64_t>(replacing_slots[host], capacity.host->max_slots.value_or(kMostRanks));
+      capacity.slots = std::max(capacity.slots, static_cast<uint32_t>(replaced));
       capacity.most_ranks = std::max(capacity.most_ranks, capacity.slots);
-      if (capacity.idle_slots) pass_over_if_short(host, free_slots);
+      is_shared = is_shared || capacity.idle_slots;
+    }
+    for (size_t program = 0; is_shared && program < problem_.programs.size(); ++program) {
+      if (has_quota(program)) pass_over_short_hosts(program);
     }
   }
 
   /// A host that other jobs have left with too little for a whole quota takes none of it.
-  void pass_over_if_short(size_t host, uint32_t free_slots) {
-    for (size_t program = 0; program < problem_.programs.size(); ++program) {
-      uint32_t& limit = problem_.limits[program][host];
-      if (limit == 0 || !quota(program, host)) continue;
-      const uint32_t wanted = std::min(limit, problem_.programs[program].count.value_or(limit));
+  void pass_over_short_hosts(size_t program) {
+    Portions limits = *problem_.limits[program];
+    std::erase_if(limits, [&](Portion limit) {
+      const Capacity& offered = offers_[limit.host].capacity;
+      if (!offered.idle_slots) return false;
+      const uint32_t wanted = std::min(limit.ranks, problem_.programs[program].count.value_or(limit.ranks));
       const bool lacks_slots =
-          !request_.oversubscribe && free_slots < std::min(wanted, *problem_.hosts[host].idle_slots);
-      if (lacks_slots || problem_.room_alone(host, program) < wanted) limit = 0;
-    }
+          !request_.oversubscribe && offered.slots < std::min(wanted, *offered.idle_slots);
+      return lacks_slots || problem_.room_alone(limit, program) < wanted;
+    });
+    problem_.limits[program] = std::make_shared<const Portions>(std::move(limits));
   }
 
   /// A host takes all the ranks that -N asks of it, or none.
-  uint64_t whole_quota(size_t program, size_t host, uint64_t wanted) const {
-    const uint32_t room = problem_.room_alone(host, program);
+  uint64_t whole_quota(size_t program, Portion limit, uint64_t wanted) const {
+    const size_t host = limit.host;
+    const uint32_t room = problem_.room_alone(limit, program);
     if (room == 0 || room >= wanted) return room == 0 ? 0 : wanted;
     FitProblem alone({problem_.programs[program]}, {problem_.hosts[host]}, problem_.reserve_per_core);
     alone.programs[0].count = wanted;
@@ -133,24 +171,26 @@ class Planner {
 
   void set_count(size_t program) {
     Demand& demand = problem_.programs[program];
-    const bool has_quota = demand.per_host || request_.per_part;
+    const bool is_exact = has_quota(program);
     uint64_t count = 0;
-    for (size_t host = 0; host < problem_.hosts.size(); ++host) {
-      const uint32_t limit = problem_.limits[program][host];
+    for (const Portion portion : *problem_.limits[program]) {
+      const auto [host, limit] = portion;
       const bool is_reached = count < demand.count.value_or(kMostRanks);
-      if (has_quota && is_reached &&
+      if (demand.count && !request_.queued_tasks && !(is_exact && is_reached)) break;
+      if (is_exact && is_reached &&
           std::min(limit, demand.count.value_or(limit)) > problem_.hosts[host].most_ranks) {
         throw Error(formatted("{} a host do not fit in the {} of {}; use {}, or declare more slots",
                               counted(limit, "rank"), counted(problem_.hosts[host].most_ranks, "slot"),
                               label_of(host),
                               request_.oversubscribe ? "a higher max_slots" : "--oversubscribe"));
       }
-      if (has_quota && demand.count && !request_.queued_tasks) {
-        if (is_reached) count += whole_quota(program, host, std::min<uint64_t>(limit, *demand.count - count));
-      } else if (has_quota && !request_.queued_tasks) {
+      if (demand.count && !request_.queued_tasks) {
+        count += whole_quota(program, portion, std::min<uint64_t>(limit, *demand.count - count));
+      } else if (is_exact && !request_.queued_tasks) {
         count += limit;
-      } else if (!demand.count || request_.queued_tasks) {
-        count += std::min(problem_.room_alone(host, program), has_quota ? limit : problem_.hosts[host].slots);
+      } else {
+        count +=
+            std::min(problem_.room_alone(portion, program), is_exact ? limit : problem_.hosts[host].slots);
       }
     }
     if (request_.queued_tasks) count = std::min<uint64_t>(count, *request_.queued_tasks);
@@ -166,18 +206,16 @@ class Planner {
     for (size_t program = 0; program < problem_.programs.size(); ++program) {
       set_count(program);
       total += *problem_.programs[program].count;
+      if (total > kMostRanks) throw Error("the job would have more than the limit of 16,000,000 ranks");
     }
-    if (total > kMostRanks) throw Error("the job would have more than the limit of 16,000,000 ranks");
-    const Fit fit = find_fit(problem_);
+    Fit fit = find_fit(problem_);
     if (fit.verdict != Fit::Verdict::fits) throw Error(explain_refusal(problem_, fit.verdict, source_));
 
     Ranks ranks;
     ranks.reserve(total);
     for (uint32_t program = 0; program < problem_.programs.size(); ++program) {
-      Ranks open;  // here, each host and how many it has left
-      for (uint32_t host = 0; host < problem_.hosts.size(); ++host)
-        open.emplace_back(host, fit.counts[host * problem_.programs.size() + program]);
-      while (std::erase_if(open, [](const auto& entry) { return entry.second == 0; }), !open.empty()) {
+      Portions& open = fit.portions[program];
+      while (std::erase_if(open, [](Portion portion) { return portion.ranks == 0; }), !open.empty()) {
         for (auto& [host, left] : open) {
           const uint32_t turn = problem_.round_robin ? 1 : left;
           ranks.insert(ranks.end(), turn, {host, program});
@@ -190,9 +228,7 @@ class Planner {
 
   Ranks pinned_ranks() {
     Ranks ranks;
-    std::map<HostId, uint32_t> positions;
-    for (uint32_t host = 0; host < offers_.size(); ++host) positions[offers_[host].host] = host;
-    std::map<uint32_t, std::vector<uint32_t>> loads;
+    std::map<uint32_t, Load> loads;
     for (uint32_t program = 0; program < problem_.programs.size(); ++program) {
       const Demand& demand = problem_.programs[program];
       if (demand.per_host || demand.cpus || request_.per_part || request_.round_robin ||
@@ -201,20 +237,20 @@ class Planner {
             "a rankfile says where each rank goes, so it cannot be combined with -N, --map-by or "
             "--cpus-per-rank");
       }
+      std::map<uint32_t, uint32_t> own;  // by host
       for (size_t left = demand.count.value_or(static_cast<uint32_t>(request_.pins.size())); left > 0;
            --left) {
         if (ranks.size() == request_.pins.size())
           throw Error(formatted("the rankfile has no line for rank {}", ranks.size()));
-        const auto position = positions.find(request_.pins[ranks.size()].host);
-        if (position == positions.end())
+        const auto position = position_of(request_.pins[ranks.size()].host);
+        if (!position)
           throw Error(formatted("the rankfile puts rank {} on a host that is not up", ranks.size()));
-        const uint32_t host = position->second;
-        std::vector<uint32_t>& load = loads.try_emplace(host, problem_.programs.size()).first->second;
-        const bool has_room = problem_.room(host, program, load) > 0;
-        ++load[program];
-        if (!has_room)
+        const uint32_t host = *position;
+        if (problem_.room({host, kMostRanks}, program, loads[host], own[host]) == 0)
           throw Error(formatted("the rankfile puts rank {} on {}, which has no room for it", ranks.size(),
                                 label_of(host)));
+        problem_.change(loads[host], program, own[host], own[host] + 1);
+        ++own[host];
         ranks.emplace_back(host, program);
       }
     }
@@ -229,6 +265,7 @@ class Planner {
   const std::string& source_;
   const std::vector<Offer>& offers_;
   FitProblem problem_;
+  std::map<HostId, uint32_t> positions_;  // filled when first needed
 };
 
 /// How many ranks the job has, if that alone decides how far down the list it reaches.
@@ -286,14 +323,17 @@ std::vector<HostId> hosts_that_may_be_needed(const PlacementRequest& request, co
 
   const auto size = size_if_only_slots_count(request);
   const Demand& first = request.programs.front();
+  bool any_will_do = false;
+  std::set<HostId> named;
+  for (const Demand& demand : request.programs) {
+    any_will_do = any_will_do || demand.only_hosts.empty();
+    for (const auto& entry : demand.only_hosts) named.insert(entry.first);
+  }
   std::vector<HostId> needed;
   uint64_t sure_room = 0;
   for (HostId id{}; id < hosts.size() && (!size || sure_room < *size); id = host_at(id + 1)) {
     const Host& host = hosts[id];
-    const bool is_open = std::ranges::any_of(request.programs, [&](const Demand& demand) {
-      return demand.only_hosts.empty() || demand.only_hosts.contains(id);
-    });
-    if (host.slots == 0U || !is_open) continue;
+    if (host.slots == 0U || !(any_will_do || named.contains(id))) continue;
     needed.push_back(id);
     // A host whose slots are its cores has at least one.
     const uint32_t slots = host.slots.value_or(request.default_slots.value_or(host.cores.value_or(1)));

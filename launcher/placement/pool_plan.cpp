@@ -12,6 +12,7 @@
 
 #include <algorithm>
 #include <set>
+#include <span>
 #include <utility>
 
 #include "common/values/parse.hpp"
@@ -182,8 +183,9 @@ class Claimant {
     std::vector<uint32_t> chosen;
     while (chosen.size() < wanted && !open.empty()) {
       const CoreSet& home = near[chosen.size() % near.size()];
-      auto next = std::ranges::find_if(
-          open, [&](uint32_t core) { return std::ranges::count(home, core % real_cores_) > 0; });
+      auto next = home.empty() ? open.end() : std::ranges::find_if(open, [&](uint32_t core) {
+        return std::ranges::count(home, core % real_cores_) > 0;
+      });
       if (next == open.end()) next = open.begin();
       chosen.push_back(*next);
       open.erase(next);

@@ -13,18 +13,14 @@ class Explainer {
  public:
   Explainer(const FitProblem& problem, const std::string& source) : problem_(problem), source_(source) {}
 
-  /// Why this program would not fit even with no others, if it would not.
-  std::optional<std::string> alone(size_t program) const {
+  /// Why this program would not fit even with no others, when there is `room` for only so many of its ranks.
+  std::string alone(size_t program, uint64_t room) const {
     const Demand& demand = problem_.programs[program];
-    const std::vector<size_t> hosts = hosts_for(program);
+    Portions hosts = *problem_.limits[program];
+    std::erase_if(hosts, [&](Portion limit) { return problem_.hosts[limit.host].most_ranks == 0; });
     if (hosts.empty()) return formatted("no host of {} can take a rank", source_);
     uint64_t allowed = 0;
-    uint64_t room = 0;
-    for (const size_t host : hosts) {
-      allowed += problem_.limits[program][host];
-      room += problem_.room_alone(host, program);
-    }
-    if (room >= *demand.count) return std::nullopt;
+    for (const Portion limit : hosts) allowed += limit.ranks;
     if (allowed < *demand.count) {
       const std::string rule =
           demand.per_host ? formatted("at {} a host", *demand.per_host) : "as they are mapped";
@@ -32,7 +28,7 @@ class Explainer {
                        counted(hosts.size(), "host"), allowed);
     }
     for (const Dimension& dimension : problem_.dimensions) {
-      if (auto reason = short_of(dimension, program, hosts)) return reason;
+      if (auto reason = short_of(dimension, program, hosts)) return *reason;
     }
     return formatted("only {} of {} fit: {}", room, ranks_of(program), limits_by_host(program, hosts));
   }
@@ -53,14 +49,6 @@ class Explainer {
   }
 
  private:
-  std::vector<size_t> hosts_for(size_t program) const {
-    std::vector<size_t> hosts;
-    for (size_t host = 0; host < problem_.hosts.size(); ++host) {
-      if (problem_.limits[program][host] > 0 && problem_.hosts[host].most_ranks > 0) hosts.push_back(host);
-    }
-    return hosts;
-  }
-
   std::string of_program(size_t program) const {
     return problem_.programs.size() > 1 ? " of " + problem_.programs[program].name : "";
   }
@@ -72,13 +60,13 @@ class Explainer {
   }
 
   std::optional<std::string> short_of(const Dimension& dimension, size_t program,
-                                      const std::vector<size_t>& hosts) const {
+                                      const Portions& hosts) const {
     const Demand& demand = problem_.programs[program];
     uint64_t total = 0;
     uint64_t largest = 0;
     uint64_t enough_for = 0;
-    for (const size_t host : hosts) {
-      const uint64_t available = dimension.available(problem_.hosts[host]);
+    for (const Portion limit : hosts) {
+      const uint64_t available = dimension.available(problem_.hosts[limit.host]);
       total += available;
       largest = std::max(largest, available);
       enough_for += dimension.enough_for(demand, available);
@@ -99,11 +87,11 @@ class Explainer {
                                                  counted(*demand.count, "rank")));
   }
 
-  std::string short_of_slots(size_t program, uint64_t total, const std::vector<size_t>& hosts) const {
+  std::string short_of_slots(size_t program, uint64_t total, const Portions& hosts) const {
     Strings detected;
     bool is_at_maximum = false;
-    for (const size_t host : hosts) {
-      const Capacity& capacity = problem_.hosts[host];
+    for (const Portion limit : hosts) {
+      const Capacity& capacity = problem_.hosts[limit.host];
       if (!capacity.host->slots) detected.push_back(capacity.host->label);
       is_at_maximum =
           is_at_maximum || (capacity.host->max_slots && capacity.most_ranks == capacity.host->max_slots &&
@@ -118,13 +106,13 @@ class Explainer {
                      is_at_maximum ? "raise max_slots" : "use --oversubscribe, or declare more slots");
   }
 
-  std::string limits_by_host(size_t program, const std::vector<size_t>& hosts) const {
+  std::string limits_by_host(size_t program, const Portions& hosts) const {
     const Demand& demand = problem_.programs[program];
     std::map<std::string, Strings> by_reason;
-    for (const size_t host : hosts) {
-      const Capacity& capacity = problem_.hosts[host];
-      const uint32_t room = problem_.room_alone(host, program);
-      if (room == problem_.limits[program][host]) continue;
+    for (const Portion limit : hosts) {
+      const Capacity& capacity = problem_.hosts[limit.host];
+      const uint32_t room = problem_.room_alone(limit, program);
+      if (room == limit.ranks) continue;
       const auto tight = std::ranges::find_if(problem_.dimensions, [&](const Dimension& dimension) {
         return dimension.enough_for(demand, dimension.available(capacity)) == room;
       });
@@ -149,8 +137,9 @@ class Explainer {
 
 std::string explain_refusal(const FitProblem& problem, Fit::Verdict verdict, const std::string& source) {
   const Explainer explainer(problem, source);
+  const std::vector<uint64_t> room = problem.room_alone_in_all();
   for (size_t program = 0; program < problem.programs.size(); ++program) {
-    if (auto reason = explainer.alone(program)) return *reason;
+    if (room[program] < *problem.programs[program].count) return explainer.alone(program, room[program]);
   }
   if (auto reason = explainer.together()) return *reason;
   if (verdict == Fit::Verdict::found_none) {
