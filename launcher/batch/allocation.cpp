@@ -9,16 +9,26 @@
 #include "common/values/parse.hpp"
 #include "launcher/hosts/host_names.hpp"
 #include "launcher/hosts/host_table.hpp"
+#include "launcher/hosts/name_index.hpp"
 
 namespace plaunch {
 namespace {
 
-void add_host(HostTable& table, std::string_view name, uint32_t slots) {
-  for (Host& host : parse_host_word(name)) {
-    host.slots = slots;
-    table.add(std::move(host));
+class Grants {
+ public:
+  void add(std::string_view name, uint32_t slots) {
+    budget_.spend(name);
+    for (Host& host : parse_host_word(name)) {
+      host.slots = slots;
+      table_.add(std::move(host));
+    }
   }
-}
+  Hosts take() { return table_.take(1); }
+
+ private:
+  RangeBudget budget_;
+  HostTable table_;
+};
 
 /// "2(x3),1" is 2, 2, 2, 1.
 std::vector<uint32_t> parse_repeated_counts(std::string_view text) {
@@ -37,10 +47,10 @@ std::vector<uint32_t> parse_repeated_counts(std::string_view text) {
 Allocation from_slurm(const Environment& environment) {
   Allocation allocation{"Slurm", value_of(environment, "SLURM_JOB_ID")};
   allocation.hosts = at_place("SLURM_JOB_NODELIST", [&] {
-    HostTable table;
+    Grants grants;
     const std::string list = value_of(environment, "SLURM_JOB_NODELIST");
-    for (const std::string_view pattern : split_host_list(list)) add_host(table, pattern, 1);
-    return table.take(1);
+    for (const std::string_view pattern : split_host_list(list)) grants.add(pattern, 1);
+    return grants.take();
   });
   // Inside a step, such as salloc's interactive shell, the first describes that step and not the job.
   const bool is_in_step =
@@ -81,26 +91,24 @@ void read_lines(const Environment& environment, const char* variable, const Use&
 }
 
 Hosts one_line_a_slot(const Environment& environment, const char* variable) {
-  HostTable table;
-  read_lines(environment, variable, [&](const auto& fields) { add_host(table, fields[0], 1); });
-  return table.take(1);
+  Grants grants;
+  read_lines(environment, variable, [&](const auto& fields) { grants.add(fields[0], 1); });
+  return grants.take();
 }
 
 Allocation from_pbs(const Environment& environment) {
   Allocation allocation{"PBS", value_of(environment, "PBS_JOBID"),
                         one_line_a_slot(environment, "PBS_NODEFILE")};
   if (value_of(environment, "PBS_GPUFILE").empty()) return allocation;
+  const NameIndex index(allocation.hosts);
   read_lines(environment, "PBS_GPUFILE", [&](const auto& fields) {
     const std::string_view word = fields[0];
     const size_t mark = word.rfind("-gpu");
-    const auto host = std::ranges::find_if(allocation.hosts, [&](const Host& known) {
-      return is_same_or_short_name(known.name, word.substr(0, mark));
-    });
-    if (mark == std::string_view::npos || host == allocation.hosts.end()) {
+    const std::vector<size_t> hosts = index.find_all(std::string(word.substr(0, mark)));
+    if (mark == std::string_view::npos || hosts.empty())
       throw Error(formatted("{} is not HOST-gpuN for a host of the job", quoted_text(word)));
-    }
-    host->granted_gpus = formatted("{}{}", host->granted_gpus ? *host->granted_gpus + "," : "",
-                                   parse_count(word.substr(mark + 4), 0));
+    std::optional<std::string>& mask = allocation.hosts[hosts.front()].granted_gpus;
+    (mask ? mask->append(",") : mask.emplace()) += std::to_string(parse_count(word.substr(mark + 4), 0));
   });
   if (std::ranges::any_of(allocation.hosts, [](const Host& host) { return host.granted_gpus.has_value(); })) {
     for (Host& host : allocation.hosts) host.granted_gpus = host.granted_gpus.value_or("");
@@ -119,19 +127,19 @@ Allocation from_lsf(const Environment& environment) {
     const auto fields = words(pairs);
     if (fields.size() % 2 != 0)
       throw Error(formatted("{} is not pairs of a host and its slots", quoted_text(pairs)));
-    HostTable table;
-    for (size_t i = 0; i < fields.size(); i += 2) add_host(table, fields[i], parse_count(fields[i + 1], 0));
-    allocation.hosts = table.take(1);
+    Grants grants;
+    for (size_t i = 0; i < fields.size(); i += 2) grants.add(fields[i], parse_count(fields[i + 1], 0));
+    allocation.hosts = grants.take();
   });
   return allocation;
 }
 
 Allocation from_grid_engine(const Environment& environment) {
-  HostTable table;
+  Grants grants;
   read_lines(environment, "PE_HOSTFILE", [&](const auto& fields) {
-    add_host(table, fields[0], parse_count(fields.size() > 1 ? fields[1] : "", 0));
+    grants.add(fields[0], parse_count(fields.size() > 1 ? fields[1] : "", 0));
   });
-  return {"Grid Engine", value_of(environment, "JOB_ID"), table.take(1)};
+  return {"Grid Engine", value_of(environment, "JOB_ID"), grants.take()};
 }
 
 std::optional<Allocation> detect(const Environment& environment) {
@@ -212,14 +220,17 @@ std::vector<wire::SlurmStep> plan_slurm_steps(const Allocation& allocation, cons
   const uint32_t on_first = gpus_on[allocation.hosts.front().name];
   const bool is_even =
       std::ranges::all_of(allocation.hosts, [&](const Host& host) { return gpus_on[host.name] == on_first; });
-  std::vector<wire::SlurmStep> steps(is_even ? 1 : 0);
-  if (is_even && on_first > 0) steps[0].options = {formatted("--gres=gpu:{}", on_first)};
-  for (const Host& host : used) {
-    const uint32_t gpus = gpus_on[host.name];
+  std::map<uint32_t, Strings> nodes_with;
+  for (const Host& host : used) nodes_with[gpus_on[host.name]].push_back(host.name);
+  std::vector<wire::SlurmStep> steps;
+  for (const auto& [gpus, nodes] : nodes_with) {
     if (is_even) {
-      steps[0].nodes.push_back(host.name);
+      steps.push_back({nodes, gpus > 0 ? Strings{formatted("--gres=gpu:{}", gpus)} : Strings()});
+    } else if (gpus <= 1) {
+      steps.push_back({nodes, {gpus > 0 ? formatted("--gpus={}", nodes.size()) : "--gres=none"}});
     } else {
-      steps.push_back({{host.name}, {gpus > 0 ? formatted("--gpus={}", gpus) : "--gres=none"}});
+      // In an uneven job Slurm refuses --gres above the average, and does not divide --gpus evenly.
+      for (const std::string& node : nodes) steps.push_back({{node}, {formatted("--gpus={}", gpus)}});
     }
   }
   return steps;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <span>
 
 #include "launcher/control/roster.hpp"
 
@@ -25,13 +26,19 @@ std::vector<protocol::HostView> assume_hosts(const TreeSpec& tree, const Invento
     hosts.push_back({host, protocol::HostState::up, lineage, {}, {}, shared, std::move(masks)});
   };
   if (tree.setup.self) add(*tree.setup.self, {}, inherited_gpu_masks(job, LinkKind::local, {}));
-  std::deque<std::pair<DaemonId, std::vector<Route>>> shares{{std::nullopt, tree.routes}};
-  for (; !shares.empty(); shares.pop_front()) {
-    const DaemonId parent = shares.front().first;
-    for (Subtree& subtree :
-         split_among_children(std::move(shares.front().second), tree.setup.options.radix)) {
-      add(subtree.child.host, {parent, link_for(subtree.child.transport)}, elsewhere);
-      shares.emplace_back(subtree.child.host, std::move(subtree.share));
+  const uint32_t radix = tree.setup.options.radix;
+  for (const Subtree& subtree : split_among_children(tree.routes, radix)) {
+    add(subtree.child.host, {std::nullopt, link_for(subtree.child.transport)}, elsewhere);
+    // Lower shares are split in place: copying them at each level of a deep tree would take quadratic time.
+    std::deque<std::pair<HostId, std::span<const Route>>> shares{{subtree.child.host, subtree.share}};
+    for (; !shares.empty(); shares.pop_front()) {
+      auto [parent, share] = shares.front();
+      for (size_t children = std::min<size_t>(radix, share.size()); children > 0; --children) {
+        const size_t size = (share.size() + children - 1) / children;
+        add(share.front().host, {parent, link_for(share.front().transport)}, elsewhere);
+        shares.emplace_back(share.front().host, share.subspan(1, size - 1));
+        share = share.subspan(size);
+      }
     }
   }
   std::ranges::sort(hosts, {}, &protocol::HostView::id);

@@ -85,6 +85,7 @@ void Launch::select() {
     queue_ = make_queue(options_);
     if (!options_.topology.empty() && !pool) topology_ = read_topology_file(options_.topology);
   });
+  for (const std::string& warning : selection_.warnings) console_.say(warning);
   if (selection_.uses_srun && !options_.spawn.ssh_arguments.empty())
     console_.say("--ssh-args has no effect, since srun starts the daemons; --ssh system would use SSH");
   if (queue_) selection_.request.queued_tasks = queue_->tasks;

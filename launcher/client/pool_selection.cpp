@@ -1,7 +1,9 @@
 #include <algorithm>
 
 #include "common/sys/text_file.hpp"
+#include "common/values/error.hpp"
 #include "launcher/client/selection.hpp"
+#include "launcher/hosts/host_names.hpp"
 #include "launcher/hosts/hostfile.hpp"
 #include "launcher/hosts/name_index.hpp"
 #include "launcher/hosts/rankfile.hpp"
@@ -27,9 +29,13 @@ class PoolSelector {
                 .source = "the pool " + options.pool,
                 .request = options.placement,
                 .is_in_allocation = pool.is_in_allocation},
-        index_(result_.hosts) {}
+        index_(result_.hosts) {
+    const auto local = std::ranges::find_if(result_.hosts, &Host::is_local);
+    if (local != result_.hosts.end()) local_ = static_cast<size_t>(local - result_.hosts.begin());
+  }
 
   Selection run() {
+    check_host_lists(options_);
     const bool all_have_lists = std::ranges::none_of(
         options_.programs, [](const auto& program) { return program.host_lists.empty(); });
     if (!all_have_lists)
@@ -49,20 +55,37 @@ class PoolSelector {
   }
 
  private:
+  bool is_own_name(const std::string& name) const {
+    return name == "localhost" || is_same_or_short_name(name, own_name_);
+  }
+
+  /// The hosts that a hostfile's ^ lines mean.
+  std::set<size_t> left_out_by(const HostListing& listing) {
+    std::set<size_t> left_out;
+    std::set<std::string> unmatched;
+    for (const std::string& name : listing.left_out) {
+      std::vector<size_t> hosts = index_.find_all(name);
+      if (hosts.empty() && local_ && is_own_name(name)) hosts = {*local_};
+      if (hosts.empty() && listing.unmatched.contains(name)) unmatched.insert(name);
+      left_out.insert(hosts.begin(), hosts.end());
+    }
+    if (!unmatched.empty()) result_.warnings = warnings_for_unmatched(unmatched, options_.hostfile);
+    return left_out;
+  }
+
   std::optional<HostId> find(const Host& wanted) const {
     const Hosts& hosts = result_.hosts;
     std::optional<size_t> position = index_.find(wanted.name);
-    const auto first = [&](const auto& matches) {
-      const auto found = std::ranges::find_if(hosts, matches);
-      return found == hosts.end() ? std::nullopt : std::optional(static_cast<size_t>(found - hosts.begin()));
-    };
     if (position && (!wanted.user.empty() || wanted.port != 0)) {
-      position = first([&, &name = hosts[*position].name](const Host& host) {
-        return host.name == name && (wanted.user.empty() || host.user == wanted.user) &&
-               (wanted.port == 0 || host.port == wanted.port);
+      const std::string& name = hosts[*position].name;
+      const std::vector<size_t> named = index_.find_all(name);
+      const auto found = std::ranges::find_if(named, [&](size_t host) {
+        return hosts[host].name == name && (wanted.user.empty() || hosts[host].user == wanted.user) &&
+               (wanted.port == 0 || hosts[host].port == wanted.port);
       });
-    } else if (!position && (wanted.name == "localhost" || is_same_or_short_name(wanted.name, own_name_))) {
-      position = first([](const Host& host) { return host.is_local; });
+      position = found == named.end() ? std::nullopt : std::optional(*found);
+    } else if (!position && is_own_name(wanted.name)) {
+      position = local_;
     }
     return position ? std::optional(host_at(*position)) : std::nullopt;
   }
@@ -87,8 +110,7 @@ class PoolSelector {
     result_.names_hosts = result_.names_hosts || !listed.empty();
     for (size_t host = 0; listing.hosts.empty() && host < result_.hosts.size(); ++host)
       listed.push_back({host_at(host)});
-    std::set<std::optional<HostId>> left_out;
-    for (const std::string& name : listing.left_out) left_out.insert(find({.name = name}));
+    const std::set<size_t> left_out = left_out_by(listing);
     for (const protocol::HostChoice& choice : listed) {
       if (left_out.contains(choice.id) || choice.slots == 0U || result_.hosts[choice.id].slots == 0U)
         continue;
@@ -132,6 +154,7 @@ class PoolSelector {
   const std::string& own_name_;
   Selection result_;
   NameIndex index_;
+  std::optional<size_t> local_;
   std::map<HostId, size_t> positions_;  // in `chosen`
 };
 

@@ -28,12 +28,14 @@ class Selector {
     result_.uses_srun = result_.allocation && result_.allocation->is_slurm() &&
                         options.spawn.remote_shell.empty() && options.transport == Transport::automatic;
     result_.is_in_allocation = result_.allocation.has_value();
+    if (result_.allocation) granted_.emplace(result_.allocation->hosts);
     result_.request = options.placement;
     if (!options.rankfile.empty())
       rankfile_ = parse_rankfile(read_text_file(options.rankfile, "the rankfile"), options.rankfile);
   }
 
   Selection run() {
+    check_host_lists(options_);
     const bool all_have_lists = std::ranges::none_of(
         options_.programs, [](const auto& program) { return program.host_lists.empty(); });
     if (!all_have_lists) add_shared_hosts();
@@ -44,7 +46,7 @@ class Selector {
         demand.granted_cpus = result_.allocation->cpus_per_task;
       }
       if (program.host_lists.empty()) continue;
-      for (Host& host : within_allocation(parse_host_lists(program.host_lists))) {
+      for (Host& host : within_allocation(parse_host_lists(program.host_lists).hosts)) {
         const uint32_t slots = host.slots.value_or(1);
         const HostId id = add(std::move(host), shared);
         if (options_.programs.size() > 1) demand.only_hosts[id] += slots;
@@ -64,10 +66,12 @@ class Selector {
         options_.hostfile.empty() && !result_.allocation ? options_.default_hostfile : options_.hostfile;
     if (!hostfile.empty()) {
       result_.source = hostfile;
-      const HostListing listing = read_hostfile(hostfile);
+      HostListing listing = read_hostfile(hostfile);
       if (listing.hosts.empty() && !result_.allocation)
         throw Error(formatted("{}: it only leaves hosts out; name some too", hostfile));
-      add_all(within_allocation(listing));
+      if (result_.allocation) apply_to_allocation(listing);
+      result_.warnings = warnings_for_unmatched(listing.unmatched, hostfile);
+      add_all(std::move(listing.hosts));
       if (result_.hosts.empty()) throw Error(formatted("{}: its ^ lines leave out every host", hostfile));
     } else if (result_.allocation) {
       result_.source = formatted("the {} allocation", result_.allocation->system);
@@ -84,14 +88,20 @@ class Selector {
     add_all(names.empty() ? Hosts{{.name = local_.host_name}} : parse_host_lists(names).hosts);
   }
 
-  Hosts within_allocation(const HostListing& listing) const {
-    if (!result_.allocation) return listing.hosts;
+  /// The allocation's names for the hosts may differ from the file's, so its ^ lines apply once more.
+  void apply_to_allocation(HostListing& listing) const {
+    listing.hosts =
+        listing.hosts.empty() ? result_.allocation->hosts : within_allocation(std::move(listing.hosts));
+    const std::set<std::string> unmatched = leave_out(listing.hosts, listing.left_out);
+    std::erase_if(listing.unmatched, [&](const std::string& name) { return !unmatched.contains(name); });
+  }
+
+  Hosts within_allocation(Hosts hosts) const {
+    if (!result_.allocation) return hosts;
     const Hosts& granted = result_.allocation->hosts;
-    Hosts hosts = listing.hosts.empty() ? granted : listing.hosts;
-    const NameIndex index(granted);
     Strings outside;
     for (Host& host : hosts) {
-      const auto position = index.find(host.name == "localhost" ? local_.host_name : host.name);
+      const auto position = granted_->find(host.name == "localhost" ? local_.host_name : host.name);
       if (!position) {
         outside.push_back(host.name);
         continue;
@@ -106,18 +116,13 @@ class Selector {
       throw Error(formatted("the {} allocation has {}, and not {}", result_.allocation->system,
                             fold_host_names(names_of(granted)), fold_host_names(outside)));
     }
-    for (const std::string& name : listing.left_out) {
-      if (const auto position = index.find(name))
-        std::erase_if(hosts, [&](const Host& host) { return host.name == granted[*position].name; });
-    }
     return hosts;
   }
 
   void check_granted_slots() const {
     const Hosts& granted = result_.allocation->hosts;
-    const NameIndex index(granted);
     for (const Host& host : result_.hosts) {
-      const Host& grant = granted[index.find(host.name).value()];
+      const Host& grant = granted[granted_->find(host.name).value()];
       if (host.slots <= grant.slots) continue;
       throw Error(
           formatted("{} is given {}, but has {} in the {} allocation; use --oversubscribe to allow that",
@@ -192,9 +197,17 @@ class Selector {
   std::vector<RankfileLine> rankfile_;
   std::unordered_map<std::string, HostId> ids_;
   Selection result_;
+  std::optional<NameIndex> granted_;  // of the allocation's hosts
 };
 
 }  // namespace
+
+void check_host_lists(const Options& options) {
+  RangeBudget budget;
+  for (const ProgramOptions& program : options.programs) {
+    for (const std::string& list : program.host_lists) at_place("-H", [&] { budget.spend(list); });
+  }
+}
 
 Selection select_hosts(const Options& options, const Environment& environment, const LocalIdentity& local) {
   return Selector(options, environment, local).run();

@@ -24,7 +24,11 @@ struct Selection {
   std::vector<protocol::HostChoice> chosen;  // those that the job may use, in its order
   bool names_hosts = false;
   bool is_in_allocation = false;  // its own, or its pool's
+  Strings warnings;
 };
+
+/// Throws Error if the programs' -H lists together stand for too many names.
+void check_host_lists(const Options& options);
 
 /// Settles among -H, the hostfile, the rankfile, the allocation and this machine. Throws Error.
 Selection select_hosts(const Options& options, const Environment& environment, const LocalIdentity& local);

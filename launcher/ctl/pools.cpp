@@ -42,6 +42,7 @@ TreeSpec describe_pool(const std::string& name, const Options& options, const En
                        Log& log) {
   const std::string user = own_account().name;
   Selection selection = select_hosts_here(options, environment, user);
+  for (const std::string& warning : selection.warnings) say(warning);
   choose_hosts(selection, options, true);
   TreeSpec tree = describe_tree_of(selection, options, environment, log);
   tree.lifetime = Lifetime::pool;

@@ -10,6 +10,7 @@ namespace {
 
 constexpr std::string_view kDigits = "0123456789";
 constexpr size_t kLongestName = 255;
+constexpr uint64_t kMostNamesInRanges = 2'000'000;
 
 struct Range {
   uint64_t first = 0;
@@ -33,6 +34,56 @@ Range parse_range(std::string_view text) {
   if (*last < *first)
     throw Error(formatted("the range {} runs backwards; write {}-{}", quoted_text(text), *last, *first));
   return {*first, *last, low.size()};
+}
+
+struct Pattern {
+  std::vector<Bracket> brackets;
+  std::string_view end;
+  uint64_t count = 1;
+};
+
+Pattern parse_pattern(std::string_view text) {
+  Pattern pattern{.end = text};
+  std::string_view& rest = pattern.end;
+  size_t length = 0;
+  for (size_t open = 0; (open = rest.find('[')) != std::string_view::npos;) {
+    const size_t close = rest.find(']', open);
+    if (close == std::string_view::npos)
+      throw Error(formatted("{} has a [ that is not closed; write n[1-8]", quoted_text(text)));
+    Bracket& bracket = pattern.brackets.emplace_back(Bracket{rest.substr(0, open)});
+    uint64_t count = 0;
+    size_t width = 0;
+    for (const std::string_view part : split(rest.substr(open + 1, close - open - 1), ',')) {
+      const Range& range = bracket.ranges.emplace_back(parse_range(part));
+      count += std::min<uint64_t>(range.last - range.first, kMostHosts) + 1;
+      width = std::max(width, range.width);
+    }
+    pattern.count *= std::min<uint64_t>(count, kMostHosts + 1);
+    if (pattern.count > kMostHosts)
+      throw Error(formatted("{} is more than the limit of 1,000,000 hosts", quoted_text(text)));
+    length += open + width;
+    rest.remove_prefix(close + 1);
+  }
+  if (length + rest.size() > kLongestName)
+    throw Error(formatted("{} is too long for a host name", quoted_text(text)));
+  return pattern;
+}
+
+/// Adds the names that begin with `start`, which covers the brackets before `position`.
+void add_names(const Pattern& pattern, size_t position, std::string& start, Strings& names) {
+  if (position == pattern.brackets.size()) return names.push_back(std::string(start).append(pattern.end));
+  const Bracket& bracket = pattern.brackets[position];
+  const size_t length = start.size();
+  for (const Range& range : bracket.ranges) {
+    for (uint64_t step = 0; step <= range.last - range.first; ++step) {
+      const std::string number = std::to_string(range.first + step);
+      start.append(bracket.before)
+          .append(range.width - std::min(range.width, number.size()), '0')
+          .append(number);
+      add_names(pattern, position + 1, start, names);
+      start.resize(length);
+    }
+  }
 }
 
 /// Names that differ only in their last number.
@@ -73,43 +124,29 @@ std::vector<std::string_view> split_host_list(std::string_view list) {
 }
 
 Strings expand_host_pattern(std::string_view pattern) {
-  std::vector<Bracket> brackets;
-  std::string_view rest = pattern;
-  uint64_t total = 1;
-  size_t length = 0;
-  for (size_t open = 0; (open = rest.find('[')) != std::string_view::npos;) {
-    const size_t close = rest.find(']', open);
-    if (close == std::string_view::npos)
-      throw Error(formatted("{} has a [ that is not closed; write n[1-8]", quoted_text(pattern)));
-    Bracket& bracket = brackets.emplace_back(Bracket{rest.substr(0, open)});
-    uint64_t count = 0;
-    for (const std::string_view text : split(rest.substr(open + 1, close - open - 1), ',')) {
-      const Range& range = bracket.ranges.emplace_back(parse_range(text));
-      count += std::min<uint64_t>(range.last - range.first, kMostHosts) + 1;
-    }
-    total *= std::min<uint64_t>(count, kMostHosts + 1);
-    if (total > kMostHosts)
-      throw Error(formatted("{} is more than the limit of 1,000,000 hosts", quoted_text(pattern)));
-    length += open + 1;
-    rest.remove_prefix(close + 1);
-  }
-  if (length + rest.size() > kLongestName)
-    throw Error(formatted("{} is too long for a host name", quoted_text(pattern)));
-
-  Strings names{""};
-  for (const Bracket& bracket : brackets) {
-    Strings longer;
-    for (const std::string& start : names) {
-      for (const Range& range : bracket.ranges) {
-        for (uint64_t step = 0; step <= range.last - range.first; ++step) {
-          longer.push_back(formatted("{}{}{:0{}}", start, bracket.before, range.first + step, range.width));
-        }
-      }
-    }
-    names = std::move(longer);
-  }
-  for (std::string& name : names) name += rest;
+  const Pattern parsed = parse_pattern(pattern);
+  Strings names;
+  names.reserve(parsed.count);
+  std::string start;
+  add_names(parsed, 0, start, names);
   return names;
+}
+
+void RangeBudget::spend(std::string_view list) {
+  if (!contains(list, "[")) return;
+  for (std::string_view word : split_host_list(list)) {
+    word.remove_prefix(word.rfind('@') + 1);
+    try {
+      if (contains(word, "[")) names_ += parse_pattern(word.substr(0, word.rfind(']') + 1)).count;
+    } catch (const Error&) {
+      continue;
+    }
+    if (names_ > kMostNamesInRanges) {
+      throw Error(
+          "the ranges add up to more than the limit of 2,000,000 names; "
+          "name each host once, with its slots");
+    }
+  }
 }
 
 std::string fold_host_names(const Strings& names, size_t most_families) {

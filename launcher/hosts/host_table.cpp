@@ -36,6 +36,12 @@ void check_fact(std::string_view key, const std::optional<Value>& known, const s
 
 }  // namespace
 
+Strings warnings_for_unmatched(const std::set<std::string>& names, std::string_view file_name) {
+  if (names.empty()) return {};
+  return {formatted("{}: ^{} matches no host, and leaves none out", file_name,
+                    fold_host_names({names.begin(), names.end()}))};
+}
+
 std::string identity_of(const Host& host) {
   return host.user.empty() && host.port == 0 ? host.name
                                              : formatted("{} {} {}", host.user, host.name, host.port);
@@ -85,7 +91,7 @@ Hosts parse_host_word(std::string_view word) {
   if (const size_t at = pattern.rfind('@'); at != std::string_view::npos) {
     common.user = pattern.substr(0, at);
     pattern.remove_prefix(at + 1);
-    if (!is_made_of(common.user, "._-@\\+"))
+    if (!is_made_of(common.user, "._-@\\+") || common.user.size() > 255)
       throw Error(formatted("{} is not a user name; write USER@HOST", quoted_text(common.user)));
   }
   const size_t colon = pattern.rfind(':');
@@ -121,6 +127,8 @@ Hosts parse_host_word(std::string_view word) {
 
 HostListing parse_host_lists(const Strings& lists) {
   return at_place("-H", [&] {
+    RangeBudget budget;
+    for (const std::string& list : lists) budget.spend(list);
     HostTable table;
     for (const std::string& list : lists) {
       for (const std::string_view word : split_host_list(list)) {

@@ -10,8 +10,12 @@ namespace plaunch {
 /// What a hostfile or a host list says.
 struct HostListing {
   Hosts hosts;
-  std::set<std::string> left_out;  // names after ^, already removed from `hosts`
+  std::set<std::string> left_out;   // names after ^, already removed from `hosts`
+  std::set<std::string> unmatched;  // those of them that removed none
 };
+
+/// For those of a hostfile's ^ names that are no host of the job. Empty if there are none.
+Strings warnings_for_unmatched(const std::set<std::string>& names, std::string_view file_name);
 
 /// Gathers mentions of hosts in order, adding up those of one host.
 class HostTable {

@@ -5,9 +5,14 @@
 #include "common/sys/text_file.hpp"
 #include "common/values/parse.hpp"
 #include "launcher/hosts/host_names.hpp"
+#include "launcher/hosts/name_index.hpp"
 
 namespace plaunch {
 namespace {
+
+// Kubernetes' longest.
+constexpr size_t kLongestKey = 253 + 1 + 63;
+constexpr uint64_t kMostResources = 4'000'000;
 
 using Settings = std::vector<std::pair<std::string, std::string_view>>;
 
@@ -46,6 +51,7 @@ Settings parse_settings(std::string_view text) {
     text = trimmed(text.substr(1));
     const std::string_view value = text.substr(0, text.find_first_of(" \t"));
     text.remove_prefix(value.size());
+    if (key.size() > kLongestKey) throw Error(formatted("{} is too long for a key", quoted_text(key)));
     std::string name = plain_key(key);
     if (std::ranges::count(settings, name, &Settings::value_type::first) > 0)
       throw Error(formatted("{} is given twice; give it once", name));
@@ -105,20 +111,49 @@ size_t end_of_hosts(std::string_view line) {
   return line.size();
 }
 
-void parse_line(std::string_view line, size_t number, HostTable& table, std::set<std::string>& left_out) {
+/// Calls `use` with each line that has more than a comment, and its number.
+template <class Use>
+void for_each_line(std::string_view text, const std::string& file_name, const Use& use) {
+  for (size_t number = 1; !text.empty(); ++number) {
+    const std::string_view whole = text.substr(0, text.find('\n'));
+    text.remove_prefix(std::min(text.size(), whole.size() + 1));
+    const std::string_view line = trimmed(whole.substr(0, whole.find('#')));
+    if (!line.empty()) at_place(formatted("{}:{}", file_name, number), [&] { use(line, number); });
+  }
+}
+
+std::string_view without_caret(std::string_view line) {
+  return trimmed(line.substr(line.starts_with('^') ? 1 : 0));
+}
+
+struct Reading {
+  HostTable table;
+  std::set<std::string> left_out;
+  uint64_t resources = 0;
+};
+
+void parse_line(std::string_view line, size_t number, Reading& reading) {
   const bool leaves_out = line.starts_with('^');
-  if (leaves_out) line = trimmed(line.substr(1));
+  line = without_caret(line);
   const std::string_view names = line.substr(0, end_of_hosts(line));
   if (contains(names, "=") || split_host_list(names).empty())
     throw Error(formatted("{} has no host; start the line with one", quoted_text(line)));
   const Settings settings = parse_settings(line.substr(names.size()));
+  const auto resources = static_cast<uint64_t>(std::ranges::count_if(settings, [](const auto& setting) {
+    return contains(setting.first, "/") && !gpu_resource_vendor(setting.first);
+  }));
   for (const std::string_view word : split_host_list(names)) {
-    for (Host& host : parse_host_word(word)) {
+    Hosts hosts = parse_host_word(word);
+    reading.resources += resources * hosts.size();
+    if (reading.resources > kMostResources)
+      throw Error("the hosts' counted resources add up to more than the limit of 4,000,000 keys");
+    for (Host& host : hosts) {
       for (const auto& [key, value] : settings) apply_setting(key, value, host);
       finish(host);
-      if (leaves_out) left_out.insert(host.name);
-      if (left_out.size() > kMostHosts) throw Error("there are more hosts than the limit of 1,000,000");
-      if (!leaves_out) table.add(std::move(host), number);
+      if (leaves_out) reading.left_out.insert(host.name);
+      if (reading.left_out.size() > kMostHosts)
+        throw Error("there are more hosts than the limit of 1,000,000");
+      if (!leaves_out) reading.table.add(std::move(host), number);
     }
   }
 }
@@ -128,21 +163,19 @@ void parse_line(std::string_view line, size_t number, HostTable& table, std::set
 HostListing parse_hostfile(std::string_view text, const std::string& file_name) {
   // Text pasted from a web page or a chat has no-break and zero-width spaces.
   const std::string plain = replaced(replaced(text, "\xc2\xa0", " "), "\xe2\x80\x8b", "");
-  HostTable table;
-  HostListing listing;
-  size_t number = 0;
-  for (std::string_view rest = plain; !rest.empty();) {
-    const std::string_view whole = rest.substr(0, rest.find('\n'));
-    rest.remove_prefix(std::min(rest.size(), whole.size() + 1));
-    ++number;
-    const std::string_view line = trimmed(whole.substr(0, whole.find('#')));
-    if (line.empty()) continue;
-    at_place(formatted("{}:{}", file_name, number),
-             [&] { parse_line(line, number, table, listing.left_out); });
+  RangeBudget budget;
+  if (contains(plain, "[")) {
+    for_each_line(plain, file_name, [&](std::string_view line, size_t) {
+      line = without_caret(line);
+      budget.spend(line.substr(0, end_of_hosts(line)));
+    });
   }
-  listing.hosts = table.take(std::nullopt);
+  Reading reading;
+  for_each_line(plain, file_name,
+                [&](std::string_view line, size_t number) { parse_line(line, number, reading); });
+  HostListing listing{reading.table.take(std::nullopt), std::move(reading.left_out)};
   const bool listed_any = !listing.hosts.empty();
-  std::erase_if(listing.hosts, [&](const Host& host) { return listing.left_out.contains(host.name); });
+  listing.unmatched = leave_out(listing.hosts, listing.left_out);
   if (listing.hosts.empty() && (listed_any || listing.left_out.empty())) {
     throw Error(
         formatted("{}: {}", file_name,
