@@ -12,6 +12,9 @@ namespace {
 
 using namespace wire;
 
+// A PMI-1 client waits for each answer, so only a broken one lets them pile up.
+constexpr size_t kMostUnreadAnswers = size_t{1} << 20;
+
 std::vector<Pmi1Server::Member> members_of(const HostPlan& plan) {
   // Consecutive from a random start, so that they differ, and within a positive int.
   uint32_t token = 0;
@@ -74,7 +77,11 @@ void MpiService::serve_pmi1(Descriptor connection) {
     pmi1_.emplace(static_cast<Pmi1Server::Actions&>(*this), members_, context_.job.job_id, *layout_);
   const Pmi1Server::Client client = ++pmi1_clients_seen_;
   auto& link = pmi1_links_[client] = std::make_shared<DescriptorLink>(loop_, std::move(connection));
-  link->attach({[this, client](std::string_view bytes) { pmi1_->on_bytes(client, bytes); },
+  link->attach({[this, client](std::string_view bytes) {
+                  if (pmi1_links_.at(client)->backlog() > kMostUnreadAnswers)
+                    return pmi1_->drop(client, "sends PMI requests and does not read the answers");
+                  pmi1_->on_bytes(client, bytes);
+                },
                 [this, client](const std::string&) {
                   pmi1_->on_closed(client);
                   hang_up(client);
@@ -157,6 +164,8 @@ void MpiService::on_abort(uint32_t seat, int code, std::string_view message) {
 
 void MpiService::on_unserved(uint32_t seat, const Fault& fault, bool is_fatal) {
   const Rank rank = members_.at(seat).rank;
+  // These need no credit, so a rank that asks in a loop must not make one each time.
+  if (!unserved_.emplace(seat, fault.kind).second) return;
   if (is_fatal) return outbox_.send(JobFailure{context_.self, rank, exit_status::kOwnFailure, fault});
   outbox_.send(Warning{context_.self, rank, fault});
 }
@@ -169,8 +178,8 @@ void MpiService::fail(Fault fault) {
 void MpiService::on_rank_exit(uint32_t seat, RankExit& exit) {
   // What the rank said last may be waiting unread, since its exit came by another road.
   if (pmix_) pmix_->catch_up();
-  if (progress_[seat].open) {
-    for (const auto& entry : std::map(pmi1_links_)) entry.second->read_pending();
+  if (pmi1_ && progress_[seat].open) {
+    for (const Pmi1Server::Client client : pmi1_->clients_of(seat)) pmi1_links_.at(client)->read_pending();
   }
   exit.mpi_sessions = progress_[seat].sessions;
   exit.mpi_unfinalized = progress_[seat].open;

@@ -64,6 +64,7 @@ class MpiService : Pmi1Server::Actions {
   std::vector<Pmi1Server::Member> members_;
   std::vector<Progress> progress_;
   std::set<std::pair<uint32_t, bool>> waits_reported_;
+  std::set<std::pair<uint32_t, Fault::Kind>> unserved_;  // by seat
   bool layout_requested_ = false;
   std::optional<wire::Layout> layout_;
   std::vector<Descriptor> waiting_pmi1_;

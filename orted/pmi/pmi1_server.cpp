@@ -8,6 +8,8 @@ namespace {
 
 constexpr size_t kLongestValue = 1024;
 constexpr size_t kLongestLine = 8192;
+// What the store spends on a key beside its text.
+constexpr size_t kKeyOverhead = 128;
 
 /// A value runs to the next blank, except that a message runs to the end of the line.
 std::map<std::string_view, std::string_view> parse_fields(std::string_view line) {
@@ -68,6 +70,7 @@ Pmi1Server::Pmi1Server(Actions& actions, std::vector<Member> seats, const std::s
                        const wire::Layout& layout)
     : actions_(actions),
       seats_(std::move(seats)),
+      clients_(seats_.size()),
       size_(layout.node_of_rank.size()),
       store_name_("kvs_" + job_id) {
   if (std::string mapping = pmi1_process_mapping(layout.node_of_rank); !mapping.empty()) {
@@ -82,12 +85,25 @@ void Pmi1Server::on_bytes(Client client, std::string_view bytes) {
   bool welcome = true;
   for (size_t end = 0; welcome && (end = session.unread.find('\n', start)) != std::string::npos;
        start = end + 1) {
+    if (end - start > kLongestLine) break;
     welcome = on_line(client, session, std::string_view(session.unread).substr(start, end - start));
   }
   session.unread.erase(0, start);
-  if (welcome && session.unread.size() <= kLongestLine) return;
-  sessions_.erase(client);
+  if (!welcome) return drop(client);
+  if (session.unread.size() > kLongestLine)
+    drop(client, formatted("sent a PMI line above the limit of {}", size_text(kLongestLine)));
+}
+
+void Pmi1Server::drop(Client client, const std::string& cause) {
+  const std::optional<uint32_t> seat = sessions_[client].seat;
+  if (seat && !cause.empty()) actions_.on_unserved(*seat, {.detail = cause}, true);
+  on_closed(client);
   actions_.hang_up(client);
+}
+
+void Pmi1Server::on_closed(Client client) {
+  const auto session = sessions_.extract(client);
+  if (session && session.mapped().seat) std::erase(clients_[*session.mapped().seat], client);
 }
 
 bool Pmi1Server::on_line(Client client, Session& session, std::string_view line) {
@@ -95,6 +111,11 @@ bool Pmi1Server::on_line(Client client, Session& session, std::string_view line)
   if (!session.seat) return admit(client, session, fields);
   if (session.in_spawn || fields["mcmd"] == "spawn") {
     on_spawn_line(client, session, line);
+  } else if (fields["cmd"] == "put" && (put_bytes_ += line.size() + kKeyOverhead) > kMostPut) {
+    actions_.on_unserved(
+        *session.seat,
+        {.detail = formatted("put more PMI keys than its host's limit of {}", size_text(kMostPut))}, true);
+    return false;
   } else if (const auto text = answer(client, *session.seat, fields)) {
     actions_.reply(client, formatted("cmd={}\n", *text));
   }
@@ -106,6 +127,7 @@ bool Pmi1Server::admit(Client client, Session& session, Fields& fields) {
   const auto member = token ? std::ranges::find(seats_, *token, &Member::token) : seats_.end();
   if (fields["cmd"] != "initack" || member == seats_.end()) return false;
   session.seat = static_cast<uint32_t>(member - seats_.begin());
+  clients_[*session.seat].push_back(client);
   actions_.on_init(*session.seat);
   actions_.reply(client, formatted("cmd=initack\ncmd=set size={}\ncmd=set rank={}\ncmd=set debug=0\n", size_,
                                    member->rank));

@@ -16,6 +16,8 @@ class Pmi1Server {
  public:
   using Client = uint64_t;
   static constexpr std::string_view kFenceKey = "pmi1";
+  /// The keys and values that one host's ranks may put.
+  static constexpr size_t kMostPut = size_t{256} << 20;
 
   class Actions {
    public:
@@ -41,8 +43,12 @@ class Pmi1Server {
              const wire::Layout& layout);
 
   void on_bytes(Client client, std::string_view bytes);
-  void on_closed(Client client) { sessions_.erase(client); }
+  void on_closed(Client client);
   void on_fence_done(std::string_view data);
+  /// Hangs up. A `cause`, which is told of the client's rank, also fails the job.
+  void drop(Client client, const std::string& cause = {});
+
+  std::vector<Client> clients_of(uint32_t seat) const { return clients_[seat]; }
 
  private:
   using Fields = std::map<std::string_view, std::string_view>;
@@ -64,7 +70,9 @@ class Pmi1Server {
 
   Actions& actions_;
   std::vector<Member> seats_;
+  std::vector<std::vector<Client>> clients_;  // by seat
   size_t size_;
+  size_t put_bytes_ = 0;
   std::string store_name_;
   std::unordered_map<std::string, std::string> store_;
   std::string unpublished_;  // keys and values since the last barrier, each ending in a newline

@@ -9,8 +9,13 @@ namespace plaunch {
 /// Joins the fence contributions of a subtree, so that one message goes up in place of many.
 class FenceMerger {
  public:
+  /// Well within what one frame can carry.
+  static constexpr size_t kMostHeld = size_t{512} << 20;
+
   FenceMerger() = default;
   FenceMerger(uint32_t nodes_below, bool is_head) : nodes_below_(nodes_below), is_head_(is_head) {}
+
+  bool has_room_for(const wire::Fence& fence) const { return held_ + fence.data.size() <= kMostHeld; }
 
   /// Returns what is ready to go up or, in the head daemon, what is complete.
   std::optional<wire::Fence> add(wire::Fence fence) {
@@ -19,14 +24,17 @@ class FenceMerger {
     if (is_partial && !is_head_) return fence;
     const auto entry = open_.try_emplace(fence.key, wire::Fence{fence.key, 0, fence.nodes_needed}).first;
     entry->second.nodes_in += fence.nodes_in;
+    held_ += fence.data.size();
     entry->second.data += fence.data;
     if (entry->second.nodes_in < (is_partial ? fence.nodes_needed : nodes_below_)) return std::nullopt;
+    held_ -= entry->second.data.size();
     return std::move(open_.extract(entry).mapped());
   }
 
  private:
   uint32_t nodes_below_ = 0;
   bool is_head_ = false;
+  size_t held_ = 0;
   std::map<std::string, wire::Fence> open_;
 };
 

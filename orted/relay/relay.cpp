@@ -2,6 +2,7 @@
 
 #include <csignal>
 
+#include "common/values/error.hpp"
 #include "common/values/overloaded.hpp"
 
 namespace plaunch {
@@ -91,8 +92,12 @@ void Relay::to_branches(JobDown message, const Wanted& is_wanted) {
   for (const Branch branch : branches_) {
     if (branch.child && is_wanted(branch)) children.push_back(*branch.child);
   }
+  if (!branches_.contains(kOwnRanks) || !is_wanted(kOwnRanks)) {
+    if (!children.empty()) actions_.to_children(children, {run_, std::move(message)});
+    return;
+  }
   if (!children.empty()) actions_.to_children(children, {run_, message});
-  if (is_wanted(kOwnRanks)) to_branch(kOwnRanks, std::move(message));
+  to_branch(kOwnRanks, std::move(message));
 }
 
 void Relay::to_all(JobDown message) {
@@ -131,6 +136,7 @@ void Relay::start(Start start) {
   for_late_children_.reset();
   std::vector<HostPlan> plans = std::exchange(start.hosts, {});
   unstarted_ = plans.size();
+  if (!plans.empty()) first_planned_ = plans.front().host;
   fences_ = FenceMerger(static_cast<uint32_t>(plans.size()), tree_.setup().is_head);
   std::map<Branch, Start> parts;
   for (HostPlan& plan : plans) {
@@ -203,6 +209,15 @@ void Relay::route(PeerData peer) {
 }
 
 void Relay::merge(Fence fence) {
+  if (has_refused_fence_) return;
+  if (!fences_.has_room_for(fence)) {
+    has_refused_fence_ = true;
+    const std::string cause =
+        formatted("the ranks' MPI start-up data is above the limit of {}", size_text(FenceMerger::kMostHeld));
+    if (!is_abandoned_)
+      to_parent(JobFailure{first_planned_, {}, exit_status::kOwnFailure, {.detail = cause}});
+    return;
+  }
   std::optional<Fence> merged = fences_.add(std::move(fence));
   if (!merged || is_abandoned_) return;
   if (tree_.setup().is_head) return to_all(FenceDone{std::move(merged->key), std::move(merged->data)});

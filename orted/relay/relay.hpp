@@ -74,8 +74,10 @@ class Relay {
   std::set<Branch> swept_;     // of those
   OutputMux output_;
   FenceMerger fences_;
+  HostId first_planned_{};  // a failure must name a host of the plan, or it is only a warning
   SlowestReader file_readers_;
   SlowestReader input_readers_;
+  bool has_refused_fence_ = false;
   bool has_files_ = false;
   bool has_had_tasks_ = false;
   bool layout_wanted_ = false;
