@@ -10,6 +10,7 @@ import subprocess
 import time
 from pathlib import Path
 
+import inputs
 import pool
 import scale
 from cluster import Cluster, names, wait_until
@@ -319,6 +320,7 @@ def main():
         "mpi": mpi,
         "queue": queue,
         "planning": planning,
+        "inputs": lambda cluster, rounds: inputs.run(cluster.state / "plaunch/bin/plaunch", min(rounds, 3)),
         "scale": lambda cluster, _: scale.run(cluster, options.helpers / "model", options.plot),
     }
     parser = argparse.ArgumentParser("scripts/bench")
