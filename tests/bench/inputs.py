@@ -3,10 +3,8 @@
 import argparse
 import base64
 import hmac
-import json
 import os
 import random
-import re
 import subprocess
 import sys
 import tempfile
@@ -15,6 +13,20 @@ from pathlib import Path
 
 MOST_GROWTH = 15
 KEY = "ssh-ed25519 " + base64.b64encode(b"\0\0\0\x0bssh-ed25519\0\0\0\x20" + bytes(32)).decode()
+# A process of its own, since a child starts with its parent's peak memory. It adopts the daemon, which plaunch
+# does not wait for, so that the daemon and the ranks count too.
+METER = """if True:
+    import ctypes, os, resource, sys
+    PR_SET_CHILD_SUBREAPER = 36
+    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    _, status = os.waitpid(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
+    try:
+        while True: os.wait()
+    except ChildProcessError:
+        use = resource.getrusage(resource.RUSAGE_CHILDREN)
+    print(use.ru_utime + use.ru_stime, use.ru_maxrss * 1024 / 1e6)
+    sys.exit(status != 0)
+"""
 
 
 @dataclass
@@ -111,18 +123,14 @@ def measure(plaunch, job, rounds):
         for file, text in files.items():
             (folder / file).write_text(text)
         (folder / "arguments").write_text("".join(f"{word}\n" for word in job.arguments))
-        script = 'mapfile -t words <arguments; env "$@" "${words[@]}" >out </dev/null && times'
-        # As a rank, since a child of this process would start with this process's peak.
-        outer = [plaunch, "-n", "1", "--bind-to", "none", "--report", "report.json", "bash", "-c", script, "bash"]
-        outer += [f"{name}={value}" for name, value in job.env.items()] + [plaunch]
+        env = {"PATH": os.environ["PATH"], **job.env}
+        meter = [sys.executable, "-S", "-I", "-c", METER, plaunch, *map(str, job.arguments)]
         costs = []
         for _ in range(rounds):
-            result = subprocess.run(outer, cwd=folder, env={"PATH": os.environ["PATH"]}, capture_output=True, text=True)
-            if result.returncode != 0 or (folder / "out").read_bytes().count(b"app\n") != job.ranks:
-                sys.exit(f"plaunch {' '.join(map(str, job.arguments[:12]))} went wrong:\n{result.stderr}")
-            of_children = re.findall(r"(\d+)m([\d.]+)s", result.stdout)[2:]
-            peak = json.loads((folder / "report.json").read_text())["ranks"][0]["max_rss_bytes"]
-            costs.append((sum(60 * int(minutes) + float(seconds) for minutes, seconds in of_children), peak / 1e6))
+            result = subprocess.run(meter, cwd=folder, env=env, stdin=subprocess.DEVNULL, capture_output=True)
+            if result.returncode != 0 or result.stdout.count(b"app\n") != job.ranks:
+                sys.exit(f"plaunch {' '.join(map(str, job.arguments[:12]))} went wrong:\n{result.stderr.decode()}")
+            costs.append([float(figure) for figure in result.stdout.rsplit(maxsplit=2)[1:]])
     return [min(each) for each in zip(*costs)]
 
 
