@@ -7,6 +7,7 @@ pytest.register_assert_rewrite("cluster", "mpi_programs")
 
 from cluster import Cluster  # noqa: E402
 from mpi_programs import library  # noqa: E402, F401
+from skips import pytest_terminal_summary  # noqa: E402, F401
 
 
 def pytest_runtest_setup(item):
