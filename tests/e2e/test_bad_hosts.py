@@ -81,7 +81,7 @@ def test_bad_hosts_can_be_skipped(cluster, shape):
     options = [*shape, "--skip-bad-hosts", "--launch-timeout", 2, "-H", "n[1-4]"]
     result = cluster.plaunch(*options, "-np", 3, "hostname").ok()
     assert result.lines == ["n2", "n3", "n4"] and "skipping n1: connection refused" in result.err
-    cluster.plaunch(*options, "-np", 4, "hostname").fails(125, "4 ranks do not fit in 3 slots")
+    assert cluster.plaunch(*options, "-np", 4, "hostname").fails(125, "4 ranks do not fit in 3 slots").out == ""
 
 
 def test_check_prints_one_table(cluster):
@@ -91,7 +91,8 @@ def test_check_prints_one_table(cluster):
     assert rows[0] == ["host", "link", "login", "cores", "memory", "gpus", "state"]
     assert [(row[0], row[1], row[-1]) for row in rows[1:3]] == [("login", "local", "ok"), ("n1", "libssh2", "ok")]
     assert " ".join(rows[3]) == "n2 - - - - - connection refused on port 22"
-    cluster.plaunch("--check", "-H", "n1").clean()
+    _, row = cluster.plaunch("--check", "-H", "n1").clean().out.splitlines()
+    assert row.split()[:2] + row.split()[-1:] == ["n1", "libssh2", "ok"]
 
 
 def test_a_program_missing_on_one_host_starts_no_rank(cluster, shape):

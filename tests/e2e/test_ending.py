@@ -19,6 +19,7 @@ def test_the_first_failure_ends_the_job(cluster, shape):
     result = cluster.plaunch(*shape, "-H", "n[1-4]", "--report", "report.json", "sh", "-c", script).fails(3)
     assert result.err == "plaunch: rank 1 on n2 exited with status 3; ending the other 3 ranks\n"
     assert cluster.report()["ranks"][1]["exit_code"] == 3
+    assert cluster.report()["exit_code"] == 3 and 0 not in [rank["exit_code"] for rank in cluster.report()["ranks"]]
 
 
 @pytest.mark.loopback
@@ -81,8 +82,10 @@ def test_a_second_ctrl_c_cuts_the_grace_time_short(cluster):
     job = cluster.sleepers("--grace", "1h", script=DEAF)
     job.signal(signal.SIGINT)
     job.read_until("got SIGINT")
+    assert not job.ends_within(0.3)
     job.signal(signal.SIGINT)
     job.finish().fails(130)
+    assert cluster.states("sleep") == []
 
 
 def test_ctrl_c_while_hosts_are_awaited(cluster):
@@ -114,7 +117,7 @@ def test_killing_plaunch_ends_the_ranks(cluster, shape, ssh):
     [
         ("n1", "plaunch-orted", "lost n1 (started from this machine): its daemon was killed by SIGKILL"),
         ("n2", "plaunch-orted", "lost n2"),
-        ("n1", "plaunch-guard", "n1"),
+        ("n1", "plaunch-guard", "n1 had its daemon's guardian, plaunch-guard, killed"),
         ("login", "plaunch-guard", "this machine had its daemon's guardian, plaunch-guard, killed"),
         ("n1", "sshd", "lost n1"),
         ("login", "plaunch-orted", "lost the head daemon on this machine: its daemon was killed by SIGKILL"),
@@ -196,7 +199,9 @@ def test_a_low_descriptor_limit_with_64_hosts(cluster, shape, ssh):
 
 @pytest.mark.loopback
 def test_time_outs(cluster):
+    began = time.monotonic()
     cluster.plaunch("--timeout", 1, "-H", "n1", "sleep", 1000).fails(124, "--timeout of 1 s")
+    assert time.monotonic() - began >= 1
     dots = "for n in 1 2 3 4 5 6; do printf .; sleep 0.5; done; sleep 1000"
     result = cluster.plaunch("--stall-timeout", 2, "-H", "n1,n2", "sh", "-c", dots).fails(124, "(--stall-timeout)")
     assert result.out == "." * 12
@@ -221,6 +226,7 @@ def test_background_jobs_that_ignore_ctrl_c_do_not_use_up_the_grace_time(cluster
     wait_until(lambda: len(cluster.states("sleep")) == 2, "the background job")
     job.signal(signal.SIGINT)
     job.finish().fails(130)
+    assert cluster.states("sleep") == []
 
 
 @pytest.mark.loopback

@@ -1,6 +1,7 @@
 """Output and stdin."""
 
 import hashlib
+import json
 import os
 import re
 import signal
@@ -60,6 +61,8 @@ def test_streams_files_and_timestamps(cluster):
     script = ["-H", "n1,n2", "sh", "-c", "echo out$PLAUNCH_RANK; echo err$PLAUNCH_RANK >&2"]
     result = cluster.plaunch("--output-filename", "logs/run", "--timestamp-output", *script).ok()
     assert re.fullmatch(r"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3} out[01]\n){2}", result.out)
+    for text, expected in ((result.out, ["out0", "out1"]), (result.err, ["err0", "err1"])):
+        assert sorted(line.partition(" ")[2] for line in text.splitlines()) == expected
     assert (cluster.work / "logs/run/rank.1/stderr").read_text() == "err1\n"
     assert (cluster.work / "logs/run/rank.0/stdout").read_text() == "out0\n"
     assert cluster.plaunch("--merge-stderr-to-stdout", *script).clean().lines == ["err0", "err1", "out0", "out1"]
@@ -129,12 +132,16 @@ def test_a_full_disk_is_named(cluster, shape):
 def test_a_time_out_does_not_wait_for_a_blocked_reader(cluster):
     job = cluster.start("plaunch", "--timeout", 2, "--grace", 0, "-H", "n1", "yes")
     assert job.process.wait(60) == 124
+    assert b"--timeout of 2 s" in job.process.stderr.read()
 
 
 @pytest.mark.loopback
 def test_stdin_that_ends_after_the_job_does_not_cut_the_report_short(cluster):
     job = cluster.start("plaunch", "--oversubscribe", "-np", 600, "--report", "-", "true")
-    assert job.read_lines(1)[0].startswith('{"version"')
+    (first,) = job.read_lines(1)
+    assert first.startswith('{"version"')
     job.process.stdin.close()
     assert not job.ends_within(1)
-    assert job.process.stdout.read().endswith(b"}}\n")
+    rest = job.process.stdout.read()
+    assert rest.endswith(b"}}\n")
+    assert [rank["exit_code"] for rank in json.loads(first.encode() + rest)["ranks"]] == [0] * 600

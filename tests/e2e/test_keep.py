@@ -11,7 +11,9 @@ HOSTS = ["--radix", 2, "-H", "login,n[1-4]"]
 
 
 def daemons_used(cluster, keep="10m", *options):
-    return cluster.plaunch("--keep", keep, *HOSTS, *options, "sh", "-c", "echo $PPID").clean().lines
+    pids = cluster.plaunch("--keep", keep, *HOSTS, *options, "sh", "-c", "echo $PPID").clean().lines
+    assert len(set(pids)) == 5
+    return pids
 
 
 def test_a_kept_tree_is_reused_until_told_to_end(cluster):
@@ -32,8 +34,9 @@ def test_each_job_has_its_own_environment_directory_and_limits(cluster):
 
 
 def test_much_output_job_after_job(cluster):
+    expected = sorted([str(number) for number in range(1, 300001)] * 5)
     for keep in ("10m", "10m", 0):
-        assert len(cluster.plaunch("--keep", keep, *HOSTS, "seq", 300000).clean().lines) == 1500000
+        assert cluster.plaunch("--keep", keep, *HOSTS, "seq", 300000).clean().lines == expected
 
 
 def test_it_ends_by_itself_and_only_its_user_can_reach_it(cluster):

@@ -106,7 +106,7 @@ def test_another_user_or_a_port_forces_ssh_to_this_machine(cluster):
 )
 def test_a_hostfile_as_windows_saves_it(cluster, shape, content):
     cluster.plaunch(*shape, "-hostfile", cluster.write("hosts", content), "--report", "report.json", "true").clean()
-    assert [rank["host"] for rank in cluster.report()["ranks"]] == ["n1", "n2"]
+    assert [(rank["host"], rank["exit_code"]) for rank in cluster.report()["ranks"]] == [("n1", 0), ("n2", 0)]
 
 
 def test_a_hostfile_can_be_a_pipe(cluster):
@@ -168,7 +168,8 @@ def test_the_installed_tree_can_be_moved(cluster):
     ],
 )
 def test_bad_input_is_refused_by_name(cluster, arguments, phrase):
-    cluster.plaunch(*arguments).fails(125, phrase)
+    result = cluster.plaunch(*arguments).fails(125, phrase)
+    assert result.out == "" and len(result.err.splitlines()) == 1
 
 
 @pytest.mark.loopback

@@ -47,12 +47,19 @@ def test_every_example_runs(cluster, line):
         pytest.skip("needs a testbed with --slurm")
     hosts = re.search(r"```hostfile\n(.*?)```", (ROOT / "README.md").read_text(), re.S)[1]
     cluster.write("hosts.txt", hosts)
-    cluster.write("tasks.txt", "true\ntrue\n")
-    cluster.write("train.py", "import os; os.environ['MASTER_ADDR']")
+    cluster.write("tasks.txt", "echo one\necho two\n")
+    cluster.write("train.py", "import os; print(os.environ['MASTER_ADDR'])")
     cluster.write("node.xml", (ROOT / "tests/unit/launcher/two-package-4gpu.xml").read_text())
     for name in ("app", "server", "worker"):
         shutil.copy(mpi_program("openmpi4"), cluster.work / name)
-    cluster.sh(line, env=MPI_ENV).ok()
+    out = cluster.sh(line, env=MPI_ENV).ok().out
+    if re.search(r"\./(app|server)", line) and not re.search("--dry-run|--print", line):
+        # A batch job writes to a file of its own.
+        out += "".join(file.read_text() for file in cluster.work.glob("slurm-*.out"))
+        ranks = [(int(rank), int(size)) for rank, size in re.findall(r"rank=(\d+) size=(\d+)", out)]
+        assert ranks and sorted(ranks) == [(rank, len(ranks)) for rank in range(len(ranks))]
+    else:
+        assert out
     if "--keep " in line:
         cluster.sh(re.sub(r"--keep \S+", "--keep 0", line), env=MPI_ENV).ok()
 
@@ -71,7 +78,7 @@ def test_the_example_sessions_run(cluster, page):
     cluster.write("hosts.txt", "n1:2\nn2:2\n")
     cluster.write("app", '#!/bin/sh\necho "rank $RANK"\n', 0o755)
     result = cluster.sh("set -e\n" + session.replace("$ ", ""), env={"XDG_STATE_HOME": str(cluster.work)})
-    assert "rank 1" in result.clean().lines
+    assert "rank 1" in result.clean().lines and "rank 0" in result.lines
 
 
 def test_the_hostfile_pages_example_is_read(cluster):

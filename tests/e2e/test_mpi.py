@@ -123,8 +123,9 @@ def test_a_rank_that_never_joins_is_named(cluster, library, when):
 def test_spawn_gets_an_error(cluster, library):
     result = cluster.plaunch("-H", "n1:2", mpi_program(library), "spawn", env=MPI_ENV)
     remove_shared_memory(cluster)
-    assert "spawn worked" not in result.out
-    assert "spawn failed" in result.out or result.status != 0
+    assert result.ok().out == "spawn failed\n"
+    # Debian's MPICH refuses by itself, without asking its launcher.
+    assert library == "mpich4" or "that called MPI_Comm_spawn, which plaunch does not serve" in result.err
 
 
 def test_a_host_without_libpmix(cluster):
@@ -132,7 +133,7 @@ def test_a_host_without_libpmix(cluster):
     cluster.replace_file(
         "n2", Path(cluster.sh("ldconfig -p | grep -o '/.*libpmix.so.2$'").out.split()[0]).resolve(), ""
     )
-    assert len(cluster.plaunch("-H", "n1,n2", program, env=MPI_ENV).clean().lines) == 2
+    assert cluster.plaunch("-H", "n1,n2", program, env=MPI_ENV).clean().lines == expected_reports("12")
 
 
 def test_a_host_with_no_usable_libpmix_says_so(cluster):

@@ -109,4 +109,4 @@ def test_job_scripts_ask_for_what_the_ranks_need(cluster, scheduler, directives)
     ],
 )
 def test_plaunch_batch_refuses_bad_input(cluster, arguments, phrase):
-    cluster.run("plaunch-batch", "--print", "--scheduler", "slurm", *arguments).fails(125, phrase)
+    assert cluster.run("plaunch-batch", "--print", "--scheduler", "slurm", *arguments).fails(125, phrase).out == ""

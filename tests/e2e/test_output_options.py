@@ -114,11 +114,11 @@ def test_the_end_of_a_piped_stdin_reaches_a_terminal_rank_that_uses_readline(clu
 
 def test_the_end_of_stdin_reaches_a_terminal_rank_that_starts_after_it(cluster):
     line = ["-H", "n1:128", "--terminal", 127, "sh", "-c", "cat; echo $RANK"]
-    assert len(cluster.plaunch(*line, stdin=b"").ok().lines) == 128
+    assert sorted(map(int, cluster.plaunch(*line, stdin=b"").ok().lines)) == list(range(128))
 
 
 def test_a_terminal_for_no_rank_is_refused(cluster):
-    cluster.plaunch("--terminal", 2, "-H", "n1,n2", "true").fails(125, "--terminal 2 names no rank")
+    assert cluster.plaunch("--terminal", 2, "-H", "n1,n2", "hostname").fails(125, "--terminal 2 names no rank").out == ""
 
 
 def test_the_log_has_times_levels_and_the_daemons_lines(cluster):

@@ -100,8 +100,9 @@ def test_a_rank_above_its_ceiling_is_ended_children_included(cluster):
 
 
 def test_shared_pages_and_the_room_above_the_guarantee_are_not_held_against_a_rank(cluster):
-    forks = "import os, time; held = b'x' * (100 << 20); os.fork(); os.fork(); time.sleep(1)"
-    cluster.plaunch("-H", "n1", "--mem-per-rank", "10M:200M", "python3", "-c", forks).clean()
+    forks = "import os, time; held = b'x' * (100 << 20); os.fork(); os.fork(); time.sleep(1)\n"
+    forks += "try:\n  while True: os.wait()\nexcept ChildProcessError: os.write(1, b'%d\\n' % (len(held) >> 20))"
+    assert cluster.plaunch("-H", "n1", "--mem-per-rank", "10M:200M", "python3", "-c", forks).clean().out == "100\n" * 4
 
 
 def test_300_tasks_run_once_and_never_exceed_the_slots(cluster):

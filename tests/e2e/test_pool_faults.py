@@ -37,7 +37,7 @@ def test_a_blocked_reader_holds_up_only_its_own_job(cluster, pool):
 
     wait_until(is_full, "the output to back up")
     # This goes over the same links, since n2 is below n1.
-    assert len(pool.run("-H", "n1:1", "seq", 500000).clean().lines) == 500000
+    assert pool.run("-H", "n1:1", "seq", 500000).clean().raw == cluster.run("seq", 500000).raw
     assert cluster.states("seq") == ["S"]
     assert blocked.finish().clean().raw == cluster.run("seq", 5000000).raw
 

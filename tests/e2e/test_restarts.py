@@ -44,7 +44,7 @@ def test_a_restart_moves_onto_a_spare_host(cluster):
 def test_a_restart_reads_a_file_again_and_says_when_it_cannot(cluster):
     line = "plaunch -np 1 --restarts 1 sh -c 'cat; [ $PLAUNCH_RESTART = 1 ]'"
     assert cluster.sh(f"echo deck >in; {line} <in").ok().out == "deck\n" * 2
-    assert "stdin is not a file" in cluster.sh(f"echo deck | {line}").ok().err
+    assert cluster.sh(f"echo deck | {line}").fails(0, "stdin is not a file").out == "deck\n"
 
 
 @pytest.mark.loopback
@@ -85,6 +85,7 @@ def test_a_signal_in_that_wait_is_not_held_up_by_a_blocked_reader(cluster):
     job.read_until("for the ranks that are out of reach to end")
     job.signal(signal.SIGTERM)
     assert job.process.wait(PATIENCE) == 125
+    assert b"got SIGTERM; not starting the job again" in job.process.stderr.read()
 
 
 def test_no_restart_follows_a_write_error_in_that_wait(cluster):
@@ -94,6 +95,7 @@ def test_no_restart_follows_a_write_error_in_that_wait(cluster):
     job.read_until("lost n2")
     job.process.stderr.close()
     assert job.process.wait(PATIENCE) == 125
+    assert job.process.stdout.read() == b""
 
 
 def test_a_restart_waits_for_a_cut_host_that_ssh_gave_up_on_first(cluster):

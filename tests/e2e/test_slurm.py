@@ -191,6 +191,7 @@ def test_killing_plaunch_ends_its_step(slurm):
     (launcher,) = slurm.processes(name="plaunch")
     slurm.run("kill", f"-{signal.SIGKILL.value}", launcher.pid).ok()
     wait_until(lambda: not slurm.run("squeue", "-hs").ok().out, "the step to end")
+    wait_until(lambda: not slurm.states("sleep"), "the ranks to end while the allocation lasts")
     job.finish()
 
 
