@@ -25,6 +25,27 @@ std::vector<Subtree> split_among_children(std::vector<Route> routes, uint32_t ra
   return subtrees;
 }
 
+Strings ssh_with_options(const Route& route, const Strings& overrides, const Strings& ssh_arguments) {
+  // For ssh the first setting wins. These keep the link clean, silent and free of any forwarding.
+  Strings arguments{"ssh",
+                    "-oBatchMode=yes",
+                    "-oClearAllForwardings=yes",
+                    "-oRemoteCommand=none",
+                    "-oPermitLocalCommand=no",
+                    "-oLogLevel=ERROR"};
+  arguments.insert(arguments.end(), overrides.begin(), overrides.end());
+  if (!route.written_user.empty()) arguments.insert(arguments.end(), {"-l", route.written_user});
+  if (route.written_port != 0) arguments.insert(arguments.end(), {"-p", std::to_string(route.written_port)});
+  arguments.insert(arguments.end(), ssh_arguments.begin(), ssh_arguments.end());
+  arguments.insert(arguments.end(), {"-T", "-a", "-x"});
+  return arguments;
+}
+
+std::string key_type_of(std::string_view algorithm) {
+  return replaced(replaced(replaced(algorithm, "rsa-sha2-256", "ssh-rsa"), "rsa-sha2-512", "ssh-rsa"),
+                  "webauthn-", "");
+}
+
 std::string_view name_of(LinkKind kind) {
   constexpr std::array<std::string_view, 4> kNames{"local", "libssh2", "command", "dial"};
   return kNames.at(static_cast<size_t>(kind));

@@ -15,16 +15,24 @@ enum class Transport : uint8_t { automatic, libssh2, system_ssh, remote_shell, d
 enum class LinkKind : uint8_t { local, libssh2, command, dial };
 enum class Step : uint8_t { resolve, connect, handshake, host_key, login, exec, upload, hello };
 enum class HostKeyPolicy : uint8_t { strict, accept_new, accept_any };
+/// What becomes of a new key that the policy would accept. With no file of the user's, ssh refuses it.
+enum class NewKeys : uint8_t { recorded, forgotten, refused };
 enum class AddressFamily : uint8_t { any, ipv4, ipv6 };
 
 std::string_view name_of(LinkKind kind);
 std::string_view name_of(Step step);
 
+/// The type of key that a signature algorithm uses: "ssh-rsa" for "rsa-sha2-512".
+std::string key_type_of(std::string_view algorithm);
+
 /// A known_hosts entry that applies to one host; `blob` is the key in SSH's wire form.
 struct KnownKey {
-  enum class Trust : uint8_t { trusted, trusted_without_port, authority, revoked };
+  /// `not_for_address`: known for the name, but CheckHostIP finds only other keys for its address.
+  enum class Trust : uint8_t { trusted, trusted_without_port, authority, revoked, not_for_address };
   Trust trust = Trust::trusted;
   std::string blob;
+
+  auto operator<=>(const KnownKey&) const = default;
 };
 
 /// The SSH settings that many hosts have in common. The algorithm lists are what is permitted.
@@ -42,6 +50,13 @@ struct SshProfile {
   HostKeyPolicy policy = HostKeyPolicy::strict;
   AddressFamily family = AddressFamily::any;
   Environment environment;  // from SetEnv and SendEnv, for the login
+  NewKeys new_keys = NewKeys::recorded;
+  bool keeps_key_order = false;  // ssh does not move known types to the front of a list that the user wrote
+  Strings certificate_files;
+  std::map<std::string, std::string> login_settings;  // by ssh_config keyword, for ssh on an inner host
+  Strings overrides;                                  // options that undo settings which would break a link
+
+  auto operator<=>(const SshProfile&) const = default;
 };
 
 /// All that a daemon needs in order to start one host.
@@ -60,6 +75,7 @@ struct Route {
   bool head_only = false;
   std::optional<HostId> tried_from;  // the daemon that failed to start it and handed it back
   Millis spent{};                    // how much of the launch time-out that attempt used
+  Strings new_names;                 // under which known_hosts is to get its key, once that is accepted
 };
 
 /// A daemon's child, and the hosts that the child will start in its turn.
@@ -91,8 +107,11 @@ struct SpawnOptions {
   Strings ssh_arguments;
   Strings remote_shell;
   std::string prefix;
-  std::string installed_daemon;  // the daemon's path on the launching machine
-  std::vector<SshProfile> profiles;
+  std::string installed_daemon;             // the daemon's path on the launching machine
+  std::map<uint32_t, SshProfile> profiles;  // by Route::profile; a daemon has only those of its share
 };
+
+/// ssh and its options for a host, on the launching machine. `ssh -G` is asked with the same.
+Strings ssh_with_options(const Route& route, const Strings& overrides, const Strings& ssh_arguments);
 
 }  // namespace plaunch

@@ -6,6 +6,7 @@
 #include <csignal>
 
 #include "common/hardware/topology.hpp"
+#include "common/sys/account.hpp"
 #include "launcher/client/displays.hpp"
 #include "launcher/client/dry_run.hpp"
 #include "launcher/client/job_description.hpp"

@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
+#include "common/sys/account.hpp"
 #include "common/sys/crypto.hpp"
 #include "common/wire/greeting.hpp"
 #include "launcher/control/head_daemon.hpp"
@@ -60,9 +61,10 @@ std::string kept_tree_socket(TreeSpec tree, std::string_view allocation_id) {
   tree.hosts.clear();
   tree.setup.options.report_steps = false;
   // Keys that the first launch learned must not make the second look different; a revocation must.
-  const std::vector<SshProfile>& profiles = tree.setup.options.profiles;
+  const auto& profiles = tree.setup.options.profiles;
   for (Route& route : tree.routes) {
-    if (route.profile < profiles.size() && profiles[route.profile].policy != HostKeyPolicy::strict)
+    route.new_names.clear();
+    if (profiles.contains(route.profile) && profiles.at(route.profile).policy != HostKeyPolicy::strict)
       std::erase_if(route.keys, [](const KnownKey& key) { return key.trust != KnownKey::Trust::revoked; });
   }
   struct stat daemon {};

@@ -225,6 +225,7 @@ void Controller::from_tree(wire::TreeUp message) {
         Route& route = *std::ranges::lower_bound(tree_.routes, key.host, {}, &Route::host);
         route.keys.push_back({KnownKey::Trust::trusted, key.blob});
         actions_.remember_key(route, key.blob);
+        route.new_names.clear();
       },
       [&](const HostStep& step) {
         log(LogLevel::info,

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "common/hardware/topology.hpp"
+#include "common/sys/account.hpp"
 #include "launcher/cli/option_values.hpp"
 #include "launcher/client/controller_link.hpp"
 #include "launcher/client/job_description.hpp"

@@ -48,90 +48,83 @@ class NameHasher {
   Digest digest_{};
 };
 
-// Not fnmatch, to which the brackets of "[host]:port" would mean something.
-bool matches_pattern(std::string_view name, std::string_view pattern) {
-  size_t at = 0;
-  size_t star = std::string_view::npos;
-  size_t resume = 0;
-  for (size_t i = 0; i < name.size();) {
-    if (at < pattern.size() && pattern[at] == '*') {
-      star = at++;
-      resume = i;
-    } else if (at < pattern.size() && (pattern[at] == '?' || pattern[at] == name[i])) {
-      ++at;
-      ++i;
-    } else if (star != std::string_view::npos) {
-      at = star + 1;
-      i = ++resume;
-    } else {
-      return false;
-    }
-  }
-  return pattern.find_first_not_of('*', at) == std::string_view::npos;
+/// Only blanks and tabs part the fields; other white space belongs to them.
+std::string_view take_field(std::string_view& line) {
+  line.remove_prefix(std::min(line.size(), line.find_first_not_of(" \t")));
+  const std::string_view field = line.substr(0, line.find_first_of(" \t"));
+  line.remove_prefix(field.size());
+  return field;
+}
+
+/// Empty unless it is written in the one way that ssh takes.
+std::string decoded(std::string_view base64) {
+  const std::string bytes = from_base64(base64).value_or("");
+  return to_base64(bytes) == base64 ? bytes : "";
+}
+
+void add_key(std::vector<KnownKey>& keys, const KnownKey& key) {
+  if (keys.size() <= KnownHosts::kMostKeys && std::ranges::find(keys, key) == keys.end()) keys.push_back(key);
 }
 
 }  // namespace
 
-bool matches_patterns(std::string_view name, const std::vector<std::string_view>& patterns) {
-  bool matched = false;
-  for (const std::string_view pattern : patterns) {
-    const bool excludes = pattern.starts_with('!');
-    if (!matches_pattern(name, pattern.substr(excludes ? 1 : 0))) continue;
-    if (excludes) return false;
-    matched = true;
-  }
-  return matched;
-}
-
 void KnownHosts::add_file(std::string_view text) {
-  for (const std::string_view line : split(text, '\n')) add_line(line);
+  for (const std::string_view line : split(text, '\n')) add_line(line.substr(0, line.find('\0')));
 }
 
 void KnownHosts::add_line(std::string_view line) {
-  auto fields = words(line);
-  if (fields.size() < 3 || fields[0].starts_with('#')) return;
+  std::string_view hosts = take_field(line);
+  if (hosts.starts_with('#')) return;
   KnownKey key;
-  if (fields[0].starts_with('@')) {
-    if (fields.size() < 4 || (fields[0] != "@revoked" && fields[0] != "@cert-authority")) return;
-    key.trust = fields[0] == "@revoked" ? KnownKey::Trust::revoked : KnownKey::Trust::authority;
-    fields.erase(fields.begin());
+  if (hosts.starts_with('@')) {
+    if (hosts != "@revoked" && hosts != "@cert-authority") return;
+    // ssh ends a marker at a tab only if the line has no blank.
+    if (line.starts_with('\t') && contains(line, " ")) return;
+    key.trust = hosts == "@revoked" ? KnownKey::Trust::revoked : KnownKey::Trust::authority;
+    hosts = take_field(line);
+    if (hosts.starts_with('@')) return;
   }
-  key.blob = from_base64(fields[2]).value_or("");
-  if (ssh_key_type(key.blob) != (fields[1].starts_with("rsa-sha2-") ? "ssh-rsa" : fields[1])) return;
+  const std::string_view type = take_field(line);
+  std::string base64;
+  for (const std::string_view piece : words(take_field(line))) base64 += piece;
+  key.blob = decoded(base64);
+  if (type.empty() || ssh_key_type(key.blob) != key_type_of(type)) return;
 
-  if (fields[0].starts_with(kHashMark)) {
-    const auto parts = split(fields[0].substr(kHashMark.size()), '|');
-    Hashed entry{from_base64(parts.front()).value_or(""), from_base64(parts.back()).value_or(""),
-                 std::move(key)};
-    if (parts.size() == 2 && entry.salt.size() == SHA_DIGEST_LENGTH) hashed_.push_back(std::move(entry));
-  } else if (fields[0].find_first_of("*?!") != std::string_view::npos) {
-    patterned_.push_back({lowered(fields[0]), std::move(key)});
-  } else {
-    for (const std::string_view name : split(fields[0], ',')) plain_.emplace(lowered(name), key);
+  if (hosts.starts_with('|')) {
+    const auto parts = split(hosts, '|');
+    if (!hosts.starts_with(kHashMark) || parts.size() != 4) return;
+    Hashed entry{decoded(parts[2]), decoded(parts[3]), std::move(key)};
+    if (entry.salt.size() == SHA_DIGEST_LENGTH) hashed_.push_back(std::move(entry));
+    return;
   }
+  const std::string list = lowered(hosts);
+  const auto patterns = split(list, ',');
+  if (std::ranges::any_of(patterns, [](std::string_view each) { return each.size() > kLongestPattern; }))
+    return;
+  index_.add(patterns);
+  indexed_keys_.push_back(std::move(key));
 }
 
-std::vector<std::vector<KnownKey>> KnownHosts::keys_for(const Strings& names) const {
+std::vector<std::vector<KnownKey>> KnownHosts::keys_for(const Strings& names, uint64_t most_tries) const {
+  WorkLimit limit(
+      most_tries,
+      formatted("its {} and its wildcards take more than the limit of {} tries for {}",
+                counted(hashed_.size(), "hashed line"), most_tries, counted(names.size(), "name")));
   std::vector<std::vector<KnownKey>> keys(names.size());
   for (size_t i = 0; i < names.size(); ++i) {
-    for (auto [entry, end] = plain_.equal_range(names[i]); entry != end; ++entry)
-      keys[i].push_back(entry->second);
+    for (const size_t list : index_.lists_matching(lowered(names[i]), limit))
+      add_key(keys[i], indexed_keys_[list]);
   }
-  for (const Patterned& entry : patterned_) {
-    const auto patterns = split(entry.patterns, ',');
-    for (size_t i = 0; i < names.size(); ++i) {
-      if (matches_patterns(names[i], patterns)) keys[i].push_back(entry.key);
-    }
-  }
-  // A hashed line is for one name, and the next line is most often for the same host or the next. So the
-  // search starts at the last hit and stops at the first, which makes a file in host order linear.
+  // A hashed line is for one name, and the next line is most often for a host near it. So the search spreads
+  // both ways from the last hit and stops at the first, which makes a file in roughly host order linear.
   size_t start = 0;
   for (const Hashed& entry : hashed_) {
     NameHasher hash(entry.salt);
     for (size_t step = 0; step < names.size(); ++step) {
-      const size_t i = (start + step) % names.size();
+      limit.spend(1);
+      const size_t i = (start + (step % 2 == 1 ? (step + 1) / 2 : names.size() - step / 2)) % names.size();
       if (hash(names[i]) != entry.digest) continue;
-      keys[i].push_back(entry.key);
+      add_key(keys[i], entry.key);
       start = i;
       break;
     }

@@ -5,48 +5,128 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 
+#include "common/sys/blocking.hpp"
 #include "common/sys/folders.hpp"
 #include "common/sys/sockets.hpp"
+#include "launcher/ssh/in_parallel.hpp"
+#include "launcher/ssh/key_search.hpp"
 #include "launcher/ssh/known_hosts.hpp"
-#include "launcher/ssh/ssh_config_outline.hpp"
+#include "launcher/ssh/ssh_program.hpp"
 
 namespace plaunch {
 namespace {
 
+using Degree = SshNeed::Degree;
 using Trust = KnownKey::Trust;
 
-std::string known_hosts_name(const Route& route) {
-  if (!route.key_alias.empty()) return lowered(route.key_alias);
-  return route.port == 22 ? route.address : formatted("[{}]:{}", route.address, route.port);
+/// The settings of each route, from as few questions to ssh as is certain.
+class Inquiry {
+ public:
+  Inquiry(const std::vector<Route>& routes, const SpawnOptions& options)
+      : routes_(routes), ssh_(options), answers_(routes.size()) {
+    SshProgram::Answer first = ssh_.ask(routes.front());
+    const auto files = SshProgram::configuration_of(first);
+    for (size_t i = 0; files && i < files->size(); ++i)
+      lines_ += static_cast<uint64_t>(std::ranges::count((*files)[i].text, '\n'));
+    SshConfigOutline outline(options.ssh_arguments, files, ssh_.homes());
+    std::unordered_map<std::string, size_t> groups;
+    for (size_t i = 0; i < routes.size(); ++i) {
+      SshConfigOutline::Likeness& likeness = likenesses_.emplace_back(outline.of(routes[i].name));
+      if (routes[i].written_port != 0) likeness.port.reset();
+      const std::string group = formatted("{} {} {}", routes[i].written_user, routes[i].written_port,
+                                          std::exchange(likeness.signature, {}));
+      speakers_.push_back(groups.try_emplace(group, i).first->second);
+    }
+    keep(0, std::move(first.settings));
+    ask_speakers();
+    // An answer is shared only if it confirms our reading of the configuration.
+    for (size_t i = 0; i < routes.size(); ++i) {
+      const SshConfigOutline::Likeness& expected = likenesses_[speakers_[i]];
+      const SshSettings& answer = settings_of(i);
+      if (answer.address != expected.address || answer.port != expected.port.value_or(answer.port))
+        speakers_[i] = i;
+    }
+    ask_speakers();
+  }
+
+  const SshSettings& settings_of(size_t i) const { return *answers_[speakers_[i]]; }
+
+  void apply(size_t i, Route& route) const {
+    const SshSettings& settings = settings_of(i);
+    const bool is_own = speakers_[i] == i;
+    route.address = is_own ? settings.address : likenesses_[i].address;
+    route.port = is_own ? settings.port : likenesses_[i].port.value_or(settings.port);
+    route.user = settings.user;
+    route.key_alias = settings.key_alias;
+  }
+
+ private:
+  void keep(size_t i, SshSettings settings) {
+    settings.profile.keeps_key_order = likenesses_[i].may_order_keys;
+    answers_[i] = std::make_unique<SshSettings>(std::move(settings));
+  }
+
+  void ask_speakers() {
+    std::vector<size_t> due;
+    for (size_t i = 0; i < routes_.size(); ++i) {
+      if (speakers_[i] == i && !answers_[i]) due.push_back(i);
+    }
+    if (due.size() * lines_ > Routes::kMostLinesRead) {
+      throw Error(
+          formatted("the SSH configuration treats {} hosts each in its own way, and ssh would read its {} "
+                    "lines for each, which is above the limit of {} lines in all; let the hosts differ only "
+                    "in HostName and Port",
+                    due.size(), lines_, Routes::kMostLinesRead));
+    }
+    in_parallel(due.size(), [&](size_t i) { keep(due[i], ssh_.ask(routes_[due[i]]).settings); });
+  }
+
+  const std::vector<Route>& routes_;
+  SshProgram ssh_;
+  uint64_t lines_ = 0;
+  // By route.
+  std::vector<SshConfigOutline::Likeness> likenesses_;
+  std::vector<size_t> speakers_;  // the route about which ssh is asked in its place
+  std::vector<std::unique_ptr<SshSettings>> answers_;
+};
+
+bool has_key(const Route& route, Trust trust) {
+  return std::ranges::count(route.keys, trust, &KnownKey::trust) > 0;
 }
 
-bool has_key(const std::vector<KnownKey>& keys, Trust trust) {
-  return std::ranges::count(keys, trust, &KnownKey::trust) > 0;
+/// ssh refuses a host whose certificate a revoked key has signed, even if it knows the host's own key.
+bool may_have_revoked_certificate(const Route& route) {
+  return std::ranges::any_of(route.keys, [&](const KnownKey& key) {
+    return key.trust == Trust::revoked &&
+           std::ranges::count(route.keys, KnownKey{Trust::trusted, key.blob}) == 0;
+  });
 }
 
-void look_up_in(const Strings& files, const std::vector<Route*>& routes) {
-  KnownHosts known;
-  for (const std::string& file : files) known.add_file(read_file(file).value_or(""));
-  Strings names;
-  std::unordered_map<std::string, size_t> positions;
-  for (const Route* route : routes) {
-    for (const std::string& name : {known_hosts_name(*route), route->address}) {
-      if (route->key_alias.empty() || name != route->address || name == known_hosts_name(*route)) {
-        if (positions.try_emplace(name, names.size()).second) names.push_back(name);
-      }
-    }
+void choose_transport(KeySearch& search, const Routes::Note& note) {
+  Route& route = *search.route;
+  const SshSettings& settings = *search.settings;
+  const SshProfile& profile = settings.profile;
+  SshNeed& need = search.need;
+  if (settings.trusts_loopback && is_loopback(route.address))
+    need.raise(Degree::better, "NoHostAuthenticationForLocalhost is set");
+  const bool is_certified = has_key(route, Trust::authority);
+  const bool is_known = has_key(route, Trust::trusted);
+  if (is_certified && !is_known) need.raise(Degree::only, "libssh2 cannot check a host certificate");
+  if (profile.policy != HostKeyPolicy::accept_any && may_have_revoked_certificate(route))
+    need.raise(Degree::better, "libssh2 cannot tell whether a revoked key has certified it");
+
+  if (need.degree >= Degree::only && route.transport == Transport::libssh2)
+    throw Error(formatted("--ssh libssh2 cannot serve {}: {}; use --ssh auto", route.name, need.reason));
+  if (need.degree > Degree::none && route.transport == Transport::automatic) {
+    route.transport = Transport::system_ssh;
+    note(route.host, formatted("using system ssh: {}", need.reason));
   }
-  const auto keys = known.keys_for(names);
-  for (Route* route : routes) {
-    route->keys = keys[positions.at(known_hosts_name(*route))];
-    if (route->port == 22 || !route->key_alias.empty() || has_key(route->keys, Trust::trusted)) continue;
-    // For a host that is new on its port, ssh also accepts the key that it knows without the port.
-    for (KnownKey key : keys[positions.at(route->address)]) {
-      if (key.trust == Trust::trusted) key.trust = Trust::trusted_without_port;
-      route->keys.push_back(std::move(key));
-    }
-  }
+  // System ssh adds a new key to known_hosts by itself, which only works on this machine.
+  const bool learns_key = route.transport == Transport::system_ssh && !is_certified && !is_known &&
+                          profile.policy != HostKeyPolicy::strict && profile.new_keys == NewKeys::recorded;
+  route.head_only = need.degree == Degree::only_on_head || learns_key || is_loopback(route.address);
 }
 
 }  // namespace
@@ -64,91 +144,50 @@ Routes::Routes(const Hosts& hosts, const std::vector<HostId>& wanted, Transport 
     }
   }
   if (routes_.empty() || transport == Transport::remote_shell || transport == Transport::dial) return;
-  resolve_settings(hosts, options);
-  look_up_keys();
-  for (Route& route : routes_) choose_transport(route, note);
-}
 
-void Routes::resolve_settings(const Hosts& hosts, SpawnOptions& options) {
-  const Account account = own_account();
-  const SshConfigOutline outline(options.ssh_arguments, account.home);
-  std::unordered_map<std::string, uint32_t> answered;
-  for (Route& route : routes_) {
-    const auto likeness = outline.of(route.name);
-    const std::string group =
-        formatted("{} {} {}", route.written_user, route.written_port, likeness.signature);
-    if (const auto found = answered.find(group); found != answered.end()) {
-      route.profile = found->second;
-      route.address = likeness.address;
-    } else {
-      route.profile = static_cast<uint32_t>(settings_.size());
-      const SshSettings& answer = settings_.emplace_back(ask_ssh(hosts[route.host], options, account));
-      route.address = answer.address;
-      // An answer is shared only if it confirms our reading of the configuration.
-      if (answer.address == likeness.address) answered[group] = route.profile;
-      options.profiles.push_back(answer.profile);
+  const Inquiry inquiry(routes_, options);
+  std::map<std::pair<SshProfile, KeyFile>, uint32_t> numbers;
+  std::unordered_map<const SshSettings*, uint32_t> numbered;
+  std::vector<KeySearch> searches;
+  for (size_t i = 0; i < routes_.size(); ++i) {
+    const SshSettings& settings = inquiry.settings_of(i);
+    if (!numbered.contains(&settings)) {
+      const KeyFile file{settings.user_known_hosts.empty() ? "" : settings.user_known_hosts.front(),
+                         settings.hash_known_hosts};
+      const auto [entry, is_new] = numbers.try_emplace({settings.profile, file}, numbers.size());
+      numbered[&settings] = entry->second;
+      options.profiles[entry->second] = settings.profile;
+      if (is_new) key_files_.push_back(file);
       // ssh makes its attempts a second apart; Kubernetes relies on this for pods that resolve late.
-      options.retry_for = std::max<Millis>(options.retry_for, answer.connection_attempts * 1s);
+      options.retry_for = std::max<Millis>(options.retry_for, settings.connection_attempts * 1s);
     }
-    const SshSettings& settings = settings_[route.profile];
-    route.port = settings.port;
-    route.user = settings.user;
-    route.key_alias = settings.key_alias;
+    routes_[i].profile = numbered[&settings];
+    inquiry.apply(i, routes_[i]);
+    searches.push_back({&routes_[i], &settings, settings.need});
   }
-}
-
-void Routes::look_up_keys() {
-  std::map<Strings, std::vector<Route*>> by_files;
-  for (Route& route : routes_) {
-    Strings files = settings_[route.profile].user_known_hosts;
-    std::ranges::copy(settings_[route.profile].global_known_hosts, std::back_inserter(files));
-    by_files[files].push_back(&route);
-  }
-  for (const auto& [files, routes] : by_files) look_up_in(files, routes);
-}
-
-void Routes::choose_transport(Route& route, const Note& note) const {
-  const SshSettings& settings = settings_[route.profile];
-  std::string reason = settings.needs_system_ssh;
-  if (reason.empty() && settings.trusts_loopback && is_loopback(route.address))
-    reason = "NoHostAuthenticationForLocalhost is set";
-  const bool is_certified = has_key(route.keys, Trust::authority);
-  if (reason.empty() && is_certified && !has_key(route.keys, Trust::trusted))
-    reason = "libssh2 cannot check a host certificate";
-  if (!reason.empty() && route.transport == Transport::libssh2 && (settings.head_only || is_certified)) {
-    throw Error(formatted("--ssh libssh2 cannot serve {}: {}; use --ssh auto", route.name, reason));
-  }
-  if (!reason.empty() && route.transport == Transport::automatic) {
-    route.transport = Transport::system_ssh;
-    note(route.host, formatted("using system ssh: {}", reason));
-  }
-  // System ssh adds a new key to known_hosts by itself, which only works on this machine.
-  const bool learns_key =
-      route.transport == Transport::system_ssh && !is_certified && !has_key(route.keys, Trust::trusted) &&
-      settings.profile.policy != HostKeyPolicy::strict && settings.user_known_hosts != Strings{"/dev/null"};
-  route.head_only = settings.head_only || learns_key || is_loopback(route.address);
-}
-
-std::vector<KeyFile> Routes::key_files() const {
-  std::vector<KeyFile> files;
-  for (const SshSettings& settings : settings_)
-    files.push_back({settings.user_known_hosts.empty() ? "" : settings.user_known_hosts.front(),
-                     settings.hash_known_hosts});
-  return files;
+  search_known_hosts(searches);
+  for (KeySearch& search : searches) choose_transport(search, note);
 }
 
 void remember_key(const Route& route, const KeyFile& known_hosts, const std::string& blob) {
   const std::string& path = known_hosts.path;
-  if (path.empty()) return;
+  if (route.new_names.empty()) return;
+  const Blocking blocking(path);
   const std::string action = formatted("cannot add the host key of {} to {}", route.name, path);
-  mkdir(folder_of(path).c_str(), 0700);
-  const Descriptor file = checked(open(path.c_str(), O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0600), action);
+  if (folder_of(path).ends_with("/.ssh") && mkdir(folder_of(path).c_str(), 0700) != 0 && errno != EEXIST)
+    throw_errno(action);
+  Descriptor file = checked(open(path.c_str(), O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0600), action);
+  struct stat info {};
   char last = '\n';
-  const off_t size = lseek(file.get(), 0, SEEK_END);
-  const bool ends_mid_line = size > 0 && pread(file.get(), &last, 1, size - 1) == 1 && last != '\n';
-  errno = write_all(file.get(), (ends_mid_line ? "\n" : "") +
-                                    KnownHosts::line_for(known_hosts_name(route), blob, known_hosts.hashed));
-  if (errno != 0) throw_errno(action);
+  if (fstat(file.get(), &info) != 0 ||
+      (info.st_size > 0 && pread(file.get(), &last, 1, info.st_size - 1) < 0))
+    throw_errno(action);
+  std::string text = last == '\n' ? "" : "\n";
+  for (const std::string& name : route.new_names)
+    text += KnownHosts::line_for(name, blob, known_hosts.hashed);
+  errno = write_all(file.get(), text);
+  // NFS reports a full disk only on closing.
+  if (errno != 0 || close(file.release()) != 0) throw_errno(action);
 }
 
 }  // namespace plaunch

@@ -42,7 +42,8 @@ std::shared_ptr<ChildLink> ChildLinks::open_link(const Route& route, Transport t
     case Transport::remote_shell:
       return std::make_shared<CommandLink>(loop_, reaper_, remote_shell_command(route, options_));
     case Transport::system_ssh:
-      return std::make_shared<CommandLink>(loop_, reaper_, system_ssh_command(route, options_, is_head_));
+      return std::make_shared<CommandLink>(loop_, reaper_,
+                                           system_ssh_command(route, options_, inner_ssh_.answer()));
     default:
       return std::make_shared<Libssh2Link>(loop_, route, options_.profiles.at(route.profile),
                                            identities_for(route), bootstrap_command());
@@ -56,6 +57,11 @@ void ChildLinks::connect(const Route& route, const Attempt& attempt) {
     connection.failure_timer.soon([this, host, failure = std::move(failure)] { fail(host, failure); });
   };
   try {
+    if (attempt.transport == Transport::system_ssh && !is_head_ && !inner_ssh_.answer()) {
+      return inner_ssh_.ask(host, [this, route, attempt] {
+        if (connections_.contains(route.host)) connect(route, attempt);
+      });
+    }
     if (attempt.transport == Transport::libssh2) {
       const Identities& identities = identities_for(route);
       if (identities.usable.empty())

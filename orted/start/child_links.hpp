@@ -9,6 +9,7 @@
 #include "orted/start/bootstrap.hpp"
 #include "orted/start/child_link.hpp"
 #include "orted/start/identities.hpp"
+#include "orted/start/inner_ssh.hpp"
 
 namespace plaunch {
 
@@ -60,6 +61,7 @@ class ChildLinks {
   std::string dial_secret_;
   std::optional<DaemonImage> image_;
   std::map<uint32_t, Identities> identities_;
+  InnerSshInquiry inner_ssh_{loop_, reaper_};
   std::map<HostId, std::unique_ptr<Connection>> connections_;
 };
 

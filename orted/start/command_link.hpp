@@ -9,7 +9,7 @@ namespace plaunch {
 /// A command that reaches a host, such as system ssh.
 struct RemoteCommand {
   Strings arguments;
-  Descriptor needed_file;  // held open while the command runs
+  std::vector<Descriptor> needed_files;  // held open while the command runs
   /// Makes sense of its wait status and stderr.
   std::function<AttemptFailure(int status, const std::string& errors)> explain;
 };

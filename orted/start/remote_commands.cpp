@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 
-#include "common/sys/account.hpp"
 #include "orted/start/bootstrap.hpp"
 #include "orted/start/host_key.hpp"
 
@@ -17,48 +17,14 @@ using Kind = AttemptFailure::Kind;
 
 constexpr int kSshOwnFailure = 255;
 
-void add_option(Strings& arguments, std::string_view name, std::string_view value) {
-  if (!value.empty()) arguments.push_back(formatted("-o{}={}", name, value));
-}
-
-Descriptor spell_route_out(Strings& arguments, const Route& route, const SshProfile& profile) {
-  Descriptor known_hosts = checked(memfd_create("known_hosts", MFD_CLOEXEC), "cannot make a file in memory");
-  write_all(known_hosts.get(), known_hosts_text(route));
-  // ssh closes the descriptors that it inherits, so it must open ours by path.
-  add_option(arguments, "UserKnownHostsFile", formatted("/proc/{}/fd/{}", getpid(), known_hosts.get()));
-  add_option(arguments, "GlobalKnownHostsFile", "/dev/null");
-  add_option(arguments, "StrictHostKeyChecking", profile.policy == HostKeyPolicy::accept_any ? "no" : "yes");
-  for (const std::string_view wider_trust :
-       {"UpdateHostKeys", "VerifyHostKeyDNS", "CheckHostIP", "NoHostAuthenticationForLocalhost"}) {
-    add_option(arguments, wider_trust, "no");
-  }
-  // Older releases of ssh lack these three.
-  add_option(arguments, "IgnoreUnknown", "KnownHostsCommand,RequiredRSASize,GSSAPIKeyExchange,UseKeychain");
-  add_option(arguments, "KnownHostsCommand", "none");
-  add_option(arguments, "RequiredRSASize", std::to_string(profile.least_rsa_bits));
-  add_option(arguments, "GSSAPIKeyExchange", "no");
-  add_option(arguments, "ControlPath", "none");
-  add_option(arguments, "HostKeyAlias", route.key_alias.empty() ? route.address : route.key_alias);
-  add_option(arguments, "HostName", replaced(route.address, "%", "%%"));
-  add_option(arguments, "ConnectTimeout", "3");
-  add_option(arguments, "KexAlgorithms", joined(profile.key_exchanges, ","));
-  add_option(arguments, "Ciphers", joined(profile.ciphers, ","));
-  add_option(arguments, "MACs", joined(profile.macs, ","));
-  add_option(arguments, "CASignatureAlgorithms", joined(profile.authority_algorithms, ","));
-  Strings host_keys = host_key_preference(route, profile);
-  if (std::ranges::count(route.keys, KnownKey::Trust::authority, &KnownKey::trust) > 0)
-    host_keys = profile.host_key_algorithms;
-  add_option(arguments, "HostKeyAlgorithms", joined(host_keys, ","));
-  if (profile.identities_only) add_option(arguments, "IdentitiesOnly", "yes");
-  if (profile.family != AddressFamily::any)
-    arguments.emplace_back(profile.family == AddressFamily::ipv4 ? "-4" : "-6");
-  const std::string home = own_account().home;
-  for (const std::string& file : profile.identity_files) {
-    const std::string path = expand_home(file, home);
-    if (access(path.c_str(), R_OK) == 0) arguments.insert(arguments.end(), {"-i", path});
-  }
-  arguments.insert(arguments.end(), {"-l", route.user, "-p", std::to_string(route.port)});
-  return known_hosts;
+/// Returns the path by which ssh opens it, since ssh closes the descriptors that it inherits.
+std::string hold_in_memory(RemoteCommand& command, std::string_view text) {
+  const std::string action = "cannot make a file in memory for ssh";
+  const Descriptor& file =
+      command.needed_files.emplace_back(checked(memfd_create("ssh", MFD_CLOEXEC), action));
+  errno = write_all(file.get(), text);
+  if (errno != 0) throw_errno(action);
+  return formatted("/proc/{}/fd/{}", getpid(), file.get());
 }
 
 std::string said_or_status(const std::string& program, int status, const std::string& errors) {
@@ -76,6 +42,8 @@ AttemptFailure explain_ssh(const std::string& user, uint16_t port, int status, c
   }
   if (contains(errors, "REVOKED") || contains(errors, "revoked by")) return revoked_host_key();
   if (contains(errors, "IDENTIFICATION HAS CHANGED")) return changed_host_key();
+  // All that ssh says, at our LogLevel, of a key that CheckHostIP refuses.
+  if (contains(errors, "Exiting, you have requested strict checking")) return other_key_for_address();
   if (contains(errors, "Host key verification failed")) return unknown_host_key();
   if (contains(line, "Could not resolve"))
     return {Kind::unreachable, formatted("the name does not resolve ({})", reason)};
@@ -96,22 +64,24 @@ AttemptFailure explain_ssh(const std::string& user, uint16_t port, int status, c
 
 }  // namespace
 
-RemoteCommand system_ssh_command(const Route& route, const SpawnOptions& options, bool is_head) {
-  // For ssh the first setting wins. These keep the link clean, silent and free of any forwarding.
-  RemoteCommand command{
-      {"ssh", "-oBatchMode=yes", "-oClearAllForwardings=yes", "-oRemoteCommand=none", "-oLogLevel=ERROR"}};
-  Strings& arguments = command.arguments;
-  if (is_head) {
-    if (!route.written_user.empty()) arguments.insert(arguments.end(), {"-l", route.written_user});
-    if (route.written_port != 0)
-      arguments.insert(arguments.end(), {"-p", std::to_string(route.written_port)});
-    arguments.insert(arguments.end(), options.ssh_arguments.begin(), options.ssh_arguments.end());
+RemoteCommand system_ssh_command(const Route& route, const SpawnOptions& options,
+                                 const std::optional<InnerSsh>& inner) {
+  const SshProfile& profile = options.profiles.at(route.profile);
+  RemoteCommand command;
+  if (inner) {
+    const std::string known_hosts = hold_in_memory(command, known_hosts_text(route));
+    const std::string file = hold_in_memory(command, inner->configuration(route, profile, known_hosts));
+    command.arguments =
+        ssh_with_options({.written_user = route.user, .written_port = route.port}, {}, {"-F", file});
   } else {
-    command.needed_file = spell_route_out(arguments, route, options.profiles.at(route.profile));
+    command.arguments = ssh_with_options(route, profile.overrides, options.ssh_arguments);
   }
-  arguments.insert(arguments.end(), {"-T", "-a", "-x", "--", route.name, bootstrap_command()});
-  command.explain = [user = route.user, port = route.port](int status, const std::string& errors) {
-    return explain_ssh(user, port, status, errors);
+  command.arguments.insert(command.arguments.end(), {"--", route.name, bootstrap_command()});
+  command.explain = [user = route.user, port = route.port, new_keys = profile.new_keys,
+                     policy = profile.policy](int status, const std::string& errors) {
+    AttemptFailure failure = explain_ssh(user, port, status, errors);
+    const bool lacks_a_file = new_keys == NewKeys::refused && policy != HostKeyPolicy::strict;
+    return lacks_a_file && failure.cause == unknown_host_key().cause ? unrecordable_host_key() : failure;
   };
   return command;
 }

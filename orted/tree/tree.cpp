@@ -63,8 +63,14 @@ void Tree::adopt(HostId host, const Lineage& lineage, std::vector<Route> share) 
   children_[host] = {};
   child_toward_[host] = host;
   for (const Route& route : share) child_toward_[route.host] = host;
+  // The profiles are set aside, so that the other options are copied without them.
+  auto profiles = std::exchange(setup_.options.profiles, {});
   Setup setup{host, false, lineage, setup_.options, setup_.probe_devices, std::move(share)};
-  if (setup.share.empty()) setup.options.profiles.clear();
+  for (const Route& route : setup.share) {
+    if (const auto found = profiles.find(route.profile); found != profiles.end())
+      setup.options.profiles.try_emplace(found->first, found->second);
+  }
+  setup_.options.profiles = std::move(profiles);
   actions_.to_children({&host, 1}, std::move(setup));
   actions_.on_child_added(host);
 }

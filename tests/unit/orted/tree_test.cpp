@@ -21,6 +21,9 @@ class ATree : public testing::Test, Tree::Actions {
   void begin_head(const std::vector<wire::SlurmStep>& steps = {}) {
     begin({.is_head = true, .options = {.radix = 2}, .slurm_steps = steps});
   }
+  void begin_head_with(const std::map<uint32_t, SshProfile>& profiles) {
+    begin({.is_head = true, .options = {.radix = 2, .profiles = profiles}});
+  }
   void add(std::initializer_list<uint32_t> hosts) { down(wire::AddHosts{routes_to(hosts)}); }
   void leave() { down(wire::Leave{}); }
   void hello(uint32_t child) {
@@ -86,7 +89,7 @@ class ATree : public testing::Test, Tree::Actions {
 
   static std::vector<Route> routes_to(std::initializer_list<uint32_t> hosts) {
     std::vector<Route> routes;
-    for (const uint32_t host : hosts) routes.push_back({.host = host_at(host)});
+    for (const uint32_t host : hosts) routes.push_back({.host = host_at(host), .profile = host});
     return routes;
   }
   static std::string hosts_of(const auto& items) {
@@ -95,7 +98,12 @@ class ATree : public testing::Test, Tree::Actions {
     for (const auto& item : items) hosts.push_back(item.host);
     return formatted("[{}]", ranges_text(hosts));
   }
-  static std::string text_of(const wire::Setup& setup) { return "setup " + hosts_of(setup.share); }
+  static std::string text_of(const wire::Setup& setup) {
+    std::string text = "setup " + hosts_of(setup.share);
+    for (const auto& [number, profile] : setup.options.profiles)
+      text += formatted(" {}={}", number, profile.agent_socket);
+    return text;
+  }
   static std::string text_of(const wire::Leave&) { return "leave"; }
   static std::string text_of(const wire::Goodbye&) { return "goodbye"; }
   static std::string text_of(const wire::Joined& all) {
@@ -274,6 +282,16 @@ TEST_F(ATree, SaysNothingMoreOnceItsParentIsLost) {
   EXPECT_EQ(did(), "disconnect 1 | disconnect 3 | abandoned");
   set_has_jobs(false);
   EXPECT_EQ(did(), "exit");
+}
+
+TEST_F(ATree, GivesAChildOnlyTheProfilesOfItsShare) {
+  begin_head_with({{1, {.agent_socket = "a"}}, {2, {.agent_socket = "b"}}, {4, {.agent_socket = "d"}}});
+  add({1, 2, 3, 4});
+  did();
+  hello(1);
+  EXPECT_EQ(did(), "1: setup [2] 2=b");
+  hello(3);
+  EXPECT_EQ(did(), "3: setup [4] 4=d");
 }
 
 }  // namespace
