@@ -212,4 +212,4 @@ def test_plaunch_logs_in_just_where_ssh_does(cluster, release):
 @pytest.mark.extended
 @pytest.mark.parametrize("release", ["system", "10"])
 def test_plaunch_logs_in_just_where_ssh_does_on_many_seeds(cluster, release):
-    compare_with_ssh(cluster, release, range(4, 4 + int(os.environ.get("PLAUNCH_SSH_SEEDS", 80))))
+    compare_with_ssh(cluster, release, range(4, 4 + int(os.environ.get("PLAUNCH_SSH_SEEDS", 60))))

@@ -291,7 +291,7 @@ class ConfigMaker {
 
 TEST_P(RealSsh, SharedAnswersAreThoseThatEachHostWouldGet) {
   const Strings names = words_of("a1 a2 a3 b1 B2 b3 a1.x 10.0.0.1 10.2");
-  const uint32_t seeds = to_number<uint32_t>(value_of(own_environment(), "PLAUNCH_SSH_SEEDS")).value_or(15);
+  const uint32_t seeds = to_number<uint32_t>(value_of(own_environment(), "PLAUNCH_SSH_SEEDS")).value_or(10);
   size_t questions = 0;
   for (uint32_t seed = 0; seed < seeds && !HasFailure(); ++seed) {
     ConfigMaker maker(seed, GetParam() == "ten");

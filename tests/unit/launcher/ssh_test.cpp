@@ -40,7 +40,7 @@ Strings found(const std::string& file, const Strings& names, uint64_t most_tries
 TEST(KnownHosts, KnowsPatternsPortsAndMarkers) {
   const std::string file =
       "garbage here now\nA,[b]:2222 " + ssh_key_text(key('a')) + " comment\r\n" + line("n*,!n2", 'b') +
-      line("@revoked n1", 'c') + line("@novel n1", 'd') + line("@cert-authority *2", 'e') + line("#a", 'f') +
+      line("@revoked n1", 'c') + line("@novel n1", 'd') + line("@cert-authority *n2", 'e') + line("#a", 'f') +
       line("@cert-authority\ta", 'g') + line("\va", 'h') + "b\t" + ssh_key_text(key('i')) + "\r\n";
   EXPECT_THAT(found(file, {"a", "b", "[b]:2222", "n1", "n2"}), ElementsAre("a", "i", "a", "b-c", "+e"));
 }
