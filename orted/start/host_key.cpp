@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "common/sys/crypto.hpp"
+#include "orted/start/ssh_session.hpp"
 
 namespace plaunch {
 namespace {
@@ -100,7 +101,15 @@ Strings ssh_host_key_order(const Route& route, const SshProfile& profile) {
 
 Strings host_key_preference(const Route& route, const SshProfile& profile) {
   Strings algorithms = ssh_host_key_order(route, profile);
-  std::erase_if(algorithms, [](const std::string& name) { return name.ends_with(kCertificate); });
+  std::erase_if(algorithms, [](const std::string& name) {
+    return name.ends_with(kCertificate) || contains(name, "sk-");
+  });
+  // Past one that libssh2 lacks, the host might show us another key than it shows ssh.
+  const auto is_lacking = [](const std::string& name) {
+    if (name.starts_with("rsa-sha2-")) return !SshSession::supports_rsa();
+    return name != "ssh-ed25519" && name != "ssh-rsa" && !name.starts_with("ecdsa-sha2-nistp");
+  };
+  algorithms.erase(std::ranges::find_if(algorithms, is_lacking), algorithms.end());
   return algorithms;
 }
 

@@ -77,11 +77,16 @@ RemoteCommand system_ssh_command(const Route& route, const SpawnOptions& options
     command.arguments = ssh_with_options(route, profile.overrides, options.ssh_arguments);
   }
   command.arguments.insert(command.arguments.end(), {"--", route.name, bootstrap_command()});
-  command.explain = [user = route.user, port = route.port, new_keys = profile.new_keys,
-                     policy = profile.policy](int status, const std::string& errors) {
-    AttemptFailure failure = explain_ssh(user, port, status, errors);
-    const bool lacks_a_file = new_keys == NewKeys::refused && policy != HostKeyPolicy::strict;
-    return lacks_a_file && failure.cause == unknown_host_key().cause ? unrecordable_host_key() : failure;
+  // At our LogLevel, ssh gives the same words for three causes.
+  AttemptFailure unverified = unknown_host_key();
+  if (profile.new_keys == NewKeys::refused && profile.policy != HostKeyPolicy::strict)
+    unverified = unrecordable_host_key();
+  if (std::ranges::count(route.keys, KnownKey::Trust::not_for_address, &KnownKey::trust) > 0)
+    unverified = other_key_for_address();
+  command.explain = [user = route.user, port = route.port, unverified](int status,
+                                                                       const std::string& errors) {
+    const AttemptFailure failure = explain_ssh(user, port, status, errors);
+    return failure.cause == unknown_host_key().cause ? unverified : failure;
   };
   return command;
 }

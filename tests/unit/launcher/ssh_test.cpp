@@ -115,14 +115,22 @@ TEST(HostKey, AlgorithmsAreInTheOrderOfSsh) {
         .host_key_algorithms =
             words_of("ssh-ed25519-cert-v01@openssh.com ssh-ed25519 ecdsa-sha2-nistp256 rsa-sha2-512"),
         .keeps_key_order = keeps_order};
-    return joined(host_key_preference({.keys = std::move(keys)}, profile), " ");
+    return joined(ssh_host_key_order({.keys = std::move(keys)}, profile), " ");
   };
   const std::string rsa = "\0\0\0\7ssh-rsa"s;
-  const std::string unchanged = "ssh-ed25519 ecdsa-sha2-nistp256 rsa-sha2-512";
-  EXPECT_EQ(order({{Trust::trusted, rsa}}), "rsa-sha2-512 ssh-ed25519 ecdsa-sha2-nistp256");
+  const std::string unchanged =
+      "ssh-ed25519-cert-v01@openssh.com ssh-ed25519 ecdsa-sha2-nistp256 rsa-sha2-512";
+  EXPECT_EQ(order({{Trust::trusted, rsa}}),
+            "rsa-sha2-512 ssh-ed25519-cert-v01@openssh.com ssh-ed25519 ecdsa-sha2-nistp256");
   EXPECT_EQ(order({{Trust::trusted, rsa}}, true), unchanged);
   EXPECT_EQ(order({{Trust::trusted, rsa}, trusted('a')}), unchanged);
   EXPECT_EQ(order({{Trust::trusted_without_port, rsa}}), unchanged);
+}
+
+TEST(HostKey, Libssh2SkipsNoAlgorithmThatSshMightAgreeOn) {
+  const SshProfile profile{.host_key_algorithms = words_of(
+                               "ssh-ed25519-cert-v01@openssh.com ecdsa-sha2-nistp256 ssh-novel ssh-ed25519")};
+  EXPECT_THAT(host_key_preference({}, profile), ElementsAre("ecdsa-sha2-nistp256"));
 }
 
 std::string real_answer(const std::string& config, const std::string& name) {
