@@ -1,7 +1,11 @@
 #include "launcher/ssh/patterns.hpp"
 
 #include <algorithm>
+#include <cstdint>
 #include <iterator>
+#include <string>
+#include <string_view>
+#include <vector>
 
 #include "common/values/error.hpp"
 

@@ -6,6 +6,13 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <unordered_map>
+#include <utility>
+#include <vector>
 
 #include "common/sys/blocking.hpp"
 #include "common/sys/folders.hpp"

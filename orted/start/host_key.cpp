@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstdint>
+#include <string>
+#include <string_view>
 
 #include "common/sys/crypto.hpp"
 #include "orted/start/ssh_session.hpp"

@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <csignal>
 #include <iterator>
+#include <string>
+#include <string_view>
+#include <utility>
 
 #include "orted/start/host_key.hpp"
 

@@ -6,6 +6,10 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
 
 #include "orted/start/bootstrap.hpp"
 #include "orted/start/host_key.hpp"
