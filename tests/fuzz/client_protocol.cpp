@@ -4,7 +4,6 @@
 #include "launcher/control/protocol.hpp"
 #include "launcher/control/tree_spec.hpp"
 #include "tests/fuzz/support.hpp"
-#include "tests/unit/scratch_folder.hpp"
 
 using namespace plaunch;
 
@@ -37,9 +36,8 @@ std::string entries_in(std::string_view output, size_t step) {
 }
 
 const std::string& record_with(std::string_view name, std::string_view content) {
-  static const ScratchFolder folder;
-  folder.write(name, content);
-  return folder.path();
+  write_scratch(name, content);
+  return scratch().path();
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include "common/sys/descriptor.hpp"
 #include "common/values/error.hpp"
 #include "common/values/text.hpp"
+#include "tests/unit/scratch_folder.hpp"
 
 namespace plaunch {
 
@@ -31,6 +32,18 @@ inline size_t take_choice(std::string_view& input, size_t count) {
   const auto first = static_cast<unsigned char>(input.front() - '0');
   input.remove_prefix(1);
   return first % count;
+}
+
+inline const ScratchFolder& scratch() {
+  static const ScratchFolder folder;
+  return folder;
+}
+
+/// Returns its path.
+inline std::string write_scratch(std::string_view name, std::string_view content) {
+  // ext4 would flush a file that is truncated and written again.
+  unlink(formatted("{}/{}", scratch().path(), name).c_str());
+  return scratch().write(name, content);
 }
 
 /// For a parser that takes a path.

@@ -16,16 +16,10 @@
 #include "orted/start/bootstrap.hpp"
 #include "orted/start/identities.hpp"
 #include "tests/fuzz/support.hpp"
-#include "tests/unit/scratch_folder.hpp"
 
 using namespace plaunch;
 
 namespace {
-
-const ScratchFolder& scratch() {
-  static const ScratchFolder folder;
-  return folder;
-}
 
 void try_quoting(std::string_view text) {
   require(std::ranges::none_of(quoted_text(text), [](unsigned char c) { return c < 0x20 || c == 0x7f; }));
@@ -65,21 +59,21 @@ void try_driver_files(std::string_view text) {
   for (const char* name : {"proc/driver/nvidia/gpus/0000:01:00.0/information", "dev/nvidia0",
                            "dev/dri/renderD128", "sys/class/kfd/kfd/topology/nodes/0/properties",
                            "amd/0/gpu_busy_percent", "amd/0/mem_info_vram_used"})
-    scratch().write(name, text);
+    write_scratch(name, text);
   require(usable_gpus({}, scratch().path()).size() <= 2);
   require(read_amd_use(scratch().path() + "/amd").size() <= 1);
 }
 
 void try_key_file(std::string_view text) {
-  scratch().write("key.pub", text.substr(text.size() / 2));
-  const Identities found = find_identities({.identity_files = {scratch().write("key", text)},
+  write_scratch("key.pub", text.substr(text.size() / 2));
+  const Identities found = find_identities({.identity_files = {write_scratch("key", text)},
                                             .agent_socket = "none",
                                             .user_key_algorithms = {"ssh-ed25519", "rsa-sha2-256"}});
   require(found.usable.size() <= 1);
 }
 
 void try_small_ones(std::string_view text) {
-  require(from_base64(to_base64(text)) == text);
+  require(from_base64(to_base64(text)).value_or("") == text);
   from_base64(text);
   ssh_key_type(text);
   why_incompatible("x86_64", text);
