@@ -32,7 +32,6 @@ Daemon::Daemon(EventLoop& loop, std::shared_ptr<Link> parent, HostFacts facts, s
                           [this] {
                             if (exiting_) stop_when_flushed();
                           }});
-  parent_->link().write(wire::hello_line());
   // Until Setup there is no heartbeat, and a parent that is cut off now would leave us here for good.
   if (facts_.origin != Origin::launcher) node_timer_.after(5min, [this] { loop_.stop(); });
 }
@@ -129,6 +128,10 @@ void Daemon::on_step(HostId host, Step step) {
   in_tree([&](Tree& tree, Instant) { tree.spawner().on_step(host, step); });
 }
 
+void Daemon::on_holdup(HostId host, Holdup holdup) {
+  in_tree([&](Tree& tree, Instant) { tree.spawner().on_holdup(host, std::move(holdup)); });
+}
+
 void Daemon::on_hello(HostId host, const Arrival& arrival) {
   in_tree([&](Tree& tree, Instant now) { tree.spawner().on_hello(host, arrival, now); });
 }
@@ -163,7 +166,12 @@ void Daemon::exit() {
   // A stopped launcher gets its last messages whenever it wakes; any other parent is there or gone.
   if (facts_.origin != Origin::launcher)
     give_up_timer_.after(node_->tree().setup().options.heartbeat_timeout, [this] { loop_.stop(); });
-  close_starters();
+  if (facts_.origin == Origin::login && node_->tree().found_parent_silent()) {
+    write_all(STDERR_FILENO, formatted("its daemon gave up after hearing nothing for {}: the network was "
+                                       "cut, or its parent was stopped\n",
+                                       duration_text(node_->tree().setup().options.heartbeat_timeout)));
+  }
+  children_->when_settled([this] { close_starters(); });
 }
 
 void Daemon::close_starters() {

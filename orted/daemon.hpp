@@ -27,6 +27,7 @@ class Daemon final : Node::Actions, ChildLinks::Events {
   void exit() override;
 
   void on_step(HostId host, Step step) override;
+  void on_holdup(HostId host, Holdup holdup) override;
   void on_hello(HostId host, const Arrival& arrival) override;
   void on_failure(HostId host, const AttemptFailure& failure) override;
   void on_heard(HostId host) override { node_->heard_child(host); }

@@ -9,6 +9,7 @@
 #include "orted/pmi/pmix_helper.hpp"
 #include "orted/process/guardian.hpp"
 #include "orted/start/dial_listener.hpp"
+#include "orted/start/record_link.hpp"
 
 namespace plaunch {
 namespace {
@@ -31,7 +32,8 @@ std::shared_ptr<Link> take_standard_streams(EventLoop& loop) {
                   .job_folder_prefix = formatted("plaunch-job-{}-", to_hex(random_bytes(8)))};
   facts.environment = own_environment();
   setenv(kHwlocPluginsVariable, "", 1);
-  fork_guardian([&] { JobFolder::remove_leftovers(facts.job_folder_prefix); });
+  fork_guardian([&] { JobFolder::remove_leftovers(facts.job_folder_prefix); },
+                origin == Origin::login ? wire::ended_line() : "");
   prctl(PR_SET_NAME, "plaunch-orted");
   facts.login_descriptor_limit = raise_descriptor_limit();
 
@@ -45,6 +47,8 @@ std::shared_ptr<Link> take_standard_streams(EventLoop& loop) {
   } else {
     parent = {take_standard_streams(loop)};
   }
+  parent->link->write(wire::hello_line());
+  if (origin != Origin::launcher) parent->link = std::make_shared<RecordLink>(loop, std::move(parent->link));
   const Daemon daemon(loop, std::move(parent->link), std::move(facts), parent->job_secret);
   loop.run();
   // Look-up threads may still be running, so nothing is torn down.

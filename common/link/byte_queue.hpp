@@ -53,6 +53,14 @@ class ByteQueue {
   std::string_view view() const {
     return pieces_.empty() ? std::string_view(storage_).substr(start_) : pieces_.front().rest;
   }
+  /// The same, after the first `skipped` bytes.
+  std::string_view view_from(size_t skipped) const {
+    for (const Piece& piece : pieces_) {
+      if (skipped < piece.rest.size()) return piece.rest.substr(skipped);
+      skipped -= piece.rest.size();
+    }
+    return std::string_view(storage_).substr(start_ + skipped);
+  }
   size_t size() const { return in_pieces_ + storage_.size() - start_; }
   bool empty() const { return size() == 0; }
 

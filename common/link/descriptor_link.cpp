@@ -38,17 +38,13 @@ void DescriptorLink::write(std::string_view bytes) {
   if (!blocked_) flush_timer_.soon([this] { flush(); });
 }
 
-void DescriptorLink::write_shared(const SharedBytes& bytes) {
-  unsent_.push_shared(bytes);
-  if (!blocked_) flush_timer_.soon([this] { flush(); });
-}
-
 void DescriptorLink::write_some(std::string_view& bytes) {
   const ssize_t written = ::write(output().fd(), bytes.data(), bytes.size());
   if (written >= 0) {
     bytes.remove_prefix(static_cast<size_t>(written));
   } else if (errno != EAGAIN && errno != EINTR) {
-    // The peer is gone, but its last words may still be unread: the reading side reports the end.
+    // If the peer is gone, its last words may still be unread, and the reading side reports the end.
+    if (errno != EPIPE && errno != ECONNRESET) write_error_ = errno;
     bytes = {};
   }
 }
@@ -57,18 +53,17 @@ void DescriptorLink::hang_up() { shutdown(input_.fd(), SHUT_RDWR); }
 
 void DescriptorLink::flush_within(Millis limit) {
   const Instant deadline = Clock::now() + limit;
-  for (flush(); blocked_ && Clock::now() < deadline; flush()) {
+  for (flush(); blocked_ && write_error_ == 0 && Clock::now() < deadline; flush()) {
     pollfd writable{output().fd(), POLLOUT, 0};
     poll(&writable, 1, 100);
   }
 }
 
 void DescriptorLink::flush() {
-  for (std::string_view rest; rest.empty() && !unsent_.empty();) {
-    rest = unsent_.view();
-    write_some(rest);
-    unsent_.pop(unsent_.view().size() - rest.size());
-  }
+  std::string_view rest = unsent_.view();
+  if (!rest.empty()) write_some(rest);
+  unsent_.pop(unsent_.size() - rest.size());
+  if (write_error_ != 0) return report_closed("cannot write: " + error_text(write_error_));
   blocked_ = !unsent_.empty();
   if (blocked_) {
     output().when_writable([this] { flush(); });

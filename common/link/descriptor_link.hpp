@@ -12,7 +12,6 @@ class DescriptorLink final : public Link {
   DescriptorLink(EventLoop& loop, Descriptor input, Descriptor output = {});
 
   void write(std::string_view bytes) override;
-  void write_shared(const SharedBytes& bytes) override;
   size_t backlog() const override { return unsent_.size(); }
 
   /// Writes what it can now, without waiting for the end of the current callback.
@@ -24,8 +23,8 @@ class DescriptorLink final : public Link {
 
   /// Delivers all that has arrived, without waiting for the loop.
   void read_pending() {
-    while (read()) {
-    }
+    // More than any pipe or socket holds: a peer that keeps on writing must not keep us here.
+    for (int reads = 0; reads < 256 && read();) ++reads;
   }
 
  private:
@@ -37,7 +36,7 @@ class DescriptorLink final : public Link {
   std::optional<Watched> output_;
   Timer flush_timer_;
   ByteQueue unsent_;
-
+  int write_error_ = 0;
   bool blocked_ = false;
 };
 

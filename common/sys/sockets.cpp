@@ -1,4 +1,5 @@
 #include "common/sys/sockets.hpp"
+#include "common/sys/blocking.hpp"
 
 #include <arpa/inet.h>
 #include <ifaddrs.h>
@@ -29,6 +30,7 @@ Descriptor path_socket(const std::string& path, int (*attach)(int, const sockadd
     errno = ENAMETOOLONG;
     return {};
   }
+  const Blocking blocking(path);
   path.copy(address.sun_path, path.size());
   Descriptor result(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
   if (result && attach(result.get(), reinterpret_cast<sockaddr*>(&address), sizeof address) != 0)
@@ -89,6 +91,7 @@ Strings own_addresses() {
 }
 
 bool resolves_to_this_machine(const std::string& name) {
+  const Blocking blocking("the name service, about " + name);
   addrinfo* list = nullptr;
   if (getaddrinfo(name.c_str(), nullptr, nullptr, &list) != 0) return false;
   SocketAddress address{.size = list->ai_addrlen};

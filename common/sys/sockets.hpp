@@ -35,7 +35,7 @@ Descriptor accept_from(int listener);
 Descriptor connect_to_loopback(uint16_t port);
 void send_without_delay(int socket);
 
-/// Both are empty, with errno set, on failure. Neither blocks.
+/// Both are empty, with errno set, on failure. Neither waits for the peer.
 Descriptor listen_on_path(const std::string& path);
 Descriptor connect_to_path(const std::string& path);
 /// The process at the other end, if it is this user's. It is 0 if it is in another PID namespace.

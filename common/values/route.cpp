@@ -26,13 +26,14 @@ std::vector<Subtree> split_among_children(std::vector<Route> routes, uint32_t ra
 }
 
 Strings ssh_with_options(const Route& route, const Strings& overrides, const Strings& ssh_arguments) {
-  // For ssh the first setting wins. These keep the link clean, silent and free of any forwarding.
+  // For ssh the first setting wins. These keep the link clean and free of any forwarding. Below VERBOSE,
+  // OpenSSH 10 does not say why a connection ended.
   Strings arguments{"ssh",
                     "-oBatchMode=yes",
                     "-oClearAllForwardings=yes",
                     "-oRemoteCommand=none",
                     "-oPermitLocalCommand=no",
-                    "-oLogLevel=ERROR"};
+                    "-oLogLevel=VERBOSE"};
   arguments.insert(arguments.end(), overrides.begin(), overrides.end());
   if (!route.written_user.empty()) arguments.insert(arguments.end(), {"-l", route.written_user});
   if (route.written_port != 0) arguments.insert(arguments.end(), {"-p", std::to_string(route.written_port)});

@@ -8,6 +8,8 @@
 namespace plaunch::wire {
 namespace {
 
+constexpr size_t kKeptCapacity = size_t{2} << 20;
+
 void check_size(size_t size) {
   if (size > kMaxFrameSize) {
     throw Error(
@@ -26,6 +28,8 @@ void set_frame_length(std::string& frame) {
 
 void FrameReader::feed(std::string_view bytes) {
   buffer_.erase(0, std::exchange(consumed_, 0));
+  // Hundreds of links must not each keep the room that one long message needed.
+  if (buffer_.capacity() > kKeptCapacity && buffer_.size() < buffer_.capacity() / 8) buffer_.shrink_to_fit();
   buffer_ += bytes;
 }
 

@@ -15,17 +15,22 @@ std::string_view source_id();
 std::string marked_line(std::string_view text);
 /// What a daemon says first; frames follow.
 std::string hello_line();
+/// What a daemon's guardian says last, on stderr. A process of the login's may keep the link open after it.
+std::string ended_line();
 
 class GreetingReader {
  public:
   void feed(std::string_view bytes) { buffer_ += bytes; }
-  /// The text of the next marked line; other lines are dropped.
+  /// The text of the next marked line. Other lines are dropped, as is any text before the mark.
   std::optional<std::string> next();
   /// What followed the last line returned.
   std::string take_rest() { return std::move(buffer_); }
+  /// The last line dropped that was not blank, or else one that has not ended.
+  std::string_view last_other_line() const { return other_line_.empty() ? trimmed(buffer_) : other_line_; }
 
  private:
   std::string buffer_;
+  std::string other_line_;
 };
 
 }  // namespace plaunch::wire

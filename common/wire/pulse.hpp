@@ -35,7 +35,8 @@ class Silence {
  public:
   void heard() { beats_ = 0; }
   /// Counts a beat; true once the time-out has passed.
-  bool too_long_after_beat() { return ++beats_ > Pulse::kBeatsPerTimeout; }
+  bool too_long_after_beat() { return was_too_long_ = ++beats_ > Pulse::kBeatsPerTimeout; }
+  bool was_too_long() const { return was_too_long_; }
 
   /// How long the peer may go on, unaware, once we give the link up. If it has missed a heartbeat we take it
   /// to be cut off, and it must then count out its own time-out, which may be two beats behind ours.
@@ -46,6 +47,7 @@ class Silence {
 
  private:
   int beats_ = 0;
+  bool was_too_long_ = false;
 };
 
 }  // namespace plaunch::wire

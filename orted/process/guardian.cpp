@@ -38,7 +38,7 @@ void kill_descendants() {
 
 }  // namespace
 
-void fork_guardian(const std::function<void()>& clean_up) {
+void fork_guardian(const std::function<void()>& clean_up, std::string_view last_line) {
   // A batch system sends its warnings to every process of a job; the ranks get theirs without our help.
   const sigset_t signals =
       change_signal_mask(SIG_BLOCK, {SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGPIPE});
@@ -60,6 +60,7 @@ void fork_guardian(const std::function<void()>& clean_up) {
     clean_up();
     if (WIFSIGNALED(status)) write_all(STDERR_FILENO, formatted("its daemon {}\n", wait_status_text(status)));
   }
+  write_all(STDERR_FILENO, last_line);
   _exit(status == 0 ? 0 : exit_status::kOwnFailure);
 }
 

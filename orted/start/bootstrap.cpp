@@ -8,6 +8,7 @@
 
 #include <cstring>
 
+#include "common/sys/blocking.hpp"
 #include "common/sys/crypto.hpp"
 #include "common/wire/greeting.hpp"
 
@@ -20,6 +21,8 @@ constexpr std::string_view kScriptSource =
 #include "bootstrap_script.inc"
     ;
 constexpr size_t kUploadPiece = size_t{128} * 1024;
+constexpr Millis kRepeatAfter = 200ms;
+constexpr size_t kMostBlankLines = 1024;
 constexpr std::string_view kInstallAdvice = "build plaunch there and name its folder with --prefix";
 
 std::string as_one_line(std::string_view script) {
@@ -68,20 +71,25 @@ const std::string& bootstrap_script() {
 
 std::string bootstrap_command() { return formatted("exec /bin/sh -c '{}'", bootstrap_script()); }
 
-DaemonImage::DaemonImage()
-    : file_(checked(open("/proc/self/exe", O_RDONLY | O_CLOEXEC), "cannot read the daemon")) {
+DaemonImage::DaemonImage(std::string shown_path) : shown_path_(std::move(shown_path)) {
+  const Blocking blocking(shown_path_);
+  file_ = checked(open("/proc/self/exe", O_RDONLY | O_CLOEXEC), "cannot read " + shown_path_);
   struct stat info {};
-  fstat(file_.get(), &info);
+  if (fstat(file_.get(), &info) != 0) throw_errno("cannot read " + shown_path_);
   size_ = static_cast<size_t>(info.st_size);
   name_ = formatted("orted-{}-{}", to_hex(linker_build_id()), size_);
 }
 
-std::string DaemonImage::read(size_t offset, size_t size) const {
-  std::string piece(size, '\0');
-  const ssize_t got = pread(file_.get(), piece.data(), size, static_cast<off_t>(offset));
-  if (got <= 0) throw_errno("cannot read the daemon");
-  piece.resize(static_cast<size_t>(got));
-  return piece;
+std::string DaemonImage::read() const {
+  const Blocking blocking(shown_path_);
+  std::string bytes(size_, '\0');
+  for (size_t done = 0; done < size_;) {
+    const ssize_t got = pread(file_.get(), bytes.data() + done, size_ - done, static_cast<off_t>(done));
+    if (got < 0) throw_errno("cannot read " + shown_path_);
+    if (got == 0) throw Error(formatted("cannot read {}: it has become shorter", shown_path_));
+    done += static_cast<size_t>(got);
+  }
+  return bytes;
 }
 
 std::optional<std::string> why_incompatible(std::string_view machine, std::string_view c_library) {
@@ -98,14 +106,25 @@ std::optional<std::string> why_incompatible(std::string_view machine, std::strin
                    c_library.empty() ? "no glibc" : c_library, __GLIBC_MINOR__, kInstallAdvice);
 }
 
-Bootstrap::Bootstrap(Link& link, const DaemonImage& image, const SpawnOptions& options,
+Bootstrap::Bootstrap(EventLoop& loop, Link& link, const DaemonImage& image, const SpawnOptions& options,
                      const Attempt& attempt)
-    : link_(link), image_(image), options_(options), uploaded_(image.size()) {
+    : link_(link), options_(options), repeat_(loop) {
   const bool has_prefix = !options.prefix.empty();
   const std::string path = options.remote_daemon();
   const std::string_view own_mode = attempt.fresh_upload ? "fresh" : "usual";
-  link_.write(formatted("{} {} {}\n{}\n", has_prefix ? "prefix" : own_mode, image.name(), image.size(),
-                        contains(path, "\n") ? "" : path));
+  // A comment, should a login script start a shell that reads it.
+  request_ = formatted("#plaunch {} {} {} {}\n", has_prefix ? "prefix" : own_mode, image.name(), image.size(),
+                       contains(path, "\n") ? "" : path);
+  request(1);
+}
+
+// A login script that reads gets blank lines, more each time, until it lets the script run.
+void Bootstrap::request(size_t blank_lines) {
+  const bool is_idle = link_.backlog() == 0;
+  if (is_idle) link_.write(std::string(blank_lines, '\n') + request_ + request_);
+  repeat_.after(kRepeatAfter, [this, next = is_idle ? blank_lines * 4 : blank_lines] {
+    request(has_started_ ? 1 : std::min(next, kMostBlankLines));
+  });
 }
 
 Bootstrap::Outcome Bootstrap::on_line(const std::string& line) {
@@ -114,6 +133,14 @@ Bootstrap::Outcome Bootstrap::on_line(const std::string& line) {
   };
   const auto fields = words(line);
   const std::string_view word = fields.empty() ? "" : fields[0];
+  if (word == "started") has_started_ = true;
+  if (word == "deaf") {
+    return failed(Kind::fatal,
+                  "its login gives commands no stdin, which plaunch needs; a login script or "
+                  "ForceCommand may close it, or read it to its end");
+  }
+  if (word == "at" || word == "hello") repeat_.cancel();
+  if (word == "at") return {.path = std::string(trimmed(std::string_view(line).substr(word.size())))};
   if (word == "hello") {
     if (fields.size() == 2 && fields[1] == wire::source_id()) return {.greeted = true};
     if (options_.prefix.empty()) return failed(Kind::bad_daemon, "its daemon is another build");
@@ -123,9 +150,7 @@ Bootstrap::Outcome Bootstrap::on_line(const std::string& line) {
   if (word == "upload" && fields.size() >= 2) {
     const std::string c_library = joined({fields.begin() + 2, fields.end()}, " ");
     if (auto why = why_incompatible(fields[1], c_library)) return failed(Kind::fatal, std::move(*why));
-    uploaded_ = 0;
-    continue_upload();
-    return {.uploading = true};
+    return {.wants_upload = true};
   }
   if (word == "missing") {
     return failed(Kind::fatal,
@@ -140,11 +165,18 @@ Bootstrap::Outcome Bootstrap::on_line(const std::string& line) {
   return {};
 }
 
+void Bootstrap::upload(SharedBytes image) {
+  image_ = std::move(image);
+  uploaded_ = 0;
+  link_.write("\n#upload\n");
+}
+
 void Bootstrap::continue_upload() {
-  if (uploaded_ == image_.size()) return;
-  const std::string piece = image_.read(uploaded_, kUploadPiece);
+  if (!image_) return;
+  const std::string_view piece = std::string_view(*image_).substr(uploaded_, kUploadPiece);
   uploaded_ += piece.size();
   link_.write(piece);
+  if (uploaded_ == image_->size()) image_.reset();
 }
 
 }  // namespace plaunch

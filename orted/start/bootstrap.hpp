@@ -2,6 +2,7 @@
 
 #include "common/link/link.hpp"
 #include "common/sys/descriptor.hpp"
+#include "common/sys/event_loop.hpp"
 #include "orted/tree/attempt.hpp"
 
 namespace plaunch {
@@ -10,17 +11,18 @@ namespace plaunch {
 const std::string& bootstrap_script();
 std::string bootstrap_command();
 
-/// The running daemon's own executable.
+/// The running daemon's own executable. Both the constructor and `read` block, and throw Error.
 class DaemonImage {
  public:
-  DaemonImage();
+  explicit DaemonImage(std::string shown_path);
 
   /// Unique to this build; its name in a cache.
   const std::string& name() const { return name_; }
   size_t size() const { return size_; }
-  std::string read(size_t offset, size_t size) const;
+  std::string read() const;
 
  private:
+  std::string shown_path_;
   Descriptor file_;
   size_t size_ = 0;
   std::string name_;
@@ -34,21 +36,31 @@ class Bootstrap {
  public:
   struct Outcome {
     bool greeted = false;
-    bool uploading = false;
+    bool wants_upload = false;
+    std::optional<std::string> path;  // what the script is about to touch
     std::optional<AttemptFailure> failure;
   };
 
-  Bootstrap(Link& link, const DaemonImage& image, const SpawnOptions& options, const Attempt& attempt);
+  Bootstrap(EventLoop& loop, Link& link, const DaemonImage& image, const SpawnOptions& options,
+            const Attempt& attempt);
 
+  /// The login has got as far as running the script.
+  bool has_started() const { return has_started_; }
   Outcome on_line(const std::string& line);
+  void upload(SharedBytes image);
   /// Call when the link has drained: the upload goes a piece at a time.
   void continue_upload();
 
  private:
+  void request(size_t blank_lines);
+
   Link& link_;
-  const DaemonImage& image_;
   const SpawnOptions& options_;
-  size_t uploaded_;
+  std::string request_;
+  Timer repeat_;
+  bool has_started_ = false;
+  SharedBytes image_;
+  size_t uploaded_ = 0;
 };
 
 }  // namespace plaunch

@@ -4,13 +4,31 @@
 # and fish must read alike, so it has no single quote, exclamation mark or backslash, and comments stand
 # on lines of their own.
 
-read -r mode build size
-IFS= read -r installed
-
 say() {
-  echo
   echo "PLAUNCH:$*"
 }
+
+say started
+
+# A login script may have left a process that reads our stdin. We open the pipe anew, and make its old
+# opening non-blocking, so that such a reader fails at the first empty read.
+if [ -p /proc/self/fd/0 ] && [ -r /proc/self/fd/0 ]; then
+  exec 3</proc/self/fd/0
+  dd iflag=nonblock count=0 2>/dev/null
+  exec <&3 3<&-
+fi
+
+# The request is repeated until we answer, since others may have read some or all of it. Two like lines
+# are whole.
+line=
+until [ "$line" = "${last-}" ] && [ "${line%% *}" = "#plaunch" ]; do
+  last=$line
+  IFS= read -r line || { say deaf && exit; }
+done
+line=${line#* }
+mode=${line%% *} line=${line#* }
+build=${line%% *} line=${line#* }
+size=${line%% *} installed=${line#* }
 
 # Enters the folder $1, and succeeds if only this user or root can have written to it or to those above
 # it. With $2, the same must hold for that file in it, which must have the daemon's size.
@@ -41,13 +59,33 @@ run_if_trusted() {
   [ -x "$1/$2" ] && trusted "$1" "$2" && exec "$PWD/$2" --link
 }
 
+# Enters the cache $1, unless that is a link, which another user may have made. The last test is for one
+# that appears meanwhile.
+enter_cache() {
+  [ -L "$1" ] && return 1
+  cd -P "${1%/*}/" 2>/dev/null || return 1
+  above=${PWD%/}
+  cd -P "./${1##*/}" 2>/dev/null && [ "$PWD" = "$above/${1##*/}" ]
+}
+
+run_from() {
+  say at "$1"
+  enter_cache "$1" && run_if_trusted . "$build"
+}
+
 receive_into() {
+  say at "$1"
   (umask 077 && mkdir -p "$1") 2>/dev/null
-  trusted "$1" || return
+  enter_cache "$1" || return
+  trusted . || return
   new=$(mktemp part.XXXXXX 2>/dev/null) || return
   # The test fails on a noexec mount.
   if chmod 700 "$new" && [ -x "$new" ]; then
     say upload "$(uname -m)" "$(getconf GNU_LIBC_VERSION 2>/dev/null)"
+    until [ "$line" = "#upload" ]; do
+      read -r line || break
+    done
+    line=
     # On a full disk the second cat takes the rest, so that we can ask again for another folder.
     head -c "$size" | {
       cat >"$new"
@@ -59,9 +97,9 @@ receive_into() {
       ln "$new" "$build" 2>/dev/null || [ -e "$build" ] || mv "$new" "$build"
       rm -f "$new"
       # The two builds before this one stay, for jobs that are still running them.
-      # shellcheck disable=SC2012
-      ls -t orted-* | tail -n +4 | xargs rm -f
-      find . -name "part.*" -mmin +60 -delete
+      # shellcheck disable=SC2010
+      ls -dt orted-* | grep -x "orted-[0-9a-f-]*" | tail -n +4 | xargs rm -f 2>/dev/null
+      find . -maxdepth 1 -type f -regex "./part[.][0-9A-Za-z]*" -mmin +60 -delete
       run_if_trusted . "$build"
     fi
   fi
@@ -70,13 +108,14 @@ receive_into() {
 
 each_cache() {
   case $XDG_CACHE_HOME in /*) cache=$XDG_CACHE_HOME ;; *) cache=$HOME/.cache ;; esac
-  "$1" "$cache/plaunch" "$build"
+  "$1" "$cache/plaunch"
   user=$(id -u)
   for parent in /var/tmp /tmp /dev/shm; do
-    "$1" "$parent/plaunch-$user" "$build"
+    "$1" "$parent/plaunch-$user"
   done
 }
 
+say at "$installed"
 if [ "$mode" = prefix ]; then
   [ -x "$installed" ] && exec "$installed" --link
   say missing
@@ -84,7 +123,7 @@ if [ "$mode" = prefix ]; then
 fi
 if [ "$mode" = usual ]; then
   run_if_trusted "${installed%/*}" "${installed##*/}"
-  each_cache run_if_trusted
+  each_cache run_from
 fi
 each_cache receive_into
 say nowhere

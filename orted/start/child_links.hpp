@@ -1,17 +1,18 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <span>
 
 #include "common/link/channel.hpp"
 #include "common/wire/message.hpp"
 #include "orted/process/reaper.hpp"
-#include "orted/start/bootstrap.hpp"
-#include "orted/start/child_link.hpp"
-#include "orted/start/identities.hpp"
-#include "orted/start/inner_ssh.hpp"
+#include "orted/tree/attempt.hpp"
 
 namespace plaunch {
+
+class ChildConnection;
+class LoginSupplies;
 
 /// Queued bytes say as much as a heartbeat would, and a stopped peer must not make them pile up.
 template <class TreeMessage, class JobMessage>
@@ -28,6 +29,7 @@ class ChildLinks {
    public:
     virtual ~Events() = default;
     virtual void on_step(HostId host, Step step) = 0;
+    virtual void on_holdup(HostId host, Holdup holdup) = 0;
     virtual void on_hello(HostId host, const Arrival& arrival) = 0;
     virtual void on_failure(HostId host, const AttemptFailure& failure) = 0;
     virtual void on_heard(HostId host) = 0;
@@ -43,26 +45,19 @@ class ChildLinks {
   void connect(const Route& route, const Attempt& attempt);
   void disconnect(HostId host);
   void send(std::span<const HostId> hosts, const wire::Down& message);
+  /// Calls back, perhaps at once, when the logins that were cancelled half-way have ended.
+  void when_settled(Callback callback);
 
  private:
-  struct Connection;
-
-  std::shared_ptr<ChildLink> open_link(const Route& route, Transport transport);
-  const Identities& identities_for(const Route& route);
-  bool on_greeting(HostId host, const std::string& line);
-  void on_closed(HostId host, const std::string& cause);
-  void fail(HostId host, AttemptFailure failure);
+  void drop(std::shared_ptr<ChildConnection> connection);
 
   EventLoop& loop_;
   Reaper& reaper_;
   Events& events_;
-  SpawnOptions options_;
-  bool is_head_;
-  std::string dial_secret_;
-  std::optional<DaemonImage> image_;
-  std::map<uint32_t, Identities> identities_;
-  InnerSshInquiry inner_ssh_{loop_, reaper_};
-  std::map<HostId, std::unique_ptr<Connection>> connections_;
+  std::unique_ptr<LoginSupplies> supplies_;
+  std::map<HostId, std::shared_ptr<ChildConnection>> connections_;
+  std::set<std::shared_ptr<ChildConnection>> cancelled_;
+  Callback on_settled_;
 };
 
 }  // namespace plaunch

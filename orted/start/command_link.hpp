@@ -1,7 +1,7 @@
 #pragma once
 
+#include "common/link/descriptor_link.hpp"
 #include "orted/process/reaper.hpp"
-#include "orted/process/text_collector.hpp"
 #include "orted/start/child_link.hpp"
 
 namespace plaunch {
@@ -17,12 +17,12 @@ struct RemoteCommand {
 /// A link over a command's stdin and stdout.
 class CommandLink final : public ChildLink {
  public:
-  /// Throws Error if the command cannot start.
-  CommandLink(EventLoop& loop, Reaper& reaper, RemoteCommand command);
+  /// `program` is the command, as found on the PATH. Throws Error if it cannot start.
+  CommandLink(EventLoop& loop, Reaper& reaper, RemoteCommand command, ProcessSpec program);
 
   void write(std::string_view bytes) override { stream_->write(bytes); }
-  void write_shared(const SharedBytes& bytes) override { stream_->write_shared(bytes); }
   size_t backlog() const override { return stream_->backlog(); }
+  void forget_errors() override;
 
  private:
   void on_half_ended();
@@ -31,9 +31,9 @@ class CommandLink final : public ChildLink {
   RemoteCommand command_;
   std::optional<ChildProcess> process_;
   std::optional<DescriptorLink> stream_;
-  std::optional<TextCollector> errors_;
+  std::optional<DescriptorLink> error_stream_;
   Timer other_half_;
-  int status_ = 0;
+  std::optional<int> status_;
 };
 
 }  // namespace plaunch

@@ -20,7 +20,6 @@ class DialLink final : public ChildLink {
 
   // The child speaks first, so nothing is written before there is a connection.
   void write(std::string_view bytes) override { tls_->write(bytes); }
-  void write_shared(const SharedBytes& bytes) override { tls_->write_shared(bytes); }
   size_t backlog() const override { return tls_->backlog(); }
 
  private:
@@ -29,8 +28,9 @@ class DialLink final : public ChildLink {
     tls_.emplace(loop_, std::move(socket), TlsLink::Role::dialer, key_, [this] { report_step(Step::hello); });
     tls_->attach({[this](std::string_view bytes) { deliver(bytes); },
                   [this](const std::string& cause) {
-                    fail({AttemptFailure::Kind::dropped, cause});
-                  }});
+                    end_session(cause, {}, {AttemptFailure::Kind::dropped, cause});
+                  },
+                  [this] { report_drained(); }});
   }
 
   EventLoop& loop_;

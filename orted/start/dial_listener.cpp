@@ -3,6 +3,7 @@
 #include <netdb.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <csignal>
 #include <map>
 
@@ -17,6 +18,7 @@ namespace {
 
 // Strangers that connect and stay silent are dropped, the oldest first, to make room.
 constexpr size_t kMostCallers = 64;
+constexpr size_t kLongestSecret = 1024;
 
 /// Our address on the network that leads to srun. Slurm's node names need not resolve.
 std::string address_toward(const std::string& peer) {
@@ -52,20 +54,27 @@ class Listener {
   void read_secret(std::string_view bytes) {
     if (socket_) return;
     secret_ += bytes;
+    if (secret_.size() > kLongestSecret) throw Error("what srun passed on is not plaunch's secret");
     if (!secret_.ends_with('\n')) return;
     secret_.pop_back();
     const Environment environment = own_environment();
     node_name_ = value_of(environment, "SLURMD_NODENAME");
     socket_.emplace(loop_, listen_on_free_port(Reach::everywhere));
-    write_all(STDOUT_FILENO, wire::marked_line(formatted(
-                                 "listening {} {} {}", node_name_, local_address_of(socket_->fd()).port(),
-                                 address_toward(value_of(environment, "SLURM_LAUNCH_NODE_IPADDR")))));
+    errno = write_all(
+        STDOUT_FILENO,
+        wire::marked_line(formatted("listening {} {} {}", node_name_, local_address_of(socket_->fd()).port(),
+                                    address_toward(value_of(environment, "SLURM_LAUNCH_NODE_IPADDR")))));
+    if (errno != 0) throw_errno("cannot tell srun where the daemon listens");
     accept_caller();
   }
 
   void accept_caller() {
     socket_->when_readable([this] { accept_caller(); });
     Descriptor connection = accept_from(socket_->fd());
+    if (!connection && (errno == EMFILE || errno == ENFILE)) {
+      if (callers_.empty()) throw_errno("cannot take its parent's call");
+      callers_.erase(callers_.begin());
+    }
     if (!connection) return;
     send_without_delay(connection.get());
     if (callers_.size() == kMostCallers) callers_.erase(callers_.begin());

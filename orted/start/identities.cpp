@@ -1,17 +1,23 @@
 #include "orted/start/identities.hpp"
 
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 
 #include "common/sys/account.hpp"
+#include "common/sys/blocking.hpp"
 #include "common/sys/crypto.hpp"
 #include "common/sys/descriptor.hpp"
 #include "common/values/environment.hpp"
 #include "orted/start/ssh_agent.hpp"
+#include "orted/start/ssh_session.hpp"
 
 namespace plaunch {
 namespace {
+
+constexpr size_t kLargestKeyFile = size_t{1} << 20;
 
 struct KeyFile {
   std::string path;
@@ -19,6 +25,7 @@ struct KeyFile {
   std::string public_key;
   std::string type;
   bool locked = false;
+  std::string problem;
 };
 
 void read_openssh_header(KeyFile& key) {
@@ -37,32 +44,48 @@ void read_openssh_header(KeyFile& key) {
 }
 
 KeyFile read_key_file(const std::string& path) {
-  KeyFile key{path, read_file(path).value_or("")};
+  const Blocking blocking(path);
+  KeyFile key{path};
+  if (auto text = read_file(path, kLargestKeyFile)) {
+    key.text = std::move(*text);
+  } else if (errno != ENOENT && errno != ENOTDIR) {
+    key.problem = formatted("cannot read {}: {}", path, error_text(errno));
+  }
   const bool is_private = contains(key.text, "PRIVATE KEY-----");
   if (contains(key.text, "BEGIN OPENSSH PRIVATE KEY")) {
     read_openssh_header(key);
   } else {
     key.locked = is_private && contains(key.text, "ENCRYPTED");
     const std::string line =
-        is_private || key.text.empty() ? read_file(path + ".pub").value_or("") : key.text;
+        is_private || key.text.empty() ? read_file(path + ".pub", kLargestKeyFile).value_or("") : key.text;
     if (const auto fields = words(line); fields.size() >= 2)
       key.public_key = from_base64(fields[1]).value_or("");
   }
   key.type = contains(key.text, "BEGIN RSA") ? "ssh-rsa" : ssh_key_type(key.public_key);
-  // ssh ignores a private key that others can read.
+  // ssh ignores a private key of the user's own that others can read, and leaves another's to its owner.
   struct stat info {};
-  if (!is_private || stat(path.c_str(), &info) != 0 || (info.st_mode & 0077) != 0) key.text.clear();
+  if (is_private && stat(path.c_str(), &info) == 0 && info.st_uid == getuid() && (info.st_mode & 0077) != 0)
+    key.problem = formatted("{} is ignored, since others may read it: run chmod 600 on it", path);
+  if (!is_private || !key.problem.empty()) key.text.clear();
   return key;
 }
 
+bool is_permitted(const std::string& type, const SshProfile& profile) {
+  return std::ranges::any_of(profile.user_key_algorithms, [&](const std::string& algorithm) {
+    return type == algorithm ||
+           type == replaced(replaced(algorithm, "rsa-sha2-256", "ssh-rsa"), "rsa-sha2-512", "ssh-rsa");
+  });
+}
+
 bool can_offer(const std::string& type, const SshProfile& profile) {
-  const auto permitted = [&](std::string_view name) {
-    return std::ranges::count(profile.user_key_algorithms, name) > 0;
-  };
-  if (type == "ssh-rsa")
-    return SshSession::supports_rsa() && (permitted("rsa-sha2-256") || permitted("rsa-sha2-512"));
+  if (type == "ssh-rsa") {
+    return SshSession::supports_rsa() &&
+           std::ranges::any_of(profile.user_key_algorithms, [](const std::string& name) {
+             return name == "rsa-sha2-256" || name == "rsa-sha2-512";
+           });
+  }
   return (type == "ssh-ed25519" || type.starts_with("ecdsa-sha2-")) && !contains(type, "@") &&
-         permitted(type);
+         is_permitted(type, profile);
 }
 
 std::string agent_socket_of(const SshProfile& profile, const std::string& home) {
@@ -73,15 +96,20 @@ std::string agent_socket_of(const SshProfile& profile, const std::string& home) 
 
 }  // namespace
 
-Identities find_identities(const SshProfile& profile) {
+Identities find_identities(const SshProfile& profile, Millis agent_patience) {
   const std::string home = own_account().home;
   Identities found{.agent_socket = agent_socket_of(profile, home),
+                   .agent_patience = agent_patience,
                    .why_none = "there is no key to log in with"};
   const auto offer = [&](const std::string& type, Identity identity) {
     if (can_offer(type, profile)) {
       found.usable.push_back(std::move(identity));
     } else {
-      found.why_none = formatted("libssh2 {} cannot log in with a key of type {}", libssh2_version(0), type);
+      found.why_none = formatted("libssh2 {} cannot log in with a key of type {}", libssh2_version(0),
+                                 type.empty() ? "unknown" : type);
+      // A security key wants a touch for each host, so it stays the last resort.
+      if ((type.empty() || is_permitted(type, profile)) && !type.starts_with("sk-"))
+        found.why_not_all = found.why_none;
     }
   };
 
@@ -89,9 +117,10 @@ Identities find_identities(const SshProfile& profile) {
   for (const std::string& path : profile.identity_files)
     files.push_back(read_key_file(expand_home(path, home)));
   Strings in_agent;
-  if (!found.agent_socket.empty()) {
-    SshSession unconnected(-1);
-    in_agent = SshAgent(unconnected, found.agent_socket).public_keys();
+  try {
+    if (!found.agent_socket.empty()) in_agent = agent_public_keys(found.agent_socket, agent_patience);
+  } catch (const Error& error) {
+    found.advice = formatted("cannot use the agent at {}: {}", found.agent_socket, error.what());
   }
 
   const auto is_configured = [&](const std::string& key) {
@@ -102,6 +131,7 @@ Identities find_identities(const SshProfile& profile) {
     if (!profile.identities_only || is_configured(key)) offer(ssh_key_type(key), {key, {}});
   }
   for (KeyFile& file : files) {
+    if (!file.problem.empty()) found.advice = file.problem;
     if (file.text.empty() || std::ranges::count(in_agent, file.public_key) > 0) continue;
     if (file.locked) {
       found.advice = formatted("{} is locked with a passphrase: run ssh-add first", file.path);

@@ -13,10 +13,13 @@ struct Identity {
 struct Identities {
   std::vector<Identity> usable;
   std::string agent_socket;
+  Millis agent_patience{};
   std::string why_none;
-  std::string advice;  // about a locked key
+  std::string why_not_all;  // set if ssh would offer one more
+  std::string advice;       // about a key or an agent that cannot be used
 };
 
-Identities find_identities(const SshProfile& profile);
+/// Blocks.
+Identities find_identities(const SshProfile& profile, Millis agent_patience);
 
 }  // namespace plaunch

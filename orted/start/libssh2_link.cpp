@@ -3,9 +3,12 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 
+#include <algorithm>
 #include <array>
+#include <cstdlib>
 
 #include "orted/start/host_key.hpp"
+#include "orted/start/ssh_agent.hpp"
 
 namespace plaunch {
 namespace {
@@ -13,7 +16,14 @@ namespace {
 using Kind = AttemptFailure::Kind;
 
 constexpr size_t kSocketBacklog = size_t{64} * 1024;
-constexpr size_t kStderrKept = 2048;
+// The exit status may follow the end of the output.
+constexpr Millis kStatusPatience = 500ms;
+
+/// libssh2's other ciphers and MACs have had flaws that a server can reach before its key is judged.
+Strings only(Strings permitted, const Strings& plain) {
+  std::erase_if(permitted, [&](const std::string& name) { return std::ranges::count(plain, name) == 0; });
+  return permitted;
+}
 
 }  // namespace
 
@@ -28,7 +38,11 @@ Libssh2Link::Libssh2Link(EventLoop& loop, Route route, const SshProfile& profile
               {[this] { report_step(Step::connect); },
                [this](std::unique_ptr<Watched> socket) { begin(std::move(socket)); },
                [this](AttemptFailure failure) { fail(std::move(failure)); }}),
-      pump_soon_(loop) {}
+      pump_soon_(loop),
+      status_wait_(loop),
+      agent_(loop),
+      advice_(identities.advice),
+      next_variable_(profile.environment.begin()) {}
 
 Libssh2Link::~Libssh2Link() {
   if (stage_ == Stage::handshake) return;
@@ -58,10 +72,13 @@ std::optional<std::string_view> Libssh2Link::offer_algorithms() {
   if (!session_->offer(LIBSSH2_METHOD_HOSTKEY, host_key_preference(route_, profile_)))
     return "HostKeyAlgorithms";
   for (const int method : {LIBSSH2_METHOD_CRYPT_CS, LIBSSH2_METHOD_CRYPT_SC}) {
-    if (!session_->offer(method, profile_.ciphers, {"aes128-ctr"})) return "Ciphers";
+    if (!session_->offer(method, only(profile_.ciphers, {"aes128-ctr", "aes192-ctr", "aes256-ctr"}),
+                         {"aes128-ctr"}))
+      return "Ciphers";
   }
   for (const int method : {LIBSSH2_METHOD_MAC_CS, LIBSSH2_METHOD_MAC_SC}) {
-    if (!session_->offer(method, profile_.macs, {"hmac-sha2-256"})) return "MACs";
+    if (!session_->offer(method, only(profile_.macs, {"hmac-sha2-256", "hmac-sha2-512"}), {"hmac-sha2-256"}))
+      return "MACs";
   }
 #ifdef LIBSSH2_METHOD_SIGN_ALGO
   Strings signatures = profile_.user_key_algorithms;
@@ -77,11 +94,6 @@ void Libssh2Link::write(std::string_view bytes) {
   if (stage_ == Stage::stream) pump_soon_.soon([this] { pump(); });
 }
 
-void Libssh2Link::write_shared(const SharedBytes& bytes) {
-  unwritten_.push_shared(bytes);
-  if (stage_ == Stage::stream) pump_soon_.soon([this] { pump(); });
-}
-
 void Libssh2Link::pump() {
   // A busy link gives way now and then, so that it cannot starve the others or the heartbeat.
   int turns = 16;
@@ -89,15 +101,7 @@ void Libssh2Link::pump() {
   if (muted()) return;
   session_->flush();
   if (turns == 0) return pump_soon_.soon([this] { pump(); });
-  if (!session_->end_of_input().empty()) {
-    if (stage_ == Stage::stream) return end_stream(session_->end_of_input());
-    return fail(
-        {stage_ == Stage::handshake ? Kind::dropped
-         : stage_ == Stage::login   ? Kind::login
-                                    : Kind::fatal,
-         formatted("sshd on port {} hung up {}", route_.port,
-                   stage_ == Stage::handshake ? "before the key exchange ended" : "during the login")});
-  }
+  if (!session_->end_of_input().empty()) return on_end_of_input();
   // sshd holds a small packet back until its last is acknowledged, and the kernel forgets this setting.
   const int on = 1;
   setsockopt(socket_->fd(), IPPROTO_TCP, TCP_QUICKACK, &on, sizeof on);
@@ -108,11 +112,26 @@ void Libssh2Link::pump() {
   if (session_->unsent() > 0) socket_->when_writable([this] { pump(); });
 }
 
+void Libssh2Link::on_end_of_input() {
+  const std::string& cause = session_->end_of_input();
+  if (stage_ == Stage::stream) return end_stream(cause);
+  if (session_->is_something_else()) return fail(not_an_sshd(route_.port, session_->said_first()));
+  const std::string words = cause == SshSession::kClosed ? "" : formatted(" ({})", cause);
+  if (stage_ != Stage::handshake) {
+    return fail({stage_ == Stage::login ? Kind::login : Kind::fatal,
+                 formatted("sshd on port {} hung up during the login{}", route_.port, words), advice_});
+  }
+  if (session_->identification().empty()) return fail(hung_up_early(route_.port, session_->said_first()));
+  // Having named itself, it was neither too busy nor shutting us out.
+  fail({Kind::dropped, hung_up_early(route_.port, "").cause + words});
+}
+
 bool Libssh2Link::advance() {
   switch (stage_) {
     case Stage::handshake: return shake_hands();
     case Stage::login: return log_in();
     case Stage::open_channel: return open_channel();
+    case Stage::set_environment: return set_environment();
     case Stage::exec: return exec();
     case Stage::stream: return stream();
   }
@@ -126,7 +145,12 @@ bool Libssh2Link::stop_on(int result, AttemptFailure failure) {
 }
 
 bool Libssh2Link::shake_hands() {
-  if (const int result = libssh2_session_handshake(session_->get(), socket_->fd()); result != 0) {
+  const int result = libssh2_session_handshake(session_->get(), socket_->fd());
+  learn_server(session_->identification());
+  if (result != 0) {
+    if (server().empty() && !session_->said_first().empty())
+      report_holdup({.advice = formatted("port {} says '{}', and may not be an sshd", route_.port,
+                                         session_->said_first())});
     return stop_on(result, {Kind::unsupported, formatted("libssh2 and its sshd agree on no key exchange ({})",
                                                          session_->last_error())});
   }
@@ -149,22 +173,58 @@ bool Libssh2Link::log_in() {
   const Identity& identity = identities_.usable[next_identity_];
   int result = 0;
   if (identity.private_key.empty()) {
-    if (!agent_) agent_.emplace(*session_, identities_.agent_socket);
-    result = agent_->log_in(route_.user, identity.public_key);
+    void* self = this;
+    result = libssh2_userauth_publickey(session_->get(), route_.user.c_str(),
+                                        reinterpret_cast<const unsigned char*>(identity.public_key.data()),
+                                        identity.public_key.size(), &sign, &self);
   } else {
     result = libssh2_userauth_publickey_frommemory(session_->get(), route_.user.data(), route_.user.size(),
                                                    nullptr, 0, identity.private_key.data(),
                                                    identity.private_key.size(), nullptr);
   }
   if (result == 0) {
-    agent_.reset();
     stage_ = Stage::open_channel;
     report_step(Step::exec);
     return true;
   }
   if (result != LIBSSH2_ERROR_EAGAIN && ++next_identity_ < identities_.usable.size()) return true;
-  return stop_on(result,
-                 {Kind::login, formatted("the login as {} was refused", route_.user), identities_.advice});
+  return stop_on(result, {Kind::login, formatted("the login as {} was refused", route_.user), advice_});
+}
+
+// libssh2 calls this again and again, until it has an answer.
+int Libssh2Link::sign(LIBSSH2_SESSION* /*session*/, unsigned char** signature, size_t* size,
+                      const unsigned char* request, size_t request_size, void** self) {
+  auto& link = *static_cast<Libssh2Link*>(*self);
+  if (!link.signing_) link.ask_agent({reinterpret_cast<const char*>(request), request_size});
+  if (!link.signing_->is_done) return LIBSSH2_ERROR_EAGAIN;
+  const std::string bytes = std::exchange(link.signing_, nullptr)->signature;
+  *size = bytes.size();
+  // NOLINTNEXTLINE(cppcoreguidelines-no-malloc): libssh2 frees it
+  *signature = bytes.empty() ? nullptr : static_cast<unsigned char*>(std::malloc(bytes.size()));
+  if (*signature == nullptr) return LIBSSH2_ERROR_AGENT_PROTOCOL;
+  std::ranges::copy(bytes, *signature);
+  return 0;
+}
+
+void Libssh2Link::ask_agent(std::string request) {
+  signing_ = std::make_shared<Signing>();
+  const auto finish = [this](const std::optional<Error>& error) {
+    signing_->is_done = true;
+    if (error) advice_ = formatted("cannot use the agent at {}: {}", identities_.agent_socket, error->what());
+    report_holdup({});
+    pump_soon_.soon([this] { pump(); });
+  };
+  report_holdup({.path = identities_.agent_socket});
+  try {
+    agent_.run(
+        [signing = signing_, path = identities_.agent_socket, patience = identities_.agent_patience,
+         key = identities_.usable[next_identity_].public_key, request = std::move(request)] {
+          signing->signature = agent_signature(path, key, request, patience);
+        },
+        finish);
+  } catch (const Error& error) {
+    finish(error);
+  }
 }
 
 bool Libssh2Link::open_channel() {
@@ -172,6 +232,20 @@ bool Libssh2Link::open_channel() {
   if (channel_ == nullptr) {
     return stop_on(libssh2_session_last_errno(session_->get()),
                    {Kind::fatal, formatted("sshd refused a session ({})", session_->last_error())});
+  }
+  session_->lift_limit();
+  stage_ = Stage::set_environment;
+  return true;
+}
+
+bool Libssh2Link::set_environment() {
+  for (; next_variable_ != profile_.environment.end(); ++next_variable_) {
+    const auto& [name, value] = *next_variable_;
+    const int result = libssh2_channel_setenv_ex(channel_, name.data(), static_cast<unsigned>(name.size()),
+                                                 value.data(), static_cast<unsigned>(value.size()));
+    // As for ssh, it is no failure that sshd declines a variable.
+    if (result != 0 && result != LIBSSH2_ERROR_CHANNEL_REQUEST_DENIED)
+      return stop_on(result, {Kind::fatal, formatted("cannot send {} ({})", name, session_->last_error())});
   }
   stage_ = Stage::exec;
   return true;
@@ -199,8 +273,7 @@ bool Libssh2Link::write_channel() {
   session_->flush();
   bool progressed = false;
   while (!unwritten_.empty() && session_->unsent() < kSocketBacklog) {
-    const ssize_t written =
-        libssh2_channel_write(channel_, unwritten_.view().data(), unwritten_.view().size());
+    const ssize_t written = libssh2_channel_write(channel_, unwritten_.view().data(), unwritten_.size());
     if (written == 0 || written == LIBSSH2_ERROR_EAGAIN) break;
     // After an error the peer's last words may still be unread; reading reports the end.
     unwritten_.pop(written > 0 ? static_cast<size_t>(written) : unwritten_.size());
@@ -213,21 +286,35 @@ bool Libssh2Link::write_channel() {
 bool Libssh2Link::read_channel() {
   std::array<char, size_t{128} * 1024> block;
   const ssize_t errors = libssh2_channel_read_stderr(channel_, block.data(), block.size());
-  if (errors > 0) append_to_tail(stderr_tail_, {block.data(), static_cast<size_t>(errors)}, kStderrKept);
+  if (errors > 0) hear_errors({block.data(), static_cast<size_t>(errors)});
   const ssize_t size = libssh2_channel_read(channel_, block.data(), block.size());
   if (size > 0) deliver({block.data(), static_cast<size_t>(size)});
   if (size > 0 || errors > 0) return true;
   if (libssh2_channel_eof(channel_) == 1) {
-    end_stream("its daemon ended without a word");
+    on_end_of_channel();
   } else if (size < 0 && size != LIBSSH2_ERROR_EAGAIN) {
     end_stream(session_->end_of_input().empty() ? session_->last_error() : session_->end_of_input());
   }
   return false;
 }
 
-void Libssh2Link::end_stream(const std::string& otherwise) {
-  const std::string_view said = last_line(stderr_tail_);
-  fail({Kind::bad_daemon, said.empty() ? otherwise : std::string(said)});
+void Libssh2Link::on_end_of_channel() {
+  if (has_daemon_ended() || libssh2_channel_wait_closed(channel_) != LIBSSH2_ERROR_EAGAIN)
+    return end_stream({});
+  if (!status_wait_.is_set()) status_wait_.after(kStatusPatience, [this] { end_stream({}); });
+}
+
+void Libssh2Link::end_stream(std::string broken) {
+  char* signal = nullptr;
+  libssh2_channel_get_exit_signal(channel_, &signal, nullptr, nullptr, nullptr, nullptr, nullptr);
+  // libssh2 cannot tell a status of 0 from none.
+  const int status = libssh2_channel_get_exit_status(channel_);
+  std::string result = status != 0 ? formatted("exited with status {}", status) : "";
+  if (signal != nullptr) {
+    result = formatted("was killed by SIG{}", signal);
+    libssh2_free(session_->get(), signal);
+  }
+  end_session(std::move(broken), std::move(result));
 }
 
 }  // namespace plaunch

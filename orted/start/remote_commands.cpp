@@ -46,7 +46,7 @@ AttemptFailure explain_ssh(const std::string& user, uint16_t port, int status, c
   }
   if (contains(errors, "REVOKED") || contains(errors, "revoked by")) return revoked_host_key();
   if (contains(errors, "IDENTIFICATION HAS CHANGED")) return changed_host_key();
-  // All that ssh says, at our LogLevel, of a key that CheckHostIP refuses.
+  // Of a key that CheckHostIP refuses.
   if (contains(errors, "Exiting, you have requested strict checking")) return other_key_for_address();
   if (contains(errors, "Host key verification failed")) return unknown_host_key();
   if (contains(line, "Could not resolve"))

@@ -1,10 +1,14 @@
 #include "orted/start/slurm_starter.hpp"
 
+#include <sys/mman.h>
 #include <sys/vfs.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
 #include <csignal>
+#include <memory>
 #include <utility>
 
 #include "common/sys/crypto.hpp"
@@ -12,13 +16,26 @@
 namespace plaunch {
 namespace {
 
+constexpr size_t kLongestListArgument = size_t{32} * 1024;
+
 bool is_on_network_file_system(const std::string& path) {
   // NFS, Lustre, GPFS, BeeGFS, CephFS, PanFS, WekaFS, SMB2.
   constexpr std::array<uint32_t, 8> kTypes{0x6969,     0x0bd00bd0, 0x47504653, 0x19830326,
                                            0x00c36400, 0xaad7aaea, 0x18031977, 0xfe534d42};
+  const Blocking blocking(path);
   struct statfs info {};
   return statfs(path.c_str(), &info) == 0 &&
          std::ranges::count(kTypes, static_cast<uint32_t>(info.f_type)) > 0;
+}
+
+/// One argument may have 128 KiB, so a long list goes in `file`, which srun reads by its path.
+std::string node_list_option(const Strings& nodes, Descriptor& file) {
+  const std::string list = joined(nodes, ",");
+  if (list.size() <= kLongestListArgument) return "--nodelist=" + list;
+  file = checked(memfd_create("nodes", MFD_CLOEXEC), "cannot make a file in memory");
+  errno = write_all(file.get(), joined(nodes, "\n") + "\n");
+  if (errno != 0) throw_errno("cannot write the list of nodes for srun");
+  return formatted("--nodelist=/proc/{}/fd/{}", getpid(), file.get());
 }
 
 /// srun takes these as options, and those that describe the user's tasks would misshape the daemons' step.
@@ -39,6 +56,7 @@ struct SlurmStarter::Srun {
   bool is_last_way = false;
   bool heard_any = false;
   Descriptor input;
+  Descriptor node_list;
   std::optional<ChildProcess> process;
   std::optional<DescriptorLink> output;
   std::optional<TextCollector> errors;
@@ -53,24 +71,52 @@ SlurmStarter::SlurmStarter(EventLoop& loop, Reaper& reaper, const wire::Setup& s
       broadcast_path_("/tmp/plaunch-orted-" + to_hex(random_bytes(12))),
       secret_(std::move(secret)),
       on_done_(std::move(on_done)),
+      finder_(loop),
       deadline_(loop),
       settle_soon_(loop) {
   for (const Route& route : routes) waiting_[route.name] = route;
-  const bool has_prefix = !setup.options.prefix.empty();
   daemon_path_ = setup.options.remote_daemon();
-  const bool broadcast = !has_prefix && !is_on_network_file_system(daemon_path_);
-  for (wire::SlurmStep step : setup.slurm_steps) {
+  std::vector<wire::SlurmStep> steps = setup.slurm_steps;
+  for (wire::SlurmStep& step : steps)
     std::erase_if(step.nodes, [this](const std::string& node) { return !waiting_.contains(node); });
-    if (!step.nodes.empty()) start(step, broadcast, has_prefix);
+  std::erase_if(steps, [](const wire::SlurmStep& step) { return step.nodes.empty(); });
+  deadline_.after(setup.options.launch_timeout,
+                  [this, timeout = setup.options.launch_timeout] { time_out(timeout); });
+
+  const bool has_prefix = !setup.options.prefix.empty();
+  const auto found = std::make_shared<std::pair<ProcessSpec, bool>>();
+  const auto start_all = [this, steps, found, has_prefix](const std::optional<Error>& error) {
+    if (error) return fail_all({.kind = Fault::Kind::unreachable, .detail = error->what()});
+    if (!on_done_) return;
+    srun_program_ = std::move(found->first);
+    for (const wire::SlurmStep& step : steps) start(step, found->second, has_prefix);
+  };
+  try {
+    finder_.run(
+        [found, has_prefix, path = daemon_path_] {
+          *found = {helper_program({"srun"}), !has_prefix && !is_on_network_file_system(path)};
+        },
+        start_all);
+  } catch (const Error& error) {
+    start_all(error);
   }
-  deadline_.after(setup.options.launch_timeout, [this, timeout = setup.options.launch_timeout] {
-    for (auto srun = sruns_.rbegin(); srun != sruns_.rend(); ++srun) {
-      const std::string_view said = srun->errors ? last_line(srun->errors->text()) : "";
-      fail_waiting(srun->step.nodes,
-                   formatted("srun started no daemon there within {}{}{}", duration_text(timeout),
-                             said.empty() ? "" : "; it said: ", said));
-    }
-  });
+}
+
+void SlurmStarter::time_out(Millis timeout) {
+  if (const auto wait = finder_.wait())
+    return fail_all({.kind = Fault::Kind::path_hangs, .detail = wait->subject, .span = timeout});
+  const std::string cause = "srun started no daemon there within " + duration_text(timeout);
+  for (auto srun = sruns_.rbegin(); srun != sruns_.rend(); ++srun) {
+    const std::string_view said = srun->errors ? last_line(srun->errors->text()) : "";
+    if (!said.empty()) fail_waiting(srun->step.nodes, formatted("{}; it said: {}", cause, said));
+  }
+  fail_all({.kind = Fault::Kind::unreachable, .detail = cause});
+}
+
+void SlurmStarter::fail_all(const Fault& fault) {
+  for (const auto& entry : std::exchange(waiting_, {}))
+    result_.failures.push_back({entry.second.host, {DaemonId()}, fault});
+  settle();
 }
 
 SlurmStarter::~SlurmStarter() = default;
@@ -83,7 +129,6 @@ void SlurmStarter::start(const wire::SlurmStep& step, bool broadcast, bool is_la
   Strings arguments{"srun",
                     formatted("--nodes={}", step.nodes.size()),
                     formatted("--ntasks={}", step.nodes.size()),
-                    "--nodelist=" + joined(step.nodes, ","),
                     "--ntasks-per-node=1",
                     "--whole",
                     "--overlap",
@@ -101,7 +146,9 @@ void SlurmStarter::start(const wire::SlurmStep& step, bool broadcast, bool is_la
   // The daemon removes the broadcast copy, even one that an earlier try could not run.
   arguments.insert(arguments.end(), {daemon_path_, "--listen", broadcast_path_});
   try {
-    ProcessSpec spec = helper_program(arguments);
+    arguments.insert(arguments.begin() + 3, node_list_option(step.nodes, srun.node_list));
+    ProcessSpec spec = srun_program_;
+    spec.arguments = std::move(arguments);
     std::erase_if(spec.environment,
                   [](const auto& entry) { return shapes_a_step(entry.first) || is_gpu_mask(entry.first); });
     // Should we die, the daemons end their ranks gently and srun follows; killing srun would allow no grace.
@@ -112,7 +159,8 @@ void SlurmStarter::start(const wire::SlurmStep& step, bool broadcast, bool is_la
     spec.stdio = {in.read.get(), out.write.get(), errors.write.get()};
     srun.process.emplace(reaper_, spec, 0,
                          [this, &srun](const ProcessEnd& end) { on_end(srun, end.status); });
-    write_all(in.write.get(), secret_ + "\n");
+    errno = write_all(in.write.get(), secret_ + "\n");
+    if (errno != 0) throw_errno("cannot write to srun");
     srun.input = std::move(in.write);
     srun.errors.emplace(loop_, std::move(errors.read), 4096);
     srun.output.emplace(loop_, std::move(out.read));

@@ -3,6 +3,7 @@
 #include <list>
 #include <map>
 
+#include "common/sys/worker.hpp"
 #include "common/wire/greeting.hpp"
 #include "common/wire/message.hpp"
 #include "orted/process/reaper.hpp"
@@ -35,6 +36,8 @@ class SlurmStarter {
   void on_line(Srun& srun, const std::string& line);
   void on_end(Srun& srun, int status);
   void fail_waiting(const Strings& nodes, const std::string& cause);
+  void fail_all(const Fault& fault);
+  void time_out(Millis timeout);
   void settle();
 
   EventLoop& loop_;
@@ -48,6 +51,8 @@ class SlurmStarter {
   std::map<std::string, Route, std::less<>> waiting_;
   Result result_;
   std::list<Srun> sruns_;
+  ProcessSpec srun_program_;
+  Worker finder_;
   Timer deadline_;
   Timer settle_soon_;
 };

@@ -1,23 +1,19 @@
 #pragma once
 
-#include "orted/start/ssh_session.hpp"
+// The two requests that we make of ssh-agent. libssh2's own client can only make them on the event loop.
+// Each blocks, for `patience` at most once connected, and throws Error.
+
+#include "common/values/text.hpp"
 
 namespace plaunch {
 
-/// One session's connection to the user's ssh-agent. With no agent it simply holds no keys.
-class SshAgent {
- public:
-  SshAgent(SshSession& session, const std::string& socket_path);
-  SshAgent(const SshAgent&) = delete;
-  ~SshAgent();
+Strings agent_public_keys(const std::string& socket_path, Millis patience);
+/// Signs a login request. Returns the signature without the name of its algorithm.
+std::string agent_signature(const std::string& socket_path, std::string_view public_key,
+                            std::string_view request, Millis patience);
 
-  Strings public_keys() const;
-  /// A libssh2 result, LIBSSH2_ERROR_EAGAIN included.
-  int log_in(const std::string& user, std::string_view public_key);
-
- private:
-  LIBSSH2_AGENT* agent_;
-  std::vector<libssh2_agent_publickey*> keys_;
-};
+/// The parts of those that read an answer, without its length.
+Strings parse_agent_keys(std::string_view answer);
+std::string parse_agent_signature(std::string_view answer);
 
 }  // namespace plaunch

@@ -3,7 +3,6 @@
 #include "orted/start/ssh_session.hpp"
 
 #include <openssl/crypto.h>
-#include <poll.h>
 #include <sys/socket.h>
 
 #include <algorithm>
@@ -13,8 +12,11 @@
 namespace plaunch {
 namespace {
 
-// libssh2 talks to the agent with blocking calls, so a stuck agent stalls the daemon for this long.
-constexpr int kAgentPatienceMs = 5000;
+// ssh gives up after as many lines before the identification.
+constexpr size_t kMostFirstLines = 1024;
+constexpr size_t kLongestFirstLine = 8192;
+constexpr size_t kMostBeforeSession = size_t{1} << 20;
+constexpr size_t kLongestQuote = 200;
 
 LIBSSH2_SESSION* new_session(void* owner) {
   static const bool ready =
@@ -33,6 +35,8 @@ SshSession::SshSession(int socket) : socket_(socket), session_(new_session(this)
   libssh2_session_set_blocking(session_, 0);
   libssh2_session_callback_set(session_, LIBSSH2_CALLBACK_SEND, reinterpret_cast<void*>(&send_bytes));
   libssh2_session_callback_set(session_, LIBSSH2_CALLBACK_RECV, reinterpret_cast<void*>(&receive_bytes));
+  libssh2_session_callback_set(session_, LIBSSH2_CALLBACK_DISCONNECT,
+                               reinterpret_cast<void*>(&on_disconnect));
 }
 
 SshSession::~SshSession() {
@@ -65,44 +69,82 @@ std::string SshSession::last_error() const {
   return text != nullptr ? lowered(text) : "";
 }
 
-ssize_t SshSession::send_bytes(libssh2_socket_t fd, const void* data, size_t size, int flags, void** self) {
-  auto& session = *static_cast<SshSession*>(*self);
-  if (fd != session.socket_) {
-    const ssize_t sent = send(fd, data, size, flags | MSG_NOSIGNAL);
-    return sent < 0 ? -errno : sent;
-  }
-  session.unsent_.push({static_cast<const char*>(data), size});
+ssize_t SshSession::send_bytes(libssh2_socket_t /*fd*/, const void* data, size_t size, int /*flags*/,
+                               void** self) {
+  static_cast<SshSession*>(*self)->unsent_.push({static_cast<const char*>(data), size});
   return static_cast<ssize_t>(size);
 }
 
-ssize_t SshSession::receive_bytes(libssh2_socket_t fd, void* data, size_t size, int flags, void** self) {
-  auto& session = *static_cast<SshSession*>(*self);
-  if (fd == session.socket_) return session.receive(data, size);
-  pollfd agent{fd, POLLIN, 0};
-  const ssize_t received = poll(&agent, 1, kAgentPatienceMs) == 1 ? recv(fd, data, size, flags) : -1;
-  return received > 0 ? received : -ECONNRESET;
+ssize_t SshSession::receive_bytes(libssh2_socket_t /*fd*/, void* data, size_t size, int /*flags*/,
+                                  void** self) {
+  return static_cast<SshSession*>(*self)->receive(data, size);
+}
+
+void SshSession::on_disconnect(LIBSSH2_SESSION* /*session*/, int /*reason*/, const char* words, int size,
+                               const char* /*language*/, int /*language_size*/, void** self) {
+  const std::string_view said = words != nullptr ? std::string_view(words, static_cast<size_t>(size)) : "";
+  static_cast<SshSession*>(*self)->end_of_input_ =
+      formatted("sshd said: {}", trimmed(said.substr(0, kLongestQuote)));
 }
 
 ssize_t SshSession::receive(void* data, size_t size) {
   if (!end_of_input_.empty()) return -ECONNRESET;
-  if (!may_read_) return -EAGAIN;
-  const ssize_t received = recv(socket_, data, size, MSG_DONTWAIT);
-  if (received > 0) return received;
-  may_read_ = false;
-  if (received == 0 || errno != EAGAIN)
-    end_of_input_ = received == 0 ? "the connection closed" : error_text(errno);
+  if (identification_.empty()) read_identification();
+  size_t got = 0;
+  if (!identification_.empty()) {
+    got = line_.empty() ? read_socket(data, size) : line_.copy(static_cast<char*>(data), size);
+    line_.erase(0, got);
+  }
   // The end is told one call later, so that libssh2 first hands over what it has already decoded.
-  return -EAGAIN;
+  return got > 0 ? static_cast<ssize_t>(got) : -EAGAIN;
+}
+
+// libssh2 would skip lines without end, and keep none of them.
+void SshSession::read_identification() {
+  for (char letter = 0; identification_.empty() && read_socket(&letter, 1) == 1;) {
+    line_ += letter;
+    if (letter != '\n' && letter != '\0' && line_.size() < kLongestFirstLine) continue;
+    const std::string_view text = trimmed(line_).substr(0, kLongestQuote);
+    if (letter == '\n' && line_.starts_with("SSH-")) {
+      identification_ = text;
+      return;
+    }
+    if (!text.empty() && letter != '\0') said_first_ = text;
+    line_.clear();
+    if (letter != '\n' || ++first_lines_ == kMostFirstLines) {
+      is_something_else_ = true;
+      end_of_input_ = "it is not an sshd";
+    }
+  }
+}
+
+size_t SshSession::read_socket(void* data, size_t size) {
+  if (may_read_ == 0 || !end_of_input_.empty()) return 0;
+  const ssize_t got = recv(socket_, data, size, MSG_DONTWAIT);
+  if (got <= 0) {
+    may_read_ = 0;
+    const int error = got == 0 ? send_error_ : errno;
+    if (error != EAGAIN) end_of_input_ = error == 0 ? std::string(kClosed) : error_text(error);
+    return 0;
+  }
+  may_read_ -= std::min(may_read_, static_cast<size_t>(got));
+  received_ += static_cast<size_t>(got);
+  if (is_limited_ && received_ > kMostBeforeSession) {
+    is_something_else_ = true;
+    end_of_input_ = "it sends without end";
+  }
+  return static_cast<size_t>(got);
 }
 
 void SshSession::flush() {
   if (unsent_.empty()) return;
   const ssize_t sent = send(socket_, unsent_.view().data(), unsent_.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
-  if (sent >= 0) {
-    unsent_.pop(static_cast<size_t>(sent));
-  } else if (errno != EAGAIN) {
-    unsent_.clear();  // reading reports the end
-  }
+  if (sent >= 0) return unsent_.pop(static_cast<size_t>(sent));
+  if (errno == EAGAIN) return;
+  // The peer's last words may still be unread, so reading reports the end.
+  if (send_error_ == 0 && errno != EPIPE) send_error_ = errno;
+  shutdown(socket_, SHUT_RDWR);
+  unsent_.clear();
 }
 
 }  // namespace plaunch

@@ -1,4 +1,5 @@
 #include "orted/start/tcp_dialer.hpp"
+#include "common/sys/blocking.hpp"
 
 #include <netdb.h>
 
@@ -55,6 +56,8 @@ void TcpDialer::resolve() {
       if (lookup_->finished) on_resolved();
     });
     std::thread([lookup = lookup_, sender = lookup_done_->sender()] {
+      leave_signals_to_the_loop();
+      const Blocking blocking("the name service, about " + lookup->name);
       lookup->run(0);
       lookup->finished = true;
       sender.send();
@@ -95,7 +98,7 @@ void TcpDialer::try_next_address() {
 void TcpDialer::on_connect_result(std::unique_ptr<Watched>& socket) {
   int error = 0;
   socklen_t size = sizeof error;
-  getsockopt(socket->fd(), SOL_SOCKET, SO_ERROR, &error, &size);
+  if (getsockopt(socket->fd(), SOL_SOCKET, SO_ERROR, &error, &size) != 0) error = errno;
   std::unique_ptr<Watched> finished = std::move(socket);
   if (error != 0) return fail_if_none_left(error);
   next_step_.cancel();

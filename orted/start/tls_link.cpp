@@ -4,6 +4,7 @@
 #include <openssl/ssl.h>
 
 #include <array>
+#include <cerrno>
 #include <cstring>
 
 #include "common/sys/crypto.hpp"
@@ -60,8 +61,8 @@ TlsLink::TlsLink(EventLoop& loop, std::unique_ptr<Watched> socket, Role role, st
       tls_(new_connection(), SSL_free),
       on_established_(std::move(on_established)),
       pump_soon_(loop) {
+  if (!tls_ || SSL_set_fd(tls_.get(), socket_->fd()) != 1) throw Error("OpenSSL cannot start");
   SSL_set_app_data(tls_.get(), &key_);
-  SSL_set_fd(tls_.get(), socket_->fd());
   // No certificate is trusted, so a listener that offers one in place of the key is refused.
   if (role == Role::dialer) SSL_set_verify(tls_.get(), SSL_VERIFY_PEER, nullptr);
   role == Role::dialer ? SSL_set_connect_state(tls_.get()) : SSL_set_accept_state(tls_.get());
@@ -73,15 +74,13 @@ void TlsLink::write(std::string_view bytes) {
   pump_soon_.soon([this] { pump(); });
 }
 
-void TlsLink::write_shared(const SharedBytes& bytes) {
-  unsent_.push_shared(bytes);
-  pump_soon_.soon([this] { pump(); });
-}
-
 void TlsLink::end_output() { SSL_shutdown(tls_.get()); }
 
 bool TlsLink::wait_after(int result) {
+  const int system_error = errno;
   const int error = SSL_get_error(tls_.get(), result);
+  if (error == SSL_ERROR_SYSCALL && system_error_ == 0 && system_error != EAGAIN)
+    system_error_ = system_error;
   ERR_clear_error();
   if (error == SSL_ERROR_WANT_READ) socket_->when_readable([this] { pump(); });
   if (error == SSL_ERROR_WANT_WRITE) socket_->when_writable([this] { pump(); });
@@ -109,7 +108,7 @@ void TlsLink::pump() {
 bool TlsLink::write_some() {
   if (unsent_.empty()) return false;
   size_t written = 0;
-  if (SSL_write_ex(tls_.get(), unsent_.view().data(), unsent_.view().size(), &written) != 1) {
+  if (SSL_write_ex(tls_.get(), unsent_.view().data(), unsent_.size(), &written) != 1) {
     if (wait_after(0)) return false;
     written = unsent_.size();  // reading reports the end
   }
@@ -121,11 +120,13 @@ bool TlsLink::write_some() {
 bool TlsLink::read_some() {
   std::array<char, size_t{16} * 1024> block;
   size_t size = 0;
+  errno = 0;
   if (SSL_read_ex(tls_.get(), block.data(), block.size(), &size) == 1) {
     deliver({block.data(), size});
     return true;
   }
-  if (!wait_after(0)) report_closed("the connection closed");
+  if (!wait_after(0))
+    report_closed(system_error_ != 0 ? error_text(system_error_) : "the other end closed it");
   return false;
 }
 

@@ -20,7 +20,6 @@ class TlsLink final : public Link {
           Callback on_established);
 
   void write(std::string_view bytes) override;
-  void write_shared(const SharedBytes& bytes) override;
   size_t backlog() const override { return unsent_.size(); }
 
   void end_output() override;
@@ -38,6 +37,7 @@ class TlsLink final : public Link {
   Callback on_established_;
   Timer pump_soon_;
   ByteQueue unsent_;
+  int system_error_ = 0;
   bool established_ = false;
 };
 

@@ -8,6 +8,7 @@ namespace plaunch {
 struct Attempt {
   Transport transport = Transport::libssh2;  // never `automatic`
   bool fresh_upload = false;                 // trust no copy of the daemon that is already there
+  bool has_no_ssh = false;                   // so libssh2 is not to be passed over for it
 };
 
 struct AttemptFailure {
@@ -22,7 +23,14 @@ struct AttemptFailure {
 
   Kind kind = Kind::fatal;
   std::string cause;
-  std::string advice;  // still shown if system ssh is tried next and fails too
+  std::string advice;            // still shown if system ssh is tried next and fails too
+  bool was_passed_over = false;  // libssh2 might have served, but was not tried
+};
+
+/// What is known of why an attempt makes no progress, for its time-out to name.
+struct Holdup {
+  std::string path;  // what it waits on, if that is a file or a socket
+  std::string advice;
 };
 
 struct Arrival {

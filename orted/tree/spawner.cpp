@@ -10,6 +10,7 @@ using Kind = AttemptFailure::Kind;
 
 // Long enough for two lost SYNs.
 constexpr Millis kConnectPatience = 3s + 200ms;
+constexpr Millis kInnerPatienceWhenDropped = 1s;
 constexpr Millis kFirstRetryDelay = 50ms;
 constexpr Millis kLongestRetryDelay = 500ms;
 
@@ -45,6 +46,7 @@ void Spawner::fill_window(Instant now) {
     Candidate& candidate = found->second;
     if (!candidate.began) candidate.began = now - candidate.route.spent;
     candidate.attempt_began = now;
+    candidate.holdup = {};
     const Transport transport = candidate.attempt.transport;
     // A command does not tell how far it has come.
     candidate.step =
@@ -83,6 +85,7 @@ Deadline Spawner::deadline() const { return wakes_.empty() ? Deadline() : wakes_
 void Spawner::on_step(HostId host, Step step) {
   Candidate& candidate = candidates_.at(host);
   if (std::exchange(candidate.step, step) == step) return;
+  candidate.holdup = {};
   schedule(candidate);
   note(host, std::string(name_of(step)));
 }
@@ -99,8 +102,13 @@ void Spawner::on_failure(HostId host, const AttemptFailure& failure, Instant now
   Candidate& candidate = candidates_.at(host);
   set_state(candidate, State::resting);
   const AttemptFailure earlier = std::exchange(candidate.last_failure, failure);
-  if (failure.advice.empty()) candidate.last_failure.advice = earlier.advice;
-  if (!try_again(candidate, failure, now)) {
+  if (failure.advice.empty() && earlier.kind != Kind::dropped) candidate.last_failure.advice = earlier.advice;
+  if (failure.kind == Kind::unsupported && earlier.was_passed_over) {
+    candidate.attempt.transport = Transport::libssh2;
+    candidate.attempt.has_no_ssh = true;
+    candidate.retry_at = now;
+    schedule(candidate);
+  } else if (!try_again(candidate, failure, now)) {
     // With no system ssh to fall back on, what libssh2 said is the cause.
     const bool has_no_ssh = failure.kind == Kind::unsupported && !earlier.cause.empty();
     const std::string cause =
@@ -115,14 +123,17 @@ void Spawner::on_failure(HostId host, const AttemptFailure& failure, Instant now
   fill_window(now);
 }
 
+Millis Spawner::patience_after(Kind kind) const {
+  if (kind != Kind::dropped) return options_.retry_for;
+  // A busy sshd is worth waiting for longer than one that is not there. But it may be only this daemon's
+  // address that it shuts out, and the head has another.
+  return is_head() ? std::max(options_.retry_for, options_.launch_timeout / 3) : kInnerPatienceWhenDropped;
+}
+
 bool Spawner::try_again(Candidate& candidate, const AttemptFailure& failure, Instant now) {
   Millis delay{};
   if (failure.kind == Kind::unreachable || failure.kind == Kind::dropped) {
-    // A busy sshd is worth waiting for longer than one that is not there.
-    const Millis patience = failure.kind == Kind::dropped
-                                ? std::max(options_.retry_for, options_.launch_timeout / 3)
-                                : options_.retry_for;
-    if (now - *candidate.began >= patience) return false;
+    if (now - *candidate.began >= patience_after(failure.kind)) return false;
     candidate.retry_delay = std::clamp(candidate.retry_delay * 2, kFirstRetryDelay, kLongestRetryDelay);
     // Spread out, so that hosts behind one sshd do not all come back together.
     delay = candidate.retry_delay + Millis(candidate.route.host * 7 % kFirstRetryDelay.count());
@@ -133,7 +144,7 @@ bool Spawner::try_again(Candidate& candidate, const AttemptFailure& failure, Ins
     note(candidate.route.host, formatted("{}; trying again with a fresh copy", failure.cause));
   } else if ((failure.kind == Kind::unsupported || failure.kind == Kind::login) &&
              candidate.route.transport == Transport::automatic &&
-             candidate.attempt.transport == Transport::libssh2) {
+             candidate.attempt.transport == Transport::libssh2 && !candidate.attempt.has_no_ssh) {
     candidate.attempt.transport = Transport::system_ssh;
     candidate.step = Step::login;
     note(candidate.route.host, formatted("using system ssh: {}", failure.cause));
@@ -150,23 +161,30 @@ void Spawner::on_time(Instant now) {
   fill_window(now);
 }
 
+Fault Spawner::time_out_of(const Candidate& candidate, Instant now) const {
+  const Kind last = candidate.last_failure.kind;
+  const bool was_retrying = (last == Kind::unreachable || last == Kind::dropped) &&
+                            (candidate.state != State::in_flight || now - candidate.attempt_began < 1s);
+  if (was_retrying) return {.kind = fault_kind(last), .detail = candidate.last_failure.cause};
+  if (!candidate.holdup.path.empty())
+    return {
+        .kind = Fault::Kind::path_hangs, .detail = candidate.holdup.path, .span = options_.launch_timeout};
+  return {.kind = Fault::Kind::launch_timed_out,
+          .number = static_cast<int32_t>(candidate.step),
+          .detail = candidate.holdup.advice,
+          .span = options_.launch_timeout};
+}
+
 void Spawner::wake(Candidate& candidate, Instant now) {
   const HostId host = candidate.route.host;
-  if (now >= *candidate.began + options_.launch_timeout) {
-    const Kind last = candidate.last_failure.kind;
-    const bool was_retrying = (last == Kind::unreachable || last == Kind::dropped) &&
-                              (candidate.state != State::in_flight || now - candidate.attempt_began < 1s);
-    if (was_retrying)
-      return give_up(candidate, {.kind = fault_kind(last), .detail = candidate.last_failure.cause});
-    return give_up(candidate, {.kind = Fault::Kind::launch_timed_out,
-                               .number = static_cast<int32_t>(candidate.step),
-                               .span = options_.launch_timeout});
-  }
+  if (now >= *candidate.began + options_.launch_timeout)
+    return give_up(candidate, time_out_of(candidate, now));
   if (!candidate.overdue && now >= overdue_at(candidate)) {
     // The head may have a way to it that we lack, and needs the rest of the time to try.
     if (!is_head() && is_unconnected(candidate.step)) {
       note(host, "still not connected; handing it back");
-      return hand_back(candidate, false, now);
+      // A file of this host's that hangs would hold the others up too.
+      return hand_back(candidate, !candidate.holdup.path.empty(), now);
     }
     candidate.overdue = true;
     pass_share_on(candidate);
@@ -208,7 +226,8 @@ void Spawner::hand_back(Candidate& candidate, bool with_all_untried, Instant now
 }
 
 void Spawner::give_up(Candidate& candidate, Fault fault) {
-  if (const std::string& advice = candidate.last_failure.advice; !advice.empty())
+  const std::string& advice = candidate.last_failure.advice;
+  if (!advice.empty() && fault.kind != Fault::Kind::path_hangs)
     fault.detail += (fault.detail.empty() ? "" : "; ") + advice;
   wire::HostFailed failed{candidate.route.host, {}, std::move(fault)};
   if (candidate.route.tried_from) failed.tried_from.push_back(candidate.route.tried_from);

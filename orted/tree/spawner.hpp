@@ -32,6 +32,8 @@ class Spawner {
   /// Splits the hosts among at most radix new children, besides those that only the head can start.
   void add(std::vector<Route> routes, Instant now);
   void on_step(HostId host, Step step);
+  /// It holds until the next step.
+  void on_holdup(HostId host, Holdup holdup) { candidates_.at(host).holdup = std::move(holdup); }
   void on_hello(HostId host, const Arrival& arrival, Instant now);
   void on_failure(HostId host, const AttemptFailure& failure, Instant now);
   void on_time(Instant now);
@@ -49,6 +51,7 @@ class Spawner {
     State state = State::queued;
     Attempt attempt;
     Step step = Step::resolve;
+    Holdup holdup;
     Deadline began;  // its launch time-out runs from here
     Instant attempt_began;
     Instant retry_at;
@@ -65,6 +68,8 @@ class Spawner {
   void schedule(Candidate& candidate);
   Instant overdue_at(const Candidate& candidate) const;
   void wake(Candidate& candidate, Instant now);
+  Fault time_out_of(const Candidate& candidate, Instant now) const;
+  Millis patience_after(AttemptFailure::Kind kind) const;
   bool try_again(Candidate& candidate, const AttemptFailure& failure, Instant now);
   void pass_share_on(Candidate& candidate);
   void hand_back(Candidate& candidate, bool with_all_untried, Instant now);

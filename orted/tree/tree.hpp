@@ -67,6 +67,7 @@ class Tree : private Spawner::Actions {
   Spawner& spawner() { return spawner_; }
   const wire::Setup& setup() const { return setup_; }
   Deadline deadline() const;
+  bool found_parent_silent() const { return parent_silence_.was_too_long(); }
   bool was_abandoned() const { return was_abandoned_; }
   std::optional<HostId> child_toward(HostId host) const;
   std::vector<HostId> children() const;

@@ -348,6 +348,8 @@ class Cluster:
         """OpenSSH 10 would hold one test's refused logins against the next."""
         for host in filter(self.has_openssh10, names(self.size)):
             self._start_sshd(host)
+        for host in [] if self.loopback else ["login"] + names(min(self.size, 16)):
+            shutil.rmtree(self.path_on(host, "/tmp/plaunch-2000.penalties"), ignore_errors=True)
 
     def sshd_log(self, host):
         return (self.state / "hosts" / host / "sshd.log").read_text()

@@ -1,6 +1,7 @@
 """Wherever ssh works: keys, configuration and trust."""
 
 import os
+import shutil
 
 import pytest
 
@@ -34,8 +35,8 @@ def launch(cluster, *options, hosts=4, env=None):
     return result
 
 
-def start_agent(cluster, *keys):
-    cluster.start("ssh-agent", "-D", "-a", cluster.work / "agent")
+def start_agent(cluster, *keys, agent_env=None):
+    cluster.start("ssh-agent", "-D", "-a", cluster.work / "agent", env=agent_env)
     wait_until((cluster.work / "agent").exists, "the agent")
     env = {"SSH_AUTH_SOCK": str(cluster.work / "agent")}
     cluster.run("ssh-add", *keys, env=env).ok()
@@ -60,7 +61,8 @@ def test_an_agent_with_no_key_file(cluster):
     env = start_agent(cluster, keygen(cluster, "wrong", "-t", "ecdsa"), key)
     key.unlink()
     launch(cluster, env=env)
-    assert cluster.links() == {"libssh2"}
+    # The agent is not forwarded, so no inner host can log in.
+    assert (cluster.links(), set(cluster.parents().values())) == ({"libssh2"}, {None})
     configure(cluster, "IdentitiesOnly yes\n")
     cluster.plaunch("-H", "n1", "true", env=env).fails(125, "n1: the login as tester was refused")
 
@@ -106,6 +108,9 @@ def test_a_host_known_only_by_its_rsa_key(cluster):
     cluster.configure_sshd("n1", f"HostKey={key}")
     known_hosts(cluster, "n1 " + key.with_suffix(".pub").read_text())
     launch(cluster, hosts=1)
+    # Only the key that is known may have been accepted.
+    known_hosts(cluster, "n1 " + keygen(cluster, "another", "-t", "rsa", "-b", "2048").with_suffix(".pub").read_text())
+    cluster.plaunch("-H", "n1", "true").fails(125, "cannot reach n1: its host key has changed")
 
 
 def test_a_jump_host(cluster):
@@ -196,7 +201,10 @@ def test_each_login_shell_finds_and_receives_the_daemon(cluster, shell):
     cluster.undo.callback(passwd.write_text, passwd.read_text())
     passwd.write_text(passwd.read_text().replace("tester:/bin/bash", f"tester:/usr/bin/{shell}"))
     cluster.cover("n2", cluster.state / "plaunch")
-    launch(cluster, hosts=2)
+    shutil.rmtree(cluster.home / ".cache/plaunch", ignore_errors=True)
+    uploads = [line for line in launch(cluster, hosts=2).err.splitlines() if "uploading the daemon" in line]
+    assert len(uploads) == 1 and "n2" in uploads[0]
+    assert "uploading" not in launch(cluster, hosts=2).err
 
 
 @pytest.mark.parametrize("ssh", ["auto", "system"])
@@ -224,7 +232,9 @@ def test_accept_new_adds_keys_here_and_still_refuses_a_changed_one(cluster, ssh)
     for host in names(4):
         assert cluster.host_key(host) in cluster.run("ssh-keygen", "-F", host).out
     cluster.plaunch("--ssh", ssh, "-H", "n5", "true").fails(125, "n5: its host key has changed")
-    cluster.plaunch("--ssh", ssh, "--ssh-args", "-o StrictHostKeyChecking=no", "-H", "n5", "true").clean()
+    lax = cluster.plaunch("--ssh", ssh, "--ssh-args", "-o StrictHostKeyChecking=no", "-H", "n5", "hostname")
+    assert lax.clean().out == "n5\n"
+    assert cluster.host_key("n5") not in cluster.run("ssh-keygen", "-F", "n5").out
 
 
 def test_a_controlpersist_master_outlives_the_job(cluster):
@@ -237,7 +247,8 @@ def test_a_controlpersist_master_outlives_the_job(cluster):
 def test_a_remote_shell(cluster, shell):
     cluster.write("agent", '#!/bin/bash\nexec ssh "$1" "$(printf "%q " "${@:3}")"\n', 0o755)
     launch(cluster, "--remote-shell", shell)
-    assert cluster.links() == {"command"}
+    assert (cluster.links(), cluster.parents()["n1"]) == ({"command"}, None)
+    assert cluster.parents()["n2"] == ("n1" if shell == "ssh -x" else None)
 
 
 def test_nothing_of_the_job_shows_in_a_daemons_command_line(cluster):

@@ -6,6 +6,8 @@ import pytest
 
 from cluster import names
 
+pytestmark = pytest.mark.ssh
+
 WHICH_DAEMON = ["sh", "-c", "readlink /proc/$PPID/exe"]
 
 
@@ -79,8 +81,10 @@ def test_a_bad_copy_in_the_cache_is_replaced(cluster, damage):
         {"short": b"\x7fELF", "zeroed": bytes(size), "writable": b"#!/bin/sh\ntouch /tmp/ran\n".ljust(size)}[damage]
     )
     file.chmod(0o777 if damage == "writable" else 0o700)
-    daemon_used(cluster)
+    assert os.path.basename(daemon_used(cluster)) == file.name
     assert file.read_bytes() == cluster.daemon.read_bytes()
+    assert file.stat().st_mode & 0o777 == 0o700
+    assert not cluster.path_on("n1", "/tmp/ran").exists()
 
 
 def test_old_builds_are_removed(cluster):
@@ -92,6 +96,29 @@ def test_old_builds_are_removed(cluster):
     ).clean()
     newest = os.path.basename(daemon_used(cluster))
     assert {file.name for file in cache(cluster, "n1").iterdir()} == {newest, "orted-1", "orted-2"}
+
+
+def test_only_our_own_files_are_removed_from_the_cache(cluster):
+    uninstall(cluster, "n1")
+    theirs = ["orted-notes.txt", "orted-1 orted-2", "part.of.mine", "kept/part.abcdef"]
+    files = " ".join(f"'{name}'" for name in theirs)
+    cluster.sh(
+        "mkdir -p -m 700 ~/.cache/plaunch; cd ~/.cache/plaunch; mkdir kept; touch orted-1 orted-2;"
+        f" touch -d '9 days ago' {files}",
+        on="n1",
+    ).clean()
+    daemon_used(cluster)
+    assert [name for name in theirs + ["orted-1", "orted-2"] if not (cache(cluster, "n1") / name).exists()] == []
+
+
+def test_a_link_that_another_user_made_is_never_followed(cluster):
+    uninstall(cluster, "n1")
+    cluster.cover("n1", cluster.home / ".cache", "ro")
+    cluster.cover("n1", "/tmp", "mode=1777")
+    cluster.sh("mkdir -m 700 ours; touch ours/orted-{1,2,3,4,5}").clean()
+    cluster.run("ln", "-s", cluster.work / "ours", "/var/tmp/plaunch-2000", on="n1", user="other").clean()
+    assert daemon_used(cluster).startswith("/tmp/plaunch-2000/orted-")
+    assert sorted(file.name for file in (cluster.work / "ours").iterdir()) == [f"orted-{n}" for n in range(1, 6)]
 
 
 @pytest.mark.parametrize(
@@ -118,6 +145,8 @@ def test_another_users_folder_is_never_used(cluster):
         user="other",
     ).clean()
     cluster.plaunch("-H", "n1", "true").fails(125, "n1: none of ~/.cache", "--prefix")
+    assert [file.name for file in cluster.path_on("n1", "/var/tmp/plaunch-2000").iterdir()] == [name]
+    assert not cluster.path_on("n1", "/tmp/ran").exists()
 
 
 @pytest.mark.parametrize("flaw", ["another size", "another build", "another user's", "writable by all"])
@@ -136,6 +165,7 @@ def test_an_unfit_daemon_at_the_same_path_is_not_used(cluster, flaw):
         os.chown(file, 2001, 2001)
     cluster.mount("n1", "--bind", file, cluster.daemon)
     assert ".cache/plaunch/orted-" in daemon_used(cluster)
+    assert not cluster.path_on("n1", "/tmp/ran").exists()
 
 
 @pytest.mark.parametrize("tool, answer", [("uname", "riscv64"), ("getconf", "glibc 2.17")])

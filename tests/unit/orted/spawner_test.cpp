@@ -75,6 +75,34 @@ TEST(Spawner, AnInnerDaemonThatCannotLogInHandsEverythingBack) {
   EXPECT_THAT(inner.log, ElementsAre("connect 0", "ssh 0", "hand back 2"));
 }
 
+TEST(Spawner, ATimeOutNamesWhatHeldTheLastStepUp) {
+  Recorder head(kHead);
+  head.spawner.on_holdup(kFirst, {.path = "/key"});
+  head.spawner.on_time(Instant(30s));
+  head.spawner.on_holdup(HostId{1}, {.path = "/key"});
+  head.spawner.on_step(HostId{1}, Step::connect);
+  head.spawner.on_time(Instant(60s));
+  EXPECT_THAT(head.log, testing::IsSupersetOf({"failed 0: got no answer from /key within 30 s",
+                                               "failed 1: timed out after 30 s while connecting"}));
+}
+
+TEST(Spawner, WithNoSshLibssh2IsTriedAfterAll) {
+  Recorder head(kHead);
+  for (const AttemptFailure& failure : {AttemptFailure{Kind::unsupported, "RSA", "", true},
+                                        {Kind::unsupported, "no ssh"},
+                                        {Kind::login, "refused"}}) {
+    head.spawner.on_failure(kFirst, failure, Instant());
+    head.spawner.on_time(Instant());
+  }
+  EXPECT_THAT(head.log, ElementsAre("connect 0", "ssh 0", "connect 0", "failed 0: refused", "connect 1"));
+}
+
+TEST(Spawner, AnInnerDaemonThatIsShutOutSoonHandsBack) {
+  Recorder inner(HostId{7});
+  inner.spawner.on_failure(kFirst, {Kind::dropped, "hung up"}, Instant(1s));
+  EXPECT_THAT(inner.log, ElementsAre("connect 0", "hand back 1", "connect 1"));
+}
+
 TEST(Spawner, ARefusedHostIsRetriedAndKeepsItsShare) {
   Recorder head(kHead);
   head.spawner.on_failure(kFirst, {Kind::unreachable, "refused"}, Instant());
