@@ -1,4 +1,3 @@
-#include <fcntl.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -23,10 +22,13 @@ Options parse_or_report(const Strings& arguments, const Environment& environment
   try {
     return parse_options(arguments, environment);
   } catch (const Error& error) {
-    const std::string path = report_named_in(arguments);
-    const Descriptor file = path == "-" ? duplicate(STDOUT_FILENO)
-                                        : Descriptor(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC, 0666));
-    if (file) write_all(file.get(), report_text({error.status(), error.what()}));
+    const Watchdog watchdog("plaunch", SpawnOptions().launch_timeout);
+    const NamedReport report = report_named_in(arguments, environment);
+    try {
+      report_usage_error(report.path, report.is_certain, error);
+    } catch (const Error& unwritten) {
+      throw Error(formatted("{}\nplaunch: {}", error.what(), unwritten.what()));
+    }
     throw;
   }
 }
@@ -37,7 +39,7 @@ int run(const Strings& arguments) {
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
   std::signal(SIGCHLD, SIG_DFL);
-  keep_large_blocks_on_the_heap();
+  tune_heap();
   if (arguments == Strings{std::string(kControllerArgument)}) serve_in_background();
   Environment environment = own_environment();
   Options options = parse_or_report(arguments, environment);
@@ -48,7 +50,7 @@ int run(const Strings& arguments) {
   if (options.detach) detachment.emplace();
   Launch launch(std::move(options), std::move(environment), began, std::move(detachment));
   // Threads may be blocked on stdin or stdout, so nothing is torn down.
-  _exit(launch.run());
+  leave(launch.run());
 }
 
 }  // namespace
@@ -59,7 +61,7 @@ int main(int argc, char** argv) {
   try {
     return run(Strings(argv + 1, argv + argc));
   } catch (const std::exception& error) {
-    write_all(STDERR_FILENO, std::string("plaunch: ") + error.what() + "\n");
-    _exit(exit_status::kOwnFailure);
+    write_all(STDERR_FILENO, "plaunch: " + escaped(text_of(error)) + "\n");
+    leave(exit_status::kOwnFailure);
   }
 }

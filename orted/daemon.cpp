@@ -17,7 +17,7 @@ Daemon::Daemon(EventLoop& loop, std::shared_ptr<Link> parent, HostFacts facts, s
       reaper_(loop),
       signals_(loop, {SIGTERM, SIGINT, SIGHUP}, [this](int signal) { on_signal(signal); }),
       node_timer_(loop),
-      probe_soon_(loop),
+      probe_timer_(loop),
       settle_soon_(loop),
       give_up_timer_(loop),
       trim_timer_(loop) {
@@ -51,21 +51,21 @@ void Daemon::set_up(wire::Setup setup) {
   if (!setup.slurm_steps.empty()) dial_secret_ = to_hex(random_bytes(32));
   children_.emplace(loop_, reaper_, static_cast<ChildLinks::Events&>(*this), setup.options, setup.is_head,
                     dial_secret_);
-  const bool takes_ranks = setup.self.has_value();
+  if (setup.self) probe(setup);
   node_.emplace(static_cast<Node::Actions&>(*this), std::move(setup), Clock::now());
-  // After what has already arrived, so that the children's logins overlap with the probe.
-  if (takes_ranks) probe_soon_.soon([this] { probe(); });
 }
 
-void Daemon::probe() {
-  const wire::Setup& setup = node_->tree().setup();
-  wire::TreeUp answer;
-  try {
-    answer = describe_host(facts_, setup.lineage, setup.probe_devices);
-  } catch (const Error& error) {
-    answer = wire::HostUnfit{facts_.self, {.detail = error.what()}};
-  }
-  in_tree([&](Tree& tree, Instant now) { tree.from_self(std::move(answer), now); });
+void Daemon::probe(const wire::Setup& setup) {
+  const auto joined = std::make_shared<wire::Joined>();
+  prober_.emplace(loop_, facts_.patience)
+      .run([joined, facts = facts_, lineage = setup.lineage,
+            with_devices = setup.probe_devices] { *joined = describe_host(facts, lineage, with_devices); },
+           [this, joined](const std::optional<Fault>& fault) {
+             probe_timer_.soon([this] { prober_.reset(); });
+             wire::TreeUp answer =
+                 fault ? wire::TreeUp(wire::HostUnfit{facts_.self, *fault}) : std::move(*joined);
+             in_tree([&](Tree& tree, Instant now) { tree.from_self(std::move(answer), now); });
+           });
 }
 
 void Daemon::on_parent_closed() {

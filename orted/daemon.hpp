@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include "orted/files/file_work.hpp"
 #include "orted/node.hpp"
 #include "orted/ranks/host_job.hpp"
 #include "orted/start/child_links.hpp"
@@ -37,7 +38,7 @@ class Daemon final : Node::Actions, ChildLinks::Events {
   void from_parent(wire::Down message);
   void on_parent_closed();
   void set_up(wire::Setup setup);
-  void probe();
+  void probe(const wire::Setup& setup);
   void on_signal(int signal);
   void close_starters();
   void stop_when_flushed();
@@ -58,7 +59,8 @@ class Daemon final : Node::Actions, ChildLinks::Events {
   std::map<RunId, HostJob> jobs_;
   std::deque<wire::FromJob> from_ranks_;
   Timer node_timer_;
-  Timer probe_soon_;
+  std::optional<FileWork> prober_;
+  Timer probe_timer_;
   Timer settle_soon_;
   Timer give_up_timer_;
   Timer trim_timer_;

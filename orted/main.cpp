@@ -24,9 +24,7 @@ std::shared_ptr<Link> take_standard_streams(EventLoop& loop) {
 }
 
 [[noreturn]] void serve(Origin origin) {
-  // Name look-ups run in threads, and each would otherwise get a heap of its own.
-  mallopt(M_ARENA_MAX, 1);
-  keep_large_blocks_on_the_heap();
+  tune_heap();
   HostFacts facts{.origin = origin,
                   .guardian = getpid(),
                   .job_folder_prefix = formatted("plaunch-job-{}-", to_hex(random_bytes(8)))};
@@ -75,7 +73,7 @@ int main(int argc, char** argv) {
     plaunch::fill_standard_descriptors();
     return plaunch::run({argv + 1, argv + argc});
   } catch (const std::exception& error) {
-    plaunch::write_all(STDERR_FILENO, std::string(error.what()) + "\n");
+    plaunch::write_all(STDERR_FILENO, plaunch::text_of(error) + "\n");
     _exit(plaunch::exit_status::kOwnFailure);
   }
 }

@@ -9,6 +9,7 @@
 #include <memory>
 
 #include "common/hardware/gpu_drivers.hpp"
+#include "common/sys/blocking.hpp"
 #include "common/sys/descriptor.hpp"
 #include "common/values/environment.hpp"
 
@@ -196,6 +197,8 @@ void number_gpus(std::vector<Gpu>& gpus) {
 }  // namespace
 
 Inventory probe_this_machine(bool with_devices) {
+  const char* xml = getenv("HWLOC_XMLFILE");
+  const Blocking blocking(xml != nullptr ? xml : "/sys, where hwloc reads the hardware,");
   Inventory inventory = Topology(with_devices).of_this_machine();
   if (inventory.memory == 0)
     inventory.memory = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES) * getpagesize());
@@ -205,8 +208,11 @@ Inventory probe_this_machine(bool with_devices) {
 }
 
 Inventory read_topology_file(const std::string& path) {
-  const auto xml = read_file(path);
+  constexpr size_t kLargestFile = size_t{64} << 20;
+  const auto xml = read_file(path, kLargestFile);
   if (!xml) throw_errno(formatted("cannot read the topology {}", path));
+  if (xml->size() > kLargestFile)
+    throw Error(formatted("the topology {} is larger than the limit of 64 MiB", path));
   auto inventory = Topology(true).of_xml(*xml);
   if (!inventory || inventory->cores.empty()) {
     throw Error(formatted("{} is not an hwloc XML topology; make one with: lstopo --of xml FILE", path));

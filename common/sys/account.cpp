@@ -6,11 +6,13 @@
 
 #include <array>
 
+#include "common/sys/blocking.hpp"
 #include "common/values/environment.hpp"
 
 namespace plaunch {
 
 Account own_account() {
+  const Blocking blocking("the user database");
   passwd entry{};
   passwd* found = nullptr;
   std::array<char, 16384> storage;
@@ -32,11 +34,13 @@ std::string expand_home(const std::string& path, const std::string& home) {
 }
 
 bool make_private_folder(const std::string& path) {
+  const Blocking blocking(path);
   mkdir(path.c_str(), 0700);
   return is_private_folder(path);
 }
 
 bool is_private_folder(const std::string& path) {
+  const Blocking blocking(path);
   struct stat info {};
   return lstat(path.c_str(), &info) == 0 && S_ISDIR(info.st_mode) && info.st_uid == getuid() &&
          (info.st_mode & 0077) == 0;

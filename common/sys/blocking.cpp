@@ -4,6 +4,7 @@
 #include <mutex>
 #include <utility>
 
+#include <algorithm>
 #include <cerrno>
 
 namespace plaunch {
@@ -21,20 +22,21 @@ Waits& waits() {
   return *all;
 }
 
-/// Returns the one before. It keeps errno, which a caller reads after the wait has ended.
-std::optional<Blocking::Wait> replace_own_wait(std::optional<Blocking::Wait> wait) {
+/// It keeps errno, which a caller reads after the wait has ended.
+void replace_own_wait(std::optional<Blocking::Wait> wait) {
   const int saved = errno;
   const std::lock_guard lock(waits().mutex);
-  auto before = waits().by_thread.extract(std::this_thread::get_id());
+  waits().by_thread.erase(std::this_thread::get_id());
   if (wait) waits().by_thread.emplace(std::this_thread::get_id(), std::move(*wait));
   errno = saved;
-  return before ? std::optional(std::move(before.mapped())) : std::nullopt;
 }
 
 }  // namespace
 
-Blocking::Blocking(std::string subject, Limit limit)
-    : outer_(replace_own_wait(Wait{std::move(subject), Clock::now(), limit})) {}
+Blocking::Blocking(std::string subject, Limit limit) : outer_(wait_of(std::this_thread::get_id())) {
+  replace_own_wait(Wait{std::move(subject), Clock::now(), outer_ ? std::max(limit, outer_->limit) : limit,
+                        std::this_thread::get_id()});
+}
 
 Blocking::~Blocking() {
   // An inner wait that has ended is progress.
@@ -48,13 +50,11 @@ std::optional<Blocking::Wait> Blocking::wait_of(std::thread::id thread) {
   return found == waits().by_thread.end() ? std::nullopt : std::optional(found->second);
 }
 
-std::optional<Blocking::Wait> Blocking::longest_wait() {
+std::vector<Blocking::Wait> Blocking::all_waits() {
   const std::lock_guard lock(waits().mutex);
-  std::optional<Wait> longest;
-  for (const auto& entry : waits().by_thread) {
-    if (!longest || entry.second.since < longest->since) longest = entry.second;
-  }
-  return longest;
+  std::vector<Wait> all;
+  for (const auto& entry : waits().by_thread) all.push_back(entry.second);
+  return all;
 }
 
 }  // namespace plaunch

@@ -3,22 +3,28 @@
 #include <optional>
 #include <string>
 #include <thread>
+#include <vector>
 
 #include "common/values/time.hpp"
 
 namespace plaunch {
 
 /// While this exists, the calling thread waits on a path, a helper or a name service. Whoever keeps the
-/// deadline runs in another thread, and can then say what does not answer. The innermost one counts.
+/// deadline runs in another thread, and can then say what does not answer. The innermost one gives
+/// the subject, and the longest limit counts.
 class Blocking {
  public:
-  /// A pipe may rightly be silent for long, and a helper has a limit of its own. Only --timeout ends those.
-  enum class Limit { launch_timeout, none };
+  enum class Limit {
+    launch_timeout,
+    mid_job,  // far longer, since a file server that stalls for a minute must not cost a week's work
+    none,     // a pipe may rightly be silent for long, and a helper has a limit of its own
+  };
 
   struct Wait {
     std::string subject;
     Instant since;
     Limit limit = Limit::launch_timeout;
+    std::thread::id thread;
   };
 
   explicit Blocking(std::string subject, Limit limit = Limit::launch_timeout);
@@ -26,8 +32,7 @@ class Blocking {
   ~Blocking();
 
   static std::optional<Wait> wait_of(std::thread::id thread);
-  /// Of all threads.
-  static std::optional<Wait> longest_wait();
+  static std::vector<Wait> all_waits();
 
  private:
   std::optional<Wait> outer_;

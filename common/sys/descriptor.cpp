@@ -8,31 +8,73 @@
 
 #include <array>
 #include <cerrno>
+#include <new>
 #include <system_error>
 
 #include "common/sys/blocking.hpp"
 #include "common/values/text.hpp"
 
 namespace plaunch {
+namespace {
+
+std::optional<rlim_t> limit_on(int resource) {
+  rlimit limit{};
+  if (getrlimit(resource, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) return std::nullopt;
+  return limit.rlim_cur;
+}
+
+Strings limits_behind(int error) {
+  Strings limits;
+  const auto add_size = [&](int resource, char option) {
+    if (const auto limit = limit_on(resource))
+      limits.push_back(formatted("ulimit -{} is {}", option, size_text(*limit)));
+  };
+  if (error == EMFILE) limits.push_back(formatted("ulimit -n is {}", limit_on(RLIMIT_NOFILE).value_or(0)));
+  if (error == EFBIG) add_size(RLIMIT_FSIZE, 'f');
+  if (error == ENOMEM) add_size(RLIMIT_AS, 'v');
+  if (error == ENOMEM) add_size(RLIMIT_DATA, 'd');
+  if (error == E2BIG)
+    limits.emplace_back("Linux takes 128K in one argument, and in all a quarter of ulimit -s");
+  return limits;
+}
+
+}  // namespace
 
 void Descriptor::reset(int fd) {
   const int saved = errno;
-  if (fd_ >= 0) close(fd_);
+  if (fd_ >= 0) ::close(fd_);
   fd_ = fd;
   errno = saved;
 }
 
+int Descriptor::close() { return fd_ < 0 || ::close(release()) == 0 || errno == EINTR ? 0 : errno; }
+
 std::string error_text(int error) {
   std::string text = std::generic_category().message(error);
   text.replace(0, 1, lowered(text.substr(0, 1)));
-  rlimit limit{};
-  if (error == EMFILE && getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-    text += formatted(" (ulimit -n is {})", limit.rlim_cur);
-  }
-  return text;
+  const Strings limits = limits_behind(error);
+  return limits.empty() ? text : formatted("{} ({})", text, joined(limits, ", "));
 }
 
-void throw_errno(const std::string& action) { throw Error(formatted("{}: {}", action, error_text(errno))); }
+std::string creation_error_text(int error) {
+  if (error != EAGAIN) return error_text(error);
+  // A thread also fails so when there is no room for its stack.
+  Strings limits = limits_behind(ENOMEM);
+  if (const auto processes = limit_on(RLIMIT_NPROC))
+    limits.insert(limits.begin(), formatted("ulimit -u is {}", *processes));
+  limits.emplace_back("a cgroup's pids.max counts too");
+  return formatted("a limit on processes{} was reached ({})",
+                   limits_behind(ENOMEM).empty() ? "" : " or memory", joined(limits, "; "));
+}
+
+std::string text_of(const std::exception& error) {
+  return dynamic_cast<const std::bad_alloc*>(&error) != nullptr ? error_text(ENOMEM) : error.what();
+}
+
+void throw_errno(const std::string& action) {
+  const int number = errno;
+  throw SystemError(formatted("{}: {}", action, error_text(number)), number);
+}
 
 Descriptor checked(int fd, const std::string& action) {
   if (fd < 0) throw_errno(action);

@@ -25,6 +25,8 @@ class Descriptor {
   explicit operator bool() const { return fd_ >= 0; }
   int release() { return std::exchange(fd_, -1); }
   void reset(int fd = -1);
+  /// Returns 0 or the errno value. A network file system may tell only now that a write has failed.
+  int close();
 
  private:
   int fd_ = -1;
@@ -37,6 +39,23 @@ struct Pipe {
 
 /// The system's words for an errno value, starting in lower case, with the limit where one was hit.
 std::string error_text(int error);
+/// The same for a process or thread that could not be made, where EAGAIN means a limit.
+std::string creation_error_text(int error);
+/// What the exception says, in words that a user knows.
+std::string text_of(const std::exception& error);
+
+/// An Error that a system call caused.
+class SystemError : public Error {
+ public:
+  SystemError(const std::string& message, int number, int status = exit_status::kOwnFailure)
+      : Error(message, status), number_(number) {}
+
+  int number() const { return number_; }
+
+ private:
+  int number_;
+};
+
 /// Throws "`action`: cause" for the current errno.
 [[noreturn]] void throw_errno(const std::string& action);
 /// Takes the result of a call that returns a descriptor, or throws.

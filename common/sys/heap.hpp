@@ -7,7 +7,9 @@
 namespace plaunch {
 
 /// Output passes through in large blocks, which the heap must not hand back to the kernel each time.
-inline void keep_large_blocks_on_the_heap() {
+/// Threads share the one heap, since each of their own would take 64M of a ulimit -v.
+inline void tune_heap() {
+  mallopt(M_ARENA_MAX, 1);
   mallopt(M_MMAP_THRESHOLD, 4 << 20);
   mallopt(M_TRIM_THRESHOLD, 8 << 20);
 }

@@ -1,12 +1,6 @@
 #include "common/sys/process.hpp"
 
-#include <fcntl.h>
 #include <poll.h>
-#include <sched.h>
-#include <sys/ioctl.h>
-#include <sys/prctl.h>
-#include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -14,193 +8,104 @@
 #include <array>
 #include <climits>
 #include <csignal>
+#include <thread>
+#include <utility>
 
+#include "common/sys/blocking.hpp"
 #include "common/sys/folders.hpp"
-
-#ifdef __SANITIZE_ADDRESS__
-#include <sanitizer/asan_interface.h>
-#endif
+#include "common/sys/process_start.hpp"
 
 namespace plaunch {
 namespace {
 
 constexpr std::string_view kDefaultSearchPath = "/usr/local/bin:/usr/bin:/bin";
+constexpr size_t kMostCaptured = size_t{64} << 20;
 
-std::vector<char*> pointers_to(const Strings& strings) {
-  std::vector<char*> pointers;
-  pointers.reserve(strings.size() + 1);
-  for (const std::string& text : strings) pointers.push_back(const_cast<char*>(text.c_str()));
-  pointers.push_back(nullptr);
-  return pointers;
+/// Reads both pipes to their ends. False if the deadline comes first.
+bool capture(const std::array<Pipe, 2>& pipes, std::array<std::string, 2>& texts, Instant deadline,
+             const std::string& name) {
+  std::array<pollfd, 2> waits{{{pipes[0].read.get(), POLLIN, 0}, {pipes[1].read.get(), POLLIN, 0}}};
+  while (waits[0].fd >= 0 || waits[1].fd >= 0) {
+    const auto left = std::chrono::ceil<Millis>(deadline - Clock::now()).count();
+    const int ready =
+        poll(waits.data(), waits.size(), static_cast<int>(std::clamp<int64_t>(left, 0, INT_MAX)));
+    if (ready == 0) return false;
+    if (ready < 0 && errno != EINTR) throw_errno(formatted("cannot wait for {}", name));
+    for (size_t i = 0; ready > 0 && i < waits.size(); ++i) {
+      if (waits[i].revents == 0) continue;
+      std::array<char, 8192> block;
+      const ssize_t size = read(waits[i].fd, block.data(), block.size());
+      if (size < 0 && errno != EINTR) throw_errno(formatted("cannot read from {}", name));
+      if (size > 0) texts[i].append(block.data(), static_cast<size_t>(size));
+      if (size == 0) waits[i].fd = -1;
+      if (texts[i].size() > kMostCaptured)
+        throw Error(formatted("{} printed more than the limit of 64 MiB", name));
+    }
+  }
+  return true;
 }
 
-/// The child shares our memory until it executes, so all that it needs is made here beforehand.
-class ChildSetup {
- public:
-  explicit ChildSetup(const ProcessSpec& spec) : spec_(spec), arguments_(pointers_to(spec.arguments)) {
-    for (const auto& [name, value] : spec.environment) entries_.push_back(formatted("{}={}", name, value));
-    environment_ = pointers_to(entries_);
-    shell_arguments_ = arguments_;
-    shell_arguments_[0] = const_cast<char*>(spec.path.c_str());
-    shell_arguments_.insert(shell_arguments_.begin(), const_cast<char*>("/bin/sh"));
-    for (const uint32_t cpu : spec.cpus) {
-      mask_.resize(std::max<size_t>(mask_.size(), cpu / 64 + 1));
-      mask_[cpu / 64] |= uint64_t{1} << (cpu % 64);
-    }
-    if (std::ranges::count(spec.stdio, -1) > 0) null_ = open_null();
+/// Its wait status, or nothing at the deadline.
+std::optional<int> reap_by(pid_t pid, Instant deadline) {
+  for (Micros pause = 50us;; pause = std::min<Micros>(pause * 2, 50ms)) {
+    int status = 0;
+    if (waitpid(pid, &status, WNOHANG) != 0) return status;
+    if (Clock::now() >= deadline) return std::nullopt;
+    std::this_thread::sleep_for(pause);
   }
-
-  pid_t run() {
-    alignas(16) std::array<char, 32768> stack;
-    const pid_t pid =
-        clone(&ChildSetup::in_child, stack.data() + stack.size(), CLONE_VM | CLONE_VFORK | SIGCHLD, this);
-#ifdef __SANITIZE_ADDRESS__
-    // The child never returned from its frames, so their guard zones are still marked.
-    ASAN_UNPOISON_MEMORY_REGION(stack.data(), stack.size());
-#endif
-    if (pid < 0) throw_errno("cannot start a process");
-    if (error_ == 0) return pid;
-    waitpid(pid, nullptr, 0);
-    throw failure();
-  }
-
- private:
-  enum class Stage { directory, binding, exec };
-
-  static int in_child(void* self) {
-    auto& setup = *static_cast<ChildSetup*>(self);
-    setup.become_program();
-    setup.error_ = errno;
-    syscall(SYS_exit, exit_status::kNotFound);
-    return 0;
-  }
-
-  void become_program() {
-    setsid();
-    if (spec_.dies_with_parent) prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (spec_.traceable) prctl(PR_SET_PTRACER, getppid());
-    for (int fd = 0; fd < 3; ++fd) {
-      const int source = spec_.stdio.at(static_cast<size_t>(fd));
-      dup2(source < 0 ? null_.get() : source, fd);
-    }
-    if (spec_.owns_terminal) ioctl(STDIN_FILENO, TIOCSCTTY, 0);
-    close_other_descriptors();
-    apply_limits();
-    stage_ = Stage::directory;
-    if (!spec_.directory.empty() && chdir(spec_.directory.c_str()) != 0) return;
-    stage_ = Stage::binding;
-    if (!mask_.empty() && !bind() && spec_.cpus_required) return;
-    stage_ = Stage::exec;
-    reset_signals();
-    execve(spec_.path.c_str(), arguments_.data(), environment_.data());
-    if (errno == ENOEXEC && looks_like_text())
-      execve("/bin/sh", shell_arguments_.data(), environment_.data());
-  }
-
-  static void close_other_descriptors() {
-    if (syscall(SYS_close_range, 3, ~0U, 0) == 0) return;
-    // An older kernel. Our own descriptors close on exec; these are any that we inherited.
-    for (int fd = 3; fd < 256; ++fd) close(fd);
-  }
-
-  void apply_limits() const {
-    if (spec_.umask) umask(*spec_.umask);
-    for (const auto& [resource, soft] : spec_.soft_limits) {
-      rlimit limit{};
-      getrlimit(resource, &limit);
-      limit.rlim_cur = std::min(soft, limit.rlim_max);
-      setrlimit(resource, &limit);
-    }
-  }
-
-  bool bind() const {
-    return syscall(SYS_sched_setaffinity, 0, mask_.size() * sizeof(uint64_t), mask_.data()) == 0;
-  }
-
-  static void reset_signals() {
-    struct sigaction standard {};
-    for (int signal = 1; signal < 32; ++signal) sigaction(signal, &standard, nullptr);
-    sigset_t none;
-    sigemptyset(&none);
-    pthread_sigmask(SIG_SETMASK, &none, nullptr);
-  }
-
-  // Like a shell, we run a script that has no #! line, but not a binary for another machine.
-  bool looks_like_text() const {
-    std::array<char, 128> head{};
-    const ssize_t size = read(open(spec_.path.c_str(), O_RDONLY | O_CLOEXEC), head.data(), head.size());
-    errno = ENOEXEC;
-    return size >= 0 && std::count(head.begin(), head.begin() + size, '\0') == 0;
-  }
-
-  Error failure() const {
-    const std::string cause = error_text(error_);
-    if (stage_ == Stage::directory) return Error(formatted("cannot enter {}: {}", spec_.directory, cause));
-    if (stage_ == Stage::binding) {
-      return Error(formatted("cannot bind to CPUs {}: {}", ranges_text(spec_.cpus), cause));
-    }
-    if (error_ == ENOENT && is_executable_file(spec_.path)) {
-      return Error(formatted("cannot run {}: its interpreter or loader is missing", spec_.path),
-                   exit_status::kNotFound);
-    }
-    return Error(formatted("cannot run {}: {}", spec_.path, cause),
-                 error_ == ENOENT ? exit_status::kNotFound : exit_status::kNotExecutable);
-  }
-
-  const ProcessSpec& spec_;
-  std::vector<char*> arguments_;
-  std::vector<char*> shell_arguments_;
-  Strings entries_;
-  std::vector<char*> environment_;
-  std::vector<uint64_t> mask_;
-  Descriptor null_;
-  Stage stage_ = Stage::exec;
-  int error_ = 0;
-};
+}
 
 }  // namespace
 
-pid_t start_process(const ProcessSpec& spec) { return ChildSetup(spec).run(); }
+pid_t start_process(const ProcessSpec& spec) {
+  const ProcessStart start(spec, 20ms);
+  while (!start.is_over()) {
+    const std::string path = start.path();
+    const Blocking blocking(path);
+    while (!start.is_over(50ms) && start.path() == path) {
+    }
+  }
+  const auto failure = start.failure();
+  if (!failure) return start.pid();
+  waitpid(start.pid(), nullptr, 0);
+  throw *failure;
+}
 
 bool is_executable_file(const std::string& path) {
-  struct stat info {};
-  return stat(path.c_str(), &info) == 0 && S_ISREG(info.st_mode) && access(path.c_str(), X_OK) == 0;
+  const Blocking blocking(path);
+  const auto info = status_of(path);
+  return info && S_ISREG(info->st_mode) && access(path.c_str(), X_OK) == 0;
+}
+
+Strings places_of(const std::string& name, std::string_view search_path) {
+  if (contains(name, "/")) return {name};
+  Strings places;
+  for (const std::string_view folder : split(search_path.empty() ? kDefaultSearchPath : search_path, ':'))
+    places.push_back(formatted("{}/{}", folder.empty() ? "." : folder, name));
+  return places;
 }
 
 std::optional<std::string> find_program(const std::string& name, std::string_view search_path,
-                                        const std::string& directory,
-                                        const std::function<void(const std::string&)>& before_each) {
-  const auto anchored = [&](const std::string& path) {
-    if (path.starts_with('/')) return path;
-    return formatted("{}/{}", directory, std::string_view(path).substr(path.starts_with("./") ? 2 : 0));
-  };
+                                        const std::string& directory) {
   if (name.empty()) return std::nullopt;
-  Strings candidates;
-  if (contains(name, "/")) {
-    candidates.push_back(anchored(name));
-  } else {
-    for (const std::string_view folder : split(search_path.empty() ? kDefaultSearchPath : search_path, ':')) {
-      candidates.push_back(anchored(folder.empty() ? name : formatted("{}/{}", folder, name)));
-    }
+  Strings candidates = places_of(name, search_path);
+  for (std::string& path : candidates) {
+    if (!path.starts_with('/'))
+      path = formatted("{}/{}", directory, path.substr(path.starts_with("./") ? 2 : 0));
   }
-  auto found = std::ranges::find_if(candidates, [&](const std::string& path) {
-    if (before_each) before_each(path);
-    return is_executable_file(path);
-  });
-  if (found == candidates.end()) {
-    found = std::ranges::find_if(candidates,
-                                 [](const std::string& path) { return access(path.c_str(), F_OK) == 0; });
-  }
+  auto found = std::ranges::find_if(candidates, is_executable_file);
+  if (found == candidates.end())
+    found =
+        std::ranges::find_if(candidates, [](const std::string& path) { return status_of(path).has_value(); });
   return found == candidates.end() ? std::nullopt : std::optional(*found);
 }
 
 ProcessSpec helper_program(Strings arguments) {
-  ProcessSpec spec{
-      .arguments = std::move(arguments), .environment = own_environment(), .dies_with_parent = true};
-  const auto path = find_program(spec.arguments.at(0), value_of(spec.environment, "PATH"));
-  if (!path) throw Error(formatted("{} is not installed", spec.arguments[0]), exit_status::kNotFound);
-  spec.path = *path;
-  return spec;
+  std::string name = arguments.at(0);
+  return {.path = std::move(name),
+          .arguments = std::move(arguments),
+          .environment = own_environment(),
+          .dies_with_parent = true};
 }
 
 Captured run_captured(ProcessSpec spec, Millis limit) {
@@ -209,29 +114,20 @@ Captured run_captured(ProcessSpec spec, Millis limit) {
   const pid_t pid = start_process(spec);
   for (Pipe& pipe : pipes) pipe.write.reset();
 
-  std::array<std::string, 2> texts;
-  std::array<pollfd, 2> waits{{{pipes[0].read.get(), POLLIN, 0}, {pipes[1].read.get(), POLLIN, 0}}};
+  const std::string name = joined(spec.arguments, " ");
+  const Blocking blocking(name, Blocking::Limit::none);
   const Instant deadline = Clock::now() + limit;
-  while (waits[0].fd >= 0 || waits[1].fd >= 0) {
-    const auto left = std::chrono::ceil<Millis>(deadline - Clock::now()).count();
-    if (left <= 0) {
-      kill(-pid, SIGKILL);
-      waitpid(pid, nullptr, 0);
-      throw Error(
-          formatted("{} did not finish within {}", joined(spec.arguments, " "), duration_text(limit)));
-    }
-    if (poll(waits.data(), waits.size(), static_cast<int>(std::min<int64_t>(left, INT_MAX))) <= 0) continue;
-    for (size_t i = 0; i < waits.size(); ++i) {
-      if (waits[i].revents == 0) continue;
-      std::array<char, 8192> block;
-      const ssize_t size = read(waits[i].fd, block.data(), block.size());
-      if (size > 0) texts[i].append(block.data(), static_cast<size_t>(size));
-      if (size == 0) waits[i].fd = -1;
-    }
+  std::array<std::string, 2> texts;
+  try {
+    const auto status = capture(pipes, texts, deadline, name) ? reap_by(pid, deadline) : std::nullopt;
+    if (!status) throw Error(formatted("{} did not finish within {}", name, duration_text(limit)));
+    return {*status == 0, std::move(texts[0]), std::move(texts[1])};
+  } catch (const Error&) {
+    kill(-pid, SIGKILL);
+    // One that is stuck in a file system may never end.
+    reap_by(pid, Clock::now() + 1s);
+    throw;
   }
-  int status = 0;
-  waitpid(pid, &status, 0);
-  return {status == 0, std::move(texts[0]), std::move(texts[1])};
 }
 
 std::string wait_status_text(int status) {

@@ -13,7 +13,7 @@ namespace plaunch {
 
 /// A process starts in a session of its own, with default signals and only these three descriptors.
 struct ProcessSpec {
-  std::string path;
+  std::string path;  // without a slash, it is looked for on the PATH of `environment`
   Strings arguments;
   Environment environment;
   std::array<int, 3> stdio{-1, -1, -1};  // -1 is /dev/null
@@ -27,16 +27,17 @@ struct ProcessSpec {
   bool traceable = false;  // by our other children, which Yama would otherwise forbid
 };
 
-/// Returns once the program is running. Throws Error, with status 126 or 127 where the program is at fault.
+/// Blocks until the program runs. Throws Error, with status 126 or 127 where the program is at fault.
 pid_t start_process(const ProcessSpec& spec);
 
 /// Looks for `name` as a shell would. Returns the path or, failing that, one that exists but cannot be run.
 std::optional<std::string> find_program(const std::string& name, std::string_view search_path,
-                                        const std::string& directory = ".",
-                                        const std::function<void(const std::string&)>& before_each = nullptr);
+                                        const std::string& directory = ".");
+/// Where a shell would look for `name`, in order.
+Strings places_of(const std::string& name, std::string_view search_path);
 bool is_executable_file(const std::string& path);
 
-/// A helper program found on this process's PATH, with its environment. Throws Error if there is none.
+/// A helper program, with this process's environment and so its PATH.
 ProcessSpec helper_program(Strings arguments);
 
 struct Captured {

@@ -1,12 +1,15 @@
 #include "common/sys/text_file.hpp"
 
 #include <endian.h>
+#include <fcntl.h>
 #include <utf8cpp/utf8.h>
 
 #include <algorithm>
 #include <cstring>
 
+#include "common/sys/blocking.hpp"
 #include "common/sys/descriptor.hpp"
+#include "common/sys/folders.hpp"
 #include "common/values/parse.hpp"
 
 namespace plaunch {
@@ -26,6 +29,13 @@ std::string from_utf16(std::string_view bytes, bool big_endian) {
   }
 }
 
+std::optional<std::string> read_bytes(const std::string& path) {
+  if (path != "-" && !is_pipe(path)) return read_file(path, kLargestFile);
+  const Blocking blocking(path == "-" ? "stdin" : path, Blocking::Limit::none);
+  const Descriptor pipe = path == "-" ? duplicate(0) : Descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  return pipe ? read_all(pipe.get(), kLargestFile) : std::nullopt;
+}
+
 }  // namespace
 
 std::string decode_text(std::string_view bytes) {
@@ -42,7 +52,7 @@ std::string decode_text(std::string_view bytes) {
 }
 
 std::string read_text_file(const std::string& path, std::string_view role) {
-  const auto bytes = path == "-" ? read_all(0, kLargestFile) : read_file(path, kLargestFile);
+  const auto bytes = read_bytes(path);
   if (!bytes) throw_errno(formatted("cannot read {} {}", role, path));
   if (bytes->size() > kLargestFile)
     throw Error(formatted("{} {} is larger than the limit of 64 MiB", role, path));

@@ -3,15 +3,13 @@
 #include <condition_variable>
 #include <deque>
 #include <mutex>
-#include <thread>
 
-#include "common/values/text.hpp"
+#include "common/sys/thread.hpp"
 
 namespace plaunch {
 
 struct Worker::Shared {
   void serve(const Wakeup::Sender& sender) {
-    leave_signals_to_the_loop();
     for (std::unique_lock lock(mutex);; sender.send()) {
       changed.wait(lock, [&] { return is_abandoned || !waiting.empty(); });
       if (waiting.empty()) return;
@@ -23,6 +21,8 @@ struct Worker::Shared {
         std::exchange(work, nullptr)();
       } catch (const Error& thrown) {
         error = thrown;
+      } catch (const std::exception& thrown) {
+        error = Error(text_of(thrown));
       }
       lock.lock();
       results.push_back(std::move(error));
@@ -49,13 +49,8 @@ void Worker::run(Callback work, Done done) {
   if (!shared_) {
     auto shared = std::make_shared<Shared>();
     wakeup_.emplace(loop_, [this] { collect(); });
-    try {
-      std::thread thread([shared, sender = wakeup_->sender()] { shared->serve(sender); });
-      thread_ = thread.get_id();
-      thread.detach();
-    } catch (const std::system_error& error) {
-      throw Error(formatted("cannot start a thread: {}", error_text(error.code().value())));
-    }
+    thread_ = start_thread(
+        [shared, sender = std::make_shared<Wakeup::Sender>(wakeup_->sender())] { shared->serve(*sender); });
     shared_ = std::move(shared);
   }
   shared_->listeners.push_back(std::move(done));

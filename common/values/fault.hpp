@@ -38,6 +38,8 @@ struct Fault {
     launch_timed_out,  // span; number: the Step; detail: advice
     link_closed,       // detail
     no_heartbeat,      // span
+    // Of a host, or of a task.
+    work_cut_off,  // detail: the processes
   };
 
   Kind kind = Kind::system_error;

@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 
+#include <utf8cpp/utf8.h>
 #include <algorithm>
 #include <cstring>
 
@@ -80,6 +81,31 @@ std::optional<std::string_view> value_after(std::string_view text, std::string_v
     if (line.starts_with(key)) return trimmed(line.substr(key.size()));
   }
   return std::nullopt;
+}
+
+std::string escaped(std::string_view text) {
+  const auto is_active = [](char32_t c) {
+    const bool turns_the_line_round = (c >= 0x202a && c <= 0x202e) || (c >= 0x2066 && c <= 0x2069);
+    return (c < 0x20 && c != '\n' && c != '\t') || (c >= 0x7f && c < 0xa0) || turns_the_line_round;
+  };
+  std::string shown;
+  const auto add = [&](const char* from, const char* to, bool as_numbers) {
+    if (!as_numbers) shown.append(from, to);
+    for (; as_numbers && from != to; ++from)
+      shown += formatted("\\x{:02x}", static_cast<unsigned char>(*from));
+  };
+  const char* const end = text.data() + text.size();
+  for (const char* next = text.data(); next != end;) {
+    for (const char* const invalid = utf8::find_invalid(next, end); next != invalid;) {
+      const char* const start = next;
+      const bool as_numbers = is_active(utf8::unchecked::next(next));
+      add(start, next, as_numbers);
+    }
+    if (next == end) break;
+    add(next, next + 1, true);
+    ++next;
+  }
+  return shown;
 }
 
 std::string counted(uint64_t count, std::string_view noun) {

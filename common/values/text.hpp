@@ -50,6 +50,9 @@ std::optional<Number> to_number(std::string_view text, int base = 10) {
   return value;
 }
 
+/// With \xNN for every byte that a terminal would act on, or that is not UTF-8. Newlines and tabs stay.
+std::string escaped(std::string_view text);
+
 /// "1 rank", "2 ranks".
 std::string counted(uint64_t count, std::string_view noun);
 /// "512M", "1.5G".

@@ -78,6 +78,7 @@ struct ProgramCheck {
   Problem problem = Problem::none;
   std::string detail;
   bool uses_home = false;
+  std::string missing_home;  // where that cannot be entered either, and the ranks start in /
 
   bool operator==(const ProgramCheck&) const = default;
 };
@@ -126,6 +127,7 @@ struct Start {
   std::string master_address;
   uint16_t master_port = 0;
   std::vector<HostPlan> hosts;
+  bool sweeps_tasks = false;
 };
 
 /// A rank or a queued task, and the free seat that it takes.
@@ -133,7 +135,7 @@ struct Task {
   HostId host{};
   SeatId seat{};
   Rank rank = 0;
-  Strings arguments;             // empty: the seat's program
+  Strings arguments;             // these follow the program's own
   std::optional<Seat> moved_to;  // in a pool, where another job holds part of the seat
 };
 

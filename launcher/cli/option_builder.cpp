@@ -119,6 +119,8 @@ class Builder {
     if (given_.contains("ssh-args") && !options_.spawn.remote_shell.empty()) {
       throw Error("--ssh-args does not apply to --remote-shell; put the arguments in that command");
     }
+    if (given_.contains("shell") && options_.commands_file.empty())
+      throw Error("--shell is for the lines of --commands; to run one line, give the shell as the program");
     for (const char* name : {"gpu-bind", "gpu-visible"}) {
       if (given_.contains(name) && !asks_for_gpus(options_))
         options_.warnings.push_back(formatted("--{} has no effect without --gpus-per-rank", name));

@@ -126,6 +126,8 @@ constexpr OptionSpec kOptions[] = {
    [](Use u) { u.all.queue = as<Flag>(u); }},
   {"Run", "commands", "", "FILE", "Queue one shell command for each line of FILE",
    [](Use u) { u.all.commands_file = as<NotEmpty>(u); }},
+  {"Run", "shell", "", "CMD", "The shell for --commands (default: the file's #! line, else sh)",
+   [](Use u) { u.all.shell = as<Words>(u); if (u.all.shell.empty()) throw Error("it names no shell"); }},
   {"Run", "retries", "", "K", "Try a failed task up to K more times",
    [](Use u) { u.all.retries = as<Count<0>>(u); }},
   {"Run", "detach", "", "", "Print the job's id and leave it running in the background",

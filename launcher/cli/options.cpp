@@ -131,14 +131,24 @@ Options parse_options(const Strings& arguments, const Environment& environment) 
   return options;
 }
 
-std::string report_named_in(const Strings& arguments) {
-  std::string report;
-  for (const Segment& segment : split_command_line(arguments)) {
-    for (const Setting& setting : segment.settings) {
-      if (setting.name == "report") report = setting.value;
+NamedReport report_named_in(const Strings& arguments, const Environment& environment) {
+  NamedReport report{value_of(environment, "PLAUNCH_OPT_REPORT")};
+  try {
+    for (const Segment& segment : split_command_line(arguments)) {
+      for (const Setting& setting : segment.settings) {
+        if (setting.name == "report") report.path = setting.value;
+      }
     }
+    return report;
+  } catch (const Error&) {
+    for (size_t i = 0; i < arguments.size(); ++i) {
+      const std::string_view word =
+          std::string_view(arguments[i]).substr(arguments[i].starts_with("--") ? 1 : 0);
+      if (word == "-report" && i + 1 < arguments.size()) return {arguments[i + 1], false};
+      if (word.starts_with("-report=")) return {std::string(word.substr(word.find('=') + 1)), false};
+    }
+    return report;
   }
-  return report;
 }
 
 std::string help_text() {

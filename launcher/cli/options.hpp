@@ -68,6 +68,7 @@ struct Options {
   bool preload_binary = false;
   bool queue = false;
   std::string commands_file;
+  Strings shell;
   uint32_t retries = 0;
   bool detach = false;
 
@@ -82,8 +83,12 @@ struct Options {
 
 /// Throws Error.
 Options parse_options(const Strings& arguments, const Environment& environment);
-/// The value of --report, even if other values are wrong. Throws Error if the options cannot be told apart.
-std::string report_named_in(const Strings& arguments);
+struct NamedReport {
+  std::string path;
+  bool is_certain = true;  // else the options could not be told from the program's
+};
+/// The value of --report, even if the rest of the line is wrong.
+NamedReport report_named_in(const Strings& arguments, const Environment& environment);
 std::string help_text();
 
 /// For what follows "plaunch-ctl start NAME". The one program has only host lists. Throws Error.

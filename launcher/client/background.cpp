@@ -6,6 +6,7 @@
 #include <csignal>
 
 #include "launcher/client/log.hpp"
+#include "launcher/client/watchdog.hpp"
 #include "launcher/control/controller_runner.hpp"
 
 namespace plaunch {
@@ -54,7 +55,7 @@ void serve_in_background() {
   runner->add_client(std::move(first_client));
   loop.run();
   log->drain();
-  _exit(0);
+  leave(0);
 }
 
 }  // namespace plaunch

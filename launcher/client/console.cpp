@@ -1,4 +1,5 @@
 #include "launcher/client/console.hpp"
+#include "common/sys/blocking.hpp"
 
 #include <sys/ioctl.h>
 #include <sys/stat.h>
@@ -56,7 +57,8 @@ void Console::say(std::string_view text, bool is_news) {
   if (listener_.saying) listener_.saying(text, is_news);
   if (is_muted_) return;
   std::string lines = is_mid_line(Stream::err) ? "\n" : "";
-  for (const std::string_view line : split(text, '\n'))
+  const std::string shown = escaped(text);
+  for (const std::string_view line : split(shown, '\n'))
     lines.append(line.starts_with(' ') ? "" : "plaunch: ").append(line).append("\n");
   write(Stream::err, std::move(lines));
 }
@@ -72,10 +74,23 @@ void Console::show_progress(std::string text) {
   // A line that wrapped could not be erased.
   winsize size{};
   ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
-  text.insert(0, "plaunch: ");
+  text = "plaunch: " + escaped(text);
   text.resize(std::min<size_t>(text.size(), size.ws_col > 0 ? size.ws_col - 1U : 79U));
   to.writer.write(formatted("{}{}", kEraseLine, text), 0);
   progress_is_drawn_ = true;
+}
+
+void Console::give_up_on(std::thread::id stuck) {
+  out_.writer.give_up_on(stuck);
+  if (err_) err_->writer.give_up_on(stuck);
+}
+
+void Console::flush_file() {
+  if (error_ != 0 || !is_idle() || out_.writer.was_given_up()) return;
+  const auto path = plain_file_at(STDOUT_FILENO);
+  if (!path) return;
+  const Blocking blocking(*path, Blocking::Limit::mid_job);
+  error_ = Descriptor(dup(STDOUT_FILENO)).close();
 }
 
 void Console::drain() {

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "common/wire/job_messages.hpp"
+#include "launcher/client/open_file.hpp"
 #include "launcher/client/stream_writer.hpp"
 
 namespace plaunch {
@@ -28,13 +29,15 @@ class Console {
   void set_raw(bool is_raw) { is_raw_ = is_raw; }
   /// Nothing reads our streams any more.
   void mute() { is_muted_ = true; }
-  /// One of our messages. Each of its lines that is not indented gets "plaunch: ".
+  /// One of our messages. Each of its lines that is not indented gets "plaunch: ", and it is escaped.
   /// What is not `is_news` comes from the log.
   void say(std::string_view text, bool is_news = true);
   bool shows_progress() const { return shows_progress_ && !is_muted_; }
   /// Empty text removes the line.
   void show_progress(std::string text);
 
+  /// Drops what that thread has yet to write, if it is one of ours.
+  void give_up_on(std::thread::id stuck);
   bool is_mid_line(Stream stream) const { return destination(stream).mid_line; }
   bool is_idle() const { return out_.writer.is_idle() && (!err_ || err_->writer.is_idle()); }
   bool streams_are_one() const { return !err_; }
@@ -42,11 +45,13 @@ class Console {
   int error() const { return error_; }
   /// Runs the loop until all has been written, or something else stops it.
   void drain();
+  /// Tells of a write to stdout that a network file system has only now turned down. It blocks.
+  void flush_file();
 
  private:
   struct Destination {
     Destination(EventLoop& loop, int fd, StreamWriter::Progress on_progress)
-        : writer(loop, fd, std::move(on_progress)) {}
+        : writer(loop, fd, plain_file_at(fd), std::move(on_progress)) {}
     StreamWriter writer;
     bool mid_line = false;
   };

@@ -43,7 +43,7 @@ Detachment::Detachment() {
   Pipe pipe = make_pipe();
   change_signal_mask(SIG_BLOCK, signals);
   const pid_t child = fork();
-  if (child < 0) throw_errno("cannot detach");
+  if (child < 0) throw Error("cannot detach: " + creation_error_text(errno));
   if (child > 0) {
     pipe.write.reset();
     _exit(wait_for_child(child, std::move(pipe.read), signals));

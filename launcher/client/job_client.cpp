@@ -36,7 +36,10 @@ JobClient::JobClient(Context context, Submit request, Strings files, Detachment*
       input_(context.loop, context.console, std::move(files), context.options.terminal_rank.has_value(),
              [this](Request request) { send(std::move(request)); }),
       progress_timer_(context.loop),
-      watch_timer_(context.loop) {
+      watch_timer_(context.loop),
+      threads_timer_(context.loop),
+      patience_(context.options.spawn.launch_timeout) {
+  watch_threads();
   const JobStatus status{describe_command(context.options),
                          context.options.pool,
                          milliseconds_of(std::chrono::system_clock::now()),
@@ -54,7 +57,7 @@ JobClient::JobClient(Context context, Submit request, Strings files, Detachment*
   }
   if (detachment != nullptr) make_record(status, environment);
   output_.emplace(context.loop, context.console, record_ ? &*record_ : nullptr, context.options,
-                  context.facts.names, [this](const Error& error) { give_up(error.status(), error.what()); });
+                  context.facts.names, context.inputs, [this](const Error& error) { on_own_failure(error); });
   context.console.listen(
       {.written = [this](uint64_t cost) { send(Written{cost}); },
        .failed =
@@ -134,6 +137,50 @@ void JobClient::say(const std::string& text) {
 }
 
 void JobClient::give_up(int status, std::string message) { send(GiveUp{status, {std::move(message)}}); }
+
+// The job may be over, or ending for another cause, and then the controller would not tell of this one.
+void JobClient::on_own_failure(const Error& error) {
+  if (own_failures_.empty()) own_failures_.push_back(error);
+  give_up(error.status(), error.what());
+}
+
+void JobClient::watch_threads() {
+  threads_timer_.after(Patience::kInterval, [this] {
+    watch_threads();
+    const Instant now = Clock::now();
+    const auto timeout = context_.options.end.timeout;
+    const bool is_late = timeout && now >= context_.began + *timeout;
+    for (const Patience::Verdict& verdict :
+         patience_.judge(Blocking::all_waits(), is_urgent_ || is_late, now)) {
+      if (verdict.is_overdue) on_stuck(verdict, is_late);
+      if (!verdict.is_overdue) say(verdict.text());
+    }
+  });
+}
+
+void JobClient::on_stuck(const Patience::Verdict& verdict, bool is_late) {
+  const std::thread::id thread = verdict.wait.thread;
+  output_->give_up_on(thread);
+  context_.console.give_up_on(thread);
+  context_.log.give_up_on(thread);
+  if (record_) record_->give_up_on(thread);
+  if (record_ && record_->was_given_up() && record_error_.empty()) record_error_ = verdict.text();
+  const int status = is_late ? exit_status::kTimeout : exit_status::kOwnFailure;
+  own_failures_.emplace_back(verdict.text(), status);
+  give_up(status, (is_late ? time_out_text(*context_.options.end.timeout) + "; " : "") + verdict.text());
+  if (awaits_files_) context_.loop.stop();
+}
+
+std::vector<Error> JobClient::finish_files() {
+  output_->close([this] {
+    if (awaits_files_) context_.loop.stop();
+  });
+  for (awaits_files_ = true; !output_->is_idle();) context_.loop.run();
+  awaits_files_ = false;
+  std::vector<Error> untold = std::exchange(own_failures_, {});
+  std::erase_if(untold, [this](const Error& error) { return contains(context_.facts.error, error.what()); });
+  return untold;
+}
 
 void JobClient::on_event(Event&& event) {
   has_heard_ = true;
@@ -347,7 +394,7 @@ void JobClient::close() {
     context_.console.drain();
     if (!record_error_.empty()) add_failure(record_error_);
     try {
-      record_->set_report(report_text(facts, true));
+      if (!record_->was_given_up()) record_->set_report(report_text(facts, true));
     } catch (const Error& error) {
       if (record_error_.empty()) add_failure(record_error_ = error.what());
     }
@@ -355,6 +402,7 @@ void JobClient::close() {
                          std::max<uint64_t>(record_status_.ranks, facts.run.ranks.size()),
                          record_error_.empty()});
   }
+  for (const Error& error : own_failures_) add_failure(error.what());
   if (observers_) observers_->close(*facts.exit_code, facts.error);
 }
 

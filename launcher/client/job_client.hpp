@@ -6,6 +6,7 @@
 #include "launcher/client/job_output.hpp"
 #include "launcher/client/log.hpp"
 #include "launcher/client/observers.hpp"
+#include "launcher/client/patience.hpp"
 #include "launcher/client/report.hpp"
 #include "launcher/client/selection.hpp"
 
@@ -21,6 +22,7 @@ class JobClient {
     Log& log;
     const Options& options;
     const Selection& selection;
+    const Inputs& inputs;
     Instant began;
     ReportFacts& facts;  // what it learns goes here
   };
@@ -31,6 +33,8 @@ class JobClient {
 
   /// Returns when the job has ended; or with why not, if the controller did not take it.
   std::optional<std::string> run(ControllerLink& link);
+  /// Closes the output files. Returns what has gone wrong with plaunch's own files, and has not been told.
+  std::vector<Error> finish_files();
   /// Ends the record, and tells plaunch-ctl the status, which a failure here may change.
   void close();
   /// The user, the clock or a broken stream has asked for the end.
@@ -41,6 +45,7 @@ class JobClient {
   void send(protocol::Request request);
   void say(const std::string& text);
   void give_up(int status, std::string message);
+  void on_own_failure(const Error& error);
   void on_event(protocol::Event&& event);
   void on_job_event(JobEvent&& event);
   void on_notice(const protocol::Notice& notice);
@@ -50,6 +55,8 @@ class JobClient {
   void on_closed(const std::optional<Error>& error);
   void on_signal(int signal);
   void on_record_progress(uint64_t cost, int error);
+  void watch_threads();
+  void on_stuck(const Patience::Verdict& verdict, bool is_late);
   void watch_controller(Millis delay, int status);
   void fail_without_controller(int status, const std::string& message);
   void detach();
@@ -67,6 +74,9 @@ class JobClient {
   ControllerLink* link_ = nullptr;
   Timer progress_timer_;
   Timer watch_timer_;
+  Timer threads_timer_;
+  Patience patience_;
+  std::vector<Error> own_failures_;
 
   enum class Stage { submitted, accepted, ended, closed } stage_ = Stage::closed;
   std::optional<std::string> declined_;
@@ -77,6 +87,7 @@ class JobClient {
   int ending_signal_ = 0;
   bool has_heard_ = false;
   bool awaits_record_ = false;
+  bool awaits_files_ = false;
   bool is_urgent_ = false;
   bool is_detaching_ = false;
   bool ranks_may_run_ = true;

@@ -9,10 +9,13 @@
 #include <array>
 #include <climits>
 
+#include "common/sys/blocking.hpp"
 #include "common/sys/crypto.hpp"
+#include "common/sys/folders.hpp"
 #include "common/sys/process.hpp"
 #include "common/sys/text_file.hpp"
 #include "common/values/parse.hpp"
+#include "launcher/client/commands_file.hpp"
 
 namespace plaunch {
 namespace {
@@ -41,6 +44,7 @@ bool belongs_to_this_login(std::string_view name) {
 /// As the shell names it, since the path through a symbolic link is the one that other hosts share.
 std::string working_directory(const Environment& environment) {
   std::string named = value_of(environment, "PWD");
+  const Blocking blocking(named.starts_with('/') ? named : link_target("/proc/self/cwd"));
   struct stat there {};
   struct stat here {};
   if (named.starts_with('/') && stat(named.c_str(), &there) == 0 && stat(".", &here) == 0 &&
@@ -90,18 +94,15 @@ wire::Resize own_window() {
   return {24, 80};
 }
 
-std::optional<QueueSpec> make_queue(const Options& options) {
+std::optional<QueueSpec> make_queue(Options& options, const std::function<void(const std::string&)>& warn) {
   if (!options.queue) return std::nullopt;
   QueueSpec queue{options.programs.front().demand.count.value_or(0), {}, options.retries};
   if (options.commands_file.empty()) return queue;
-  const std::string text = read_text_file(options.commands_file, "the commands file");
-  for (const std::string_view line : split(text, '\n')) {
-    if (const std::string_view command = trimmed(line); !command.empty() && !command.starts_with('#'))
-      queue.commands.emplace_back(line);
-  }
-  if (queue.commands.empty()) throw Error(formatted("{} has no command", options.commands_file));
-  if (queue.commands.size() > kMostRanks)
-    throw Error(formatted("{} has more than the limit of 16,000,000 commands", options.commands_file));
+  CommandsFile file = parse_commands(read_text_file(options.commands_file, "the commands file"),
+                                     options.commands_file, options.shell);
+  if (!file.warning.empty()) warn(file.warning);
+  options.programs.front().arguments = std::move(file.shell);
+  queue.commands = std::move(file.commands);
   queue.tasks = static_cast<uint32_t>(queue.commands.size());
   return queue;
 }
@@ -125,10 +126,9 @@ wire::JobDescription describe_job(const Options& options, const Selection& selec
     if (!options.clean_environment || is_gpu_mask(entry.first))
       (stays_here ? job.launcher.environment : job.forwarded).insert(entry);
   }
-  if (options.look.check || (options.programs.front().arguments.empty() && !options.queue)) return job;
+  if (options.look.check || options.programs.front().arguments.empty()) return job;
   for (const ProgramOptions& program : options.programs) {
-    wire::Program described{program.arguments.empty() ? Strings{"/bin/sh"} : program.arguments,
-                            program.directory.value_or(""), program.directory.has_value(),
+    wire::Program described{program.arguments, program.directory.value_or(""), program.directory.has_value(),
                             options.preload_binary, options.environment};
     if (!described.directory.starts_with('/')) {
       described.directory =

@@ -1,12 +1,14 @@
 #pragma once
 
+#include <functional>
 #include "launcher/client/selection.hpp"
 #include "launcher/control/protocol.hpp"
 
 namespace plaunch {
 
-/// The queue, if the options ask for one. Throws Error.
-std::optional<QueueSpec> make_queue(const Options& options);
+/// The queue, if the options ask for one. The shell of a commands file becomes their program, and a warning
+/// about the file goes to `warn`. Throws Error.
+std::optional<QueueSpec> make_queue(Options& options, const std::function<void(const std::string&)>& warn);
 
 /// What the daemons are told of the job, from the options and from this process. Throws Error.
 wire::JobDescription describe_job(const Options& options, const Selection& selection,

@@ -17,7 +17,14 @@ void JobInput::provide(wire::Feed feed) {
   if (feed == wire::Feed::files) return read_file_piece();
   is_read_ = true;
   resume();
-  stdin_.read([this](std::string data) { send_(wire::Input{std::move(data)}); });
+  try {
+    stdin_.read([this](StdinReader::Block block) {
+      if (block.error == 0) return send_(wire::Input{std::move(block.data)});
+      send_(protocol::GiveUp{exit_status::kOwnFailure, {"cannot read stdin: " + error_text(block.error)}});
+    });
+  } catch (const Error& error) {
+    send_(protocol::GiveUp{error.status(), {error.what()}});
+  }
 }
 
 void JobInput::read_file_piece() {

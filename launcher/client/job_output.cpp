@@ -7,13 +7,14 @@
 namespace plaunch {
 
 JobOutput::JobOutput(EventLoop& loop, Console& console, RecordWriter* record, const Options& options,
-                     const HostNames& names, std::function<void(const Error&)> on_failure)
+                     const HostNames& names, const Inputs& inputs,
+                     std::function<void(const Error&)> on_failure)
     : record_(record),
       options_(options.output),
       names_(names),
       on_failure_(std::move(on_failure)),
       shown_(console, options_, options.terminal_rank) {
-  if (!options_.folder.empty()) files_.emplace(loop, options_.folder);
+  if (!options_.folder.empty()) files_.emplace(loop, options_.folder, inputs);
 }
 
 void JobOutput::open(uint32_t ranks, bool is_restart, Callback on_open) {
@@ -28,6 +29,7 @@ void JobOutput::open(uint32_t ranks, bool is_restart, Callback on_open) {
                      if (error) return on_failure_(*error);
                      on_open();
                    });
+    has_opened_ = true;
   } catch (const Error& error) {
     on_failure_(error);
   }
@@ -36,7 +38,9 @@ void JobOutput::open(uint32_t ranks, bool is_restart, Callback on_open) {
 void JobOutput::write(wire::Output output) {
   if (!files_) return show(std::move(output));
   const auto shared = std::make_shared<wire::Output>(std::move(output));
+  unfiled_.push_back(shared);
   files_->append(shared, [this, shared](const std::optional<Error>& error) {
+    unfiled_.pop_front();
     if (error) on_failure_(*error);
     show(std::move(*shared));
   });
@@ -45,6 +49,21 @@ void JobOutput::write(wire::Output output) {
 void JobOutput::finish() {
   if (record_ != nullptr) record_->write({.time = std::chrono::system_clock::now(), .ends_run = true}, 0);
   shown_.finish();
+}
+
+void JobOutput::close(Callback on_closed) {
+  if (!files_ || !has_opened_) return;
+  files_->close([this, on_closed = std::move(on_closed)](const std::optional<Error>& error) {
+    if (error) on_failure_(*error);
+    on_closed();
+  });
+}
+
+void JobOutput::give_up_on(std::thread::id stuck) {
+  const auto wait = files_ ? files_->wait() : std::nullopt;
+  if (!wait || wait->thread != stuck) return;
+  files_.reset();
+  for (const auto& output : std::exchange(unfiled_, {})) show(*output);
 }
 
 void JobOutput::show(wire::Output output) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include "launcher/client/output_files.hpp"
 #include "launcher/client/record.hpp"
 #include "launcher/client/stderr_sight.hpp"
@@ -12,13 +13,18 @@ class JobOutput {
  public:
   /// `record` may be null. `on_failure` is told of a file that could not be written.
   JobOutput(EventLoop& loop, Console& console, RecordWriter* record, const Options& options,
-            const HostNames& names, std::function<void(const Error&)> on_failure);
+            const HostNames& names, const Inputs& inputs, std::function<void(const Error&)> on_failure);
 
   /// Calls back once a run of this many ranks may start.
   void open(uint32_t ranks, bool is_restart, Callback on_open);
   void write(wire::Output output);
   /// The run is over.
   void finish();
+  /// The job is over. If that leaves it busy, it calls back when the files are closed.
+  void close(Callback on_closed);
+  /// Goes on without the files, if `stuck` is their thread.
+  void give_up_on(std::thread::id stuck);
+  bool is_idle() const { return !files_ || files_->is_idle(); }
   bool has_scrolled_away(const RankFailure& failure) const { return sight_.has_scrolled_away(failure); }
 
  private:
@@ -30,6 +36,8 @@ class JobOutput {
   std::function<void(const Error&)> on_failure_;
   RankOutput shown_;
   std::optional<OutputFiles> files_;
+  std::deque<std::shared_ptr<const wire::Output>> unfiled_;
+  bool has_opened_ = false;
   StderrSight sight_;
 };
 

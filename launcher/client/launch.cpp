@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <new>
 
 #include "common/hardware/topology.hpp"
 #include "common/sys/account.hpp"
@@ -12,7 +13,6 @@
 #include "launcher/client/job_description.hpp"
 #include "launcher/client/own_signals.hpp"
 #include "launcher/client/tree_description.hpp"
-#include "launcher/client/watchdog.hpp"
 
 namespace plaunch {
 
@@ -21,18 +21,21 @@ Launch::Launch(Options options, Environment environment, Instant began, std::opt
       environment_(std::move(environment)),
       began_(began),
       detachment_(std::move(detachment)),
+      watchdog_("plaunch", options_.spawn.launch_timeout,
+                [this](const Error& error) {
+                  try {
+                    if (report_) report_->write({error.status(), error.what()});
+                  } catch (const Error&) {
+                    // The user has been told of the first failure, and the file was emptied.
+                  }
+                }),
+      inputs_(options_, environment_),
       console_(loop_),
       give_up_(loop_) {}
 
 int Launch::run() {
   try {
-    const std::string& report = options_.look.report;
-    // First, so that a long job does not end in a report that cannot be written.
-    if (!report.empty() && report != "-") {
-      report_file_ = checked(open(report.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666),
-                             formatted("cannot write the report {}", report));
-    }
-    log_.emplace(loop_, options_.look.verbose ? &console_ : nullptr, options_.log_file, began_);
+    open_own_files();
     console_.listen({.saying = [this](std::string_view text, bool is_news) {
       if (is_news) log_->write({protocol::Level::warning, {}, std::string(text)});
     }});
@@ -44,13 +47,18 @@ int Launch::run() {
     facts_.exit_code = error.status();
     facts_.error = error.what();
     console_.say(error.what());
+  } catch (const std::bad_alloc& error) {
+    add_own_failure(Error(text_of(error)));
   }
-  if (const auto failure = log_ ? log_->drain() : std::nullopt) add_own_failure(*failure);
+  now_doing({});
+  for (const Error& error : client_ ? client_->finish_files() : std::vector<Error>()) add_own_failure(error);
+  if (const auto failure = log_ ? log_->drain() : std::nullopt) add_own_failure(Error(*failure));
   write_report();
   // Someone who has asked us to end does not want us to wait on a blocked reader.
   if (client_ && client_->is_urgent()) give_up_.after(1s, [this] { loop_.stop(); });
   console_.drain();
   give_up_.cancel();
+  console_.flush_file();
   if (const int error = console_.error(); error != 0 && facts_.exit_code == 0) {
     facts_.exit_code = error == EPIPE ? exit_status::for_signal(SIGPIPE) : exit_status::kOwnFailure;
     if (error != EPIPE)
@@ -60,17 +68,18 @@ int Launch::run() {
   return *facts_.exit_code;
 }
 
-void Launch::in_time(std::string_view doing, const Callback& work) {
-  if (!options_.end.timeout) return work();
-  const Watchdog watchdog(began_ + *options_.end.timeout, [this, doing] {
-    const ReportFacts facts{exit_status::kTimeout, formatted("the job reached its --timeout of {}, still {}",
-                                                             duration_text(*options_.end.timeout), doing)};
-    write_all(STDERR_FILENO, formatted("plaunch: {}\n", facts.error));
-    if (!options_.look.report.empty())
-      write_all(report_file_ ? report_file_.get() : STDOUT_FILENO, report_text(facts));
-    _exit(exit_status::kTimeout);
-  });
-  work();
+void Launch::now_doing(std::string_view doing) {
+  if (const auto timeout = options_.end.timeout)
+    watchdog_.set_time_limit(began_ + *timeout,
+                             doing.empty() ? "" : formatted("{}, still {}", time_out_text(*timeout), doing));
+}
+
+void Launch::open_own_files() {
+  now_doing("opening its own files");
+  guard_log_file(options_, inputs_);
+  if (!options_.look.report.empty()) report_ = std::make_unique<ReportFile>(options_.look.report, inputs_);
+  log_.emplace(loop_, options_.look.verbose ? &console_ : nullptr, options_.log_file, began_);
+  now_doing("starting");
 }
 
 void Launch::select() {
@@ -78,14 +87,14 @@ void Launch::select() {
   std::optional<protocol::PoolStatus> pool;
   if (!options_.pool.empty()) {
     link_ = join_pool(loop_, options_.pool);
-    in_time("waiting for the pool to answer", [&] { pool = ask_pool(loop_, *link_, options_.pool, {}); });
+    now_doing("waiting for the pool to answer");
+    pool = ask_pool(loop_, *link_, options_.pool, {});
   }
-  in_time("reading its list of hosts or commands", [&] {
-    selection_ = pool ? select_in_pool(options_, *pool, own_host_name())
-                      : select_hosts_here(options_, environment_, user_);
-    queue_ = make_queue(options_);
-    if (!options_.topology.empty() && !pool) topology_ = read_topology_file(options_.topology);
-  });
+  now_doing("reading its list of hosts or commands");
+  selection_ = pool ? select_in_pool(options_, *pool, own_host_name())
+                    : select_hosts_here(options_, environment_, user_);
+  queue_ = make_queue(options_, [this](const std::string& warning) { console_.say(warning); });
+  if (!options_.topology.empty() && !pool) topology_ = read_topology_file(options_.topology);
   for (const std::string& warning : selection_.warnings) console_.say(warning);
   if (selection_.uses_srun && !options_.spawn.ssh_arguments.empty())
     console_.say("--ssh-args has no effect, since srun starts the daemons; --ssh system would use SSH");
@@ -97,7 +106,9 @@ void Launch::select() {
 
 void Launch::dry_run() {
   select();
+  now_doing("asking ssh or the batch system about its hosts");
   const TreeSpec tree = describe_tree_of(selection_, options_, environment_, *log_);
+  now_doing({});
   const Inventory assumed =
       topology_ ? *topology_
                 : probe_this_machine(selection_.request.wants_devices() || options_.look.allocation);
@@ -113,7 +124,8 @@ void Launch::dry_run() {
   run.plan = make_plan(selection_.request, selection_.hosts, surveys, selection_.source);
   if (options_.look.bindings) console_.say(describe_bindings(run.plan, selection_.hosts));
   const bool stdout_is_taken = options_.look.report == "-";
-  if (!stdout_is_taken) console_.write(Stream::out, describe_map(run.plan, selection_, surveys) + "\n");
+  if (!stdout_is_taken)
+    console_.write(Stream::out, escaped(describe_map(run.plan, selection_, surveys)) + "\n");
   if (stdout_is_taken && options_.look.map) console_.say(describe_map(run.plan, selection_, surveys));
 }
 
@@ -125,19 +137,19 @@ void Launch::real_run() {
   hold_signals_meant_for_the_ranks();
   select();
   TreeSpec tree;
-  if (options_.pool.empty())
-    in_time("asking ssh or the batch system about its hosts",
-            [&] { tree = describe_tree_of(selection_, options_, environment_, *log_); });
+  now_doing("asking ssh or the batch system about its hosts");
+  if (options_.pool.empty()) tree = describe_tree_of(selection_, options_, environment_, *log_);
+  now_doing("looking for its folder and files");
   protocol::Submit request =
       describe_submission(options_, selection_, std::move(queue_), environment_, user_);
   request.topology = topology_;
-  Strings files;
-  in_time("looking for the files to preload",
-          [&] { files = checked_for_preload(files_to_preload(options_, environment_)); });
+  Strings files = checked_for_preload(files_to_preload(options_, environment_));
 
   // Only now, so that until there is a job to end, Ctrl-C simply ends plaunch.
-  client_.emplace(JobClient::Context{loop_, console_, *log_, options_, selection_, began_, facts_},
+  client_.emplace(JobClient::Context{loop_, console_, *log_, options_, selection_, inputs_, began_, facts_},
                   std::move(request), std::move(files), detachment_ ? &*detachment_ : nullptr, environment_);
+  now_doing({});
+  watchdog_.watch_only_this_thread();
   if (is_plain) {
     tree.setup.probe_devices =
         !topology_ && (selection_.request.wants_devices() || options_.look.check || options_.look.allocation);
@@ -149,7 +161,7 @@ void Launch::real_run() {
   }
   if (options_.look.check)
     console_.write(options_.look.report == "-" ? Stream::err : Stream::out,
-                   describe_check(facts_.run.hosts, facts_.names) + "\n");
+                   escaped(describe_check(facts_.run.hosts, facts_.names)) + "\n");
 }
 
 void Launch::run_on_kept_tree(TreeSpec tree) {
@@ -172,17 +184,20 @@ void Launch::run_on(std::unique_ptr<ControllerLink> link, std::string_view name)
 }
 
 void Launch::write_report() {
-  if (options_.look.report == "-")
-    console_.write(Stream::out, (console_.is_mid_line(Stream::out) ? "\n" : "") + report_text(facts_));
-  if (const int error = report_file_ ? write_all(report_file_.get(), report_text(facts_)) : 0)
-    add_own_failure(formatted("cannot write the report {}: {}", options_.look.report, error_text(error)));
+  if (!report_) return;
+  if (const auto stream = report_->stream())
+    return console_.write(*stream, (console_.is_mid_line(*stream) ? "\n" : "") + report_text(facts_));
+  try {
+    report_->write(facts_);
+  } catch (const Error& error) {
+    add_own_failure(error);
+  }
 }
 
-void Launch::add_own_failure(const std::string& message) {
-  console_.say(message);
-  if (facts_.exit_code != 0) return;
-  facts_.exit_code = exit_status::kOwnFailure;
-  facts_.error = message;
+void Launch::add_own_failure(const Error& error) {
+  console_.say(error.what());
+  if (facts_.exit_code == 0) facts_.exit_code = error.status();
+  facts_.error += formatted("{}{}", facts_.error.empty() ? "" : "\n", error.what());
 }
 
 }  // namespace plaunch

@@ -1,6 +1,8 @@
 #pragma once
 
 #include "launcher/client/job_client.hpp"
+#include "launcher/client/report_file.hpp"
+#include "launcher/client/watchdog.hpp"
 
 namespace plaunch {
 
@@ -11,25 +13,28 @@ class Launch {
   int run();
 
  private:
-  /// For work that may block, as on a hostfile that is a pipe, under --timeout.
-  void in_time(std::string_view doing, const Callback& work);
+  /// Says what --timeout would interrupt from here on, until the controller keeps that deadline.
+  void now_doing(std::string_view doing);
+  void open_own_files();
   void select();
   void dry_run();
   void real_run();
   void run_on_kept_tree(TreeSpec tree);
   void run_on(std::unique_ptr<ControllerLink> link, std::string_view name);
   void write_report();
-  void add_own_failure(const std::string& message);
+  void add_own_failure(const Error& error);
 
   Options options_;
   Environment environment_;
   Instant began_;
   std::optional<Detachment> detachment_;
+  std::unique_ptr<ReportFile> report_;
+  Watchdog watchdog_;
+  Inputs inputs_;
   EventLoop loop_;
   Console console_;
   std::optional<Log> log_;
   Timer give_up_;
-  Descriptor report_file_;
 
   std::string user_;
   Selection selection_;

@@ -1,13 +1,18 @@
 #define FMT_HEADER_ONLY
 #include "launcher/client/log.hpp"
+#include "common/sys/blocking.hpp"
+#include "common/sys/folders.hpp"
 
 #include <fcntl.h>
 #include <spdlog/details/null_mutex.h>
 #include <spdlog/logger.h>
 #include <spdlog/sinks/base_sink.h>
+#include <unistd.h>
 
 namespace plaunch {
 namespace {
+
+constexpr uint64_t kMostUnwritten = uint64_t{16} << 20;
 
 using Sink = spdlog::sinks::base_sink<spdlog::details::null_mutex>;
 
@@ -36,7 +41,7 @@ class FileSink final : public Sink {
   void sink_it_(const spdlog::details::log_msg& message) override {
     spdlog::memory_buf_t line;
     formatter_->format(message, line);
-    writer_.write({line.data(), line.size()}, 0);
+    writer_.write({line.data(), line.size()}, line.size());
   }
   void flush_() override {}
 
@@ -50,12 +55,12 @@ Log::Log(EventLoop& loop, Console* verbose, std::string path, Instant began)
   std::vector<spdlog::sink_ptr> sinks;
   if (verbose != nullptr) sinks.push_back(std::make_shared<StepSink>(*verbose, began));
   if (!path_.empty()) {
-    file_ = checked(open(path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_NONBLOCK | O_CLOEXEC, 0666),
-                    formatted("cannot write the log {}", path_));
-    writer_.emplace(loop, file_.get(), [this](uint64_t, int error) {
-      if (error != 0) error_ = error;
-      if (is_draining_ && writer_->is_idle()) loop_.stop();
-    });
+    file_.emplace(path_, "the log ", O_CREAT | O_APPEND | O_NONBLOCK);
+    writer_.emplace(loop, file_->fd(), file_->is_pipe() ? std::nullopt : std::optional(path_),
+                    [this](uint64_t, int error) {
+                      if (error != 0) error_ = error;
+                      if (is_draining_ && writer_->is_idle()) loop_.stop();
+                    });
     sinks.push_back(std::make_shared<FileSink>(*writer_));
   }
   if (sinks.empty()) return;
@@ -67,13 +72,17 @@ Log::~Log() = default;
 
 void Log::write(const protocol::LogRecord& record) {
   if (loggers_.empty()) return;
+  if (writer_ && writer_->pending_cost() > kMostUnwritten) {
+    fell_behind_ = true;
+    return;
+  }
   std::shared_ptr<spdlog::logger>& logger = loggers_[record.origin];
   if (!logger) logger = loggers_.at("")->clone("daemon on " + record.origin);
   const auto level = record.level == protocol::Level::debug  ? spdlog::level::debug
                      : record.level == protocol::Level::info ? spdlog::level::info
                                                              : spdlog::level::warn;
   const std::string text =
-      record.fault ? formatted("{}: {}", record.text, fault_text(*record.fault)) : record.text;
+      escaped(record.fault ? formatted("{}: {}", record.text, fault_text(*record.fault)) : record.text);
   for (const std::string_view line : split(text, '\n'))
     logger->log(level, spdlog::string_view_t(line.data(), line.size()));
 }
@@ -86,8 +95,27 @@ std::optional<std::string> Log::drain() {
     is_draining_ = false;
     if (!writer_->is_idle()) return formatted("cannot write the log {}: it does not answer", path_);
   }
-  if (error_ == 0) return std::nullopt;
-  return formatted("cannot write the log {}: {}", path_, error_text(error_));
+  if (error_ == 0 && file_ && !writer_->was_given_up()) {
+    // A network file system tells of a failed write at a close, and more lines may follow.
+    const Blocking blocking(path_);
+    error_ = Descriptor(dup(file_->fd())).close();
+  }
+  if (error_ != 0) return formatted("cannot write the log {}: {}", path_, error_text(error_));
+  if (!fell_behind_) return std::nullopt;
+  return formatted("the log {} lacks some lines: it fell {} behind", path_, size_text(kMostUnwritten));
+}
+
+void guard_log_file(const Options& options, const Inputs& inputs) {
+  if (options.log_file.empty()) return;
+  inputs.guard("--log-file", options.log_file);
+  const auto log = options.look.report.empty() ? std::nullopt : status_of(options.log_file);
+  const auto report = log ? status_of(options.look.report) : std::nullopt;
+  const bool is_same =
+      report ? S_ISREG(log->st_mode) && log->st_dev == report->st_dev && log->st_ino == report->st_ino
+             : !log && options.log_file == options.look.report;
+  if (is_same)
+    throw Error(
+        formatted("--report and --log-file both name {}; give each a file of its own", options.log_file));
 }
 
 }  // namespace plaunch

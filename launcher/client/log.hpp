@@ -1,6 +1,8 @@
 #pragma once
 
 #include "launcher/client/console.hpp"
+#include "launcher/client/inputs.hpp"
+#include "launcher/client/open_file.hpp"
 #include "launcher/client/wording.hpp"
 
 namespace spdlog {
@@ -19,6 +21,9 @@ class Log {
 
   void write(const protocol::LogRecord& record);
   void note(std::string text) { write({protocol::Level::info, {}, std::move(text)}); }
+  void give_up_on(std::thread::id stuck) {
+    if (writer_) writer_->give_up_on(stuck);
+  }
   /// Runs the loop until the file has everything, or for a moment. Returns the message for a write that
   /// failed.
   std::optional<std::string> drain();
@@ -26,11 +31,15 @@ class Log {
  private:
   EventLoop& loop_;
   std::string path_;
-  Descriptor file_;
+  std::optional<OpenFile> file_;
   std::optional<StreamWriter> writer_;
   std::map<std::string, std::shared_ptr<spdlog::logger>> loggers_;  // by origin
   int error_ = 0;
   bool is_draining_ = false;
+  bool fell_behind_ = false;
 };
+
+/// Throws Error if --log-file names a file that is not to be written to.
+void guard_log_file(const Options& options, const Inputs& inputs);
 
 }  // namespace plaunch

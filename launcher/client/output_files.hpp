@@ -1,18 +1,27 @@
 #pragma once
 
+#include <memory>
+#include <string>
+
 #include "common/sys/worker.hpp"
 #include "common/wire/job_messages.hpp"
+#include "launcher/client/inputs.hpp"
 
 namespace plaunch {
 
 /// The files of --output-filename, written off the loop.
 class OutputFiles {
  public:
-  OutputFiles(EventLoop& loop, std::string folder);
+  OutputFiles(EventLoop& loop, std::string folder, Inputs inputs);
 
-  /// Makes the files, or with `is_restart` adds to them. Both throw Error if no thread can be started.
+  /// Makes the files and removes those of surplus ranks, or with `is_restart` adds to them. Each of these
+  /// throws Error if no thread can be started.
   void create(uint32_t ranks, bool is_restart, Worker::Done done);
   void append(std::shared_ptr<const wire::Output> output, Worker::Done done);
+  void close(Worker::Done done);
+
+  bool is_idle() const { return worker_.is_idle(); }
+  std::optional<Blocking::Wait> wait() const { return worker_.wait(); }
 
  private:
   struct Files;

@@ -32,6 +32,13 @@ std::vector<int> signals_to_watch() {
 
 bool ends_the_job(int signal) { return signal == SIGINT || signal == SIGTERM || signal == SIGHUP; }
 
+int pending_ending_signal() {
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
+    if (is_pending(signal)) return signal;
+  }
+  return 0;
+}
+
 void hold_signals_meant_for_the_ranks() { change_signal_mask(SIG_BLOCK, {SIGQUIT, SIGUSR1, SIGUSR2}); }
 
 bool stop_until_continued(const Callback& stop_ranks) {

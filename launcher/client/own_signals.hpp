@@ -9,6 +9,8 @@ namespace plaunch {
 
 std::vector<int> signals_to_watch();
 bool ends_the_job(int signal);
+/// One of those that the loop has not come to take, or zero.
+int pending_ending_signal();
 
 /// Until there is a job Ctrl-C simply ends plaunch, but the signals that never end one must wait for it.
 void hold_signals_meant_for_the_ranks();

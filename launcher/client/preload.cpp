@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/sys/blocking.hpp"
 #include "common/sys/folders.hpp"
 
 namespace plaunch {
@@ -15,6 +16,7 @@ Strings checked_for_preload(Strings paths) {
   Strings distinct;
   std::map<std::string, std::string> by_name;
   for (std::string& path : paths) {
+    const Blocking blocking(path);
     struct stat info {};
     if (stat(path.c_str(), &info) != 0 || access(path.c_str(), R_OK) != 0)
       throw_errno(formatted("cannot preload {}", path));
@@ -31,10 +33,11 @@ Strings checked_for_preload(Strings paths) {
 std::optional<wire::FilePiece> PreloadSource::next() {
   if (current_ == paths_.size()) return std::nullopt;
   const std::string& path = paths_[current_];
+  const Blocking blocking(path);
   if (!file_) {
     file_ = checked(open(path.c_str(), O_RDONLY | O_CLOEXEC), formatted("cannot preload {}", path));
     struct stat info {};
-    fstat(file_.get(), &info);
+    if (fstat(file_.get(), &info) != 0) throw_errno(formatted("cannot preload {}", path));
     mode_ = (info.st_mode & 0111) != 0 ? 0700 : 0600;
   }
   wire::FilePiece piece{base_name(path), mode_, std::string(kPieceSize, '\0')};

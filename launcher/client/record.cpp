@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "common/sys/account.hpp"
+#include "common/sys/blocking.hpp"
 #include "common/sys/folders.hpp"
 
 namespace plaunch {
@@ -108,6 +109,7 @@ RecordStatus read_record_status(const std::string& folder) {
 }
 
 bool is_being_written(const std::string& folder) {
+  const Blocking blocking(folder);
   const Descriptor status(open((folder + "/status.json").c_str(), O_RDONLY | O_CLOEXEC));
   struct flock lock {
     .l_type = F_RDLCK
@@ -145,6 +147,7 @@ std::optional<RecordEntry> EntryReader::take(bool even_if_cut) {
 RecordWriter::RecordWriter(EventLoop& loop, const std::string& records, const RecordHeader& header,
                            StreamWriter::Progress on_progress)
     : folder_(formatted("{}/{}", records, header.id)) {
+  const Blocking blocking(folder_);
   make_folders(folder_of(records));
   mkdir(records.c_str(), 0700);
   if (mkdir(folder_.c_str(), 0700) != 0) throw_errno(formatted("cannot make the job's record {}", folder_));
@@ -168,7 +171,7 @@ RecordWriter::RecordWriter(EventLoop& loop, const std::string& records, const Re
     remove();
     throw;
   }
-  writer_.emplace(loop, output_.get(), std::move(on_progress));
+  writer_.emplace(loop, output_.get(), folder_ + "/output", std::move(on_progress));
 }
 
 void RecordWriter::write(const RecordEntry& entry, uint64_t cost) {
@@ -192,13 +195,14 @@ void RecordWriter::set_status(RecordStatus status) {
   }
   text.resize(kStatusSize - 1, ' ');
   text += '\n';
-  lseek(status_.get(), 0, SEEK_SET);
-  errno = write_all(status_.get(), text);
+  const Blocking blocking(folder_ + "/status.json");
+  errno = lseek(status_.get(), 0, SEEK_SET) == 0 ? write_all(status_.get(), text) : errno;
   if (errno == 0 && status.exit_code) errno = sync_error(status_.get());
   if (errno != 0) throw_errno(formatted("cannot write {}/status.json", folder_));
 }
 
 void RecordWriter::set_report(std::string_view report) {
+  const Blocking blocking(folder_, Blocking::Limit::mid_job);
   // A network file system may tell only now that the output did not fit.
   errno = sync_error(output_.get());
   if (errno != 0) throw_errno(formatted("cannot write {}/output", folder_));

@@ -78,6 +78,8 @@ class RecordWriter {
   void remove();
 
   const std::string& folder() const { return folder_; }
+  void give_up_on(std::thread::id stuck) { writer_->give_up_on(stuck); }
+  bool was_given_up() const { return writer_->was_given_up(); }
   bool is_idle() const { return writer_->is_idle(); }
   bool has_rank_output() const { return has_rank_output_; }
 

@@ -10,8 +10,13 @@ class StdinReader {
  public:
   explicit StdinReader(EventLoop& loop);
 
-  /// Calls back once, with nothing at the end of input. It replaces an earlier callback.
-  void read(std::function<void(std::string)> on_data);
+  struct Block {
+    std::string data;  // empty at the end of input
+    int error = 0;
+  };
+
+  /// Calls back once. It replaces an earlier callback. Throws Error if no thread can be started.
+  void read(std::function<void(Block)> on_data);
   /// What has been read meanwhile waits for the next `read`.
   void forget_callback() { on_data_ = nullptr; }
 
@@ -23,7 +28,7 @@ class StdinReader {
   void deliver();
 
   std::shared_ptr<Shared> shared_;
-  std::function<void(std::string)> on_data_;
+  std::function<void(Block)> on_data_;
   Wakeup wakeup_;
   off_t first_offset_;
   bool has_delivered_ = false;

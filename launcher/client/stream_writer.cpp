@@ -1,4 +1,6 @@
 #include "launcher/client/stream_writer.hpp"
+#include "common/sys/blocking.hpp"
+#include "common/sys/thread.hpp"
 
 #include <condition_variable>
 #include <deque>
@@ -19,14 +21,13 @@ struct StreamWriter::Shared {
   };
 
   [[noreturn]] void serve(const Wakeup::Sender& sender) {
-    leave_signals_to_the_loop();
     int failure = 0;
     for (std::unique_lock lock(mutex);; sender.send()) {
       changed.wait(lock, [&] { return !queue.empty(); });
       const Block block = std::move(queue.front());
       queue.pop_front();
       lock.unlock();
-      const int result = failure == 0 ? write_all(fd, block.bytes) : 0;
+      const int result = failure == 0 ? write(block.bytes) : 0;
       lock.lock();
       if (result != 0) error = failure = result;
       done.cost += block.cost;
@@ -34,7 +35,14 @@ struct StreamWriter::Shared {
     }
   }
 
+  int write(std::string_view bytes) const {
+    std::optional<Blocking> blocking;
+    if (path) blocking.emplace(*path, Blocking::Limit::mid_job);
+    return write_all(fd, bytes);
+  }
+
   int fd = -1;
+  std::optional<std::string> path;
   std::mutex mutex;
   std::condition_variable changed;
   std::deque<Block> queue;
@@ -42,15 +50,23 @@ struct StreamWriter::Shared {
   int error = 0;
 };
 
-StreamWriter::StreamWriter(EventLoop& loop, int fd, Progress on_progress)
+StreamWriter::StreamWriter(EventLoop& loop, int fd, std::optional<std::string> path, Progress on_progress)
     : shared_(std::make_shared<Shared>()),
       on_progress_(std::move(on_progress)),
       wakeup_(loop, [this] { collect(); }) {
   shared_->fd = fd;
+  shared_->path = std::move(path);
 }
 
 void StreamWriter::write(std::string bytes, uint64_t cost) {
-  ++pending_;
+  if (!thread_) {
+    thread_ = start_thread([shared = shared_, sender = std::make_shared<Wakeup::Sender>(wakeup_.sender())] {
+      shared->serve(*sender);
+    });
+  }
+  ++pending_.writes;
+  pending_.cost += cost;
+  if (was_given_up_) return wakeup_.sender().send();
   {
     const std::lock_guard lock(shared_->mutex);
     auto& queue = shared_->queue;
@@ -63,16 +79,24 @@ void StreamWriter::write(std::string bytes, uint64_t cost) {
     }
   }
   shared_->changed.notify_one();
-  if (!std::exchange(has_thread_, true))
-    std::thread([shared = shared_, sender = wakeup_.sender()] { shared->serve(sender); }).detach();
+}
+
+void StreamWriter::give_up_on(std::thread::id stuck) {
+  if (thread_ != stuck) return;
+  was_given_up_ = true;
+  const std::lock_guard lock(shared_->mutex);
+  shared_->queue.clear();
+  wakeup_.sender().send();
 }
 
 void StreamWriter::collect() {
   std::unique_lock lock(shared_->mutex);
-  const Shared::Block done = std::exchange(shared_->done, {});
+  const Shared::Block written = std::exchange(shared_->done, {});
+  const Amount done = was_given_up_ ? pending_ : Amount{written.cost, written.writes};
   const int error = std::exchange(shared_->error, 0);
   lock.unlock();
-  pending_ -= done.writes;
+  pending_.writes -= done.writes;
+  pending_.cost -= done.cost;
   on_progress_(done.cost, error);
 }
 

@@ -5,6 +5,7 @@
 
 #include "common/sys/account.hpp"
 #include "common/sys/crypto.hpp"
+#include "common/sys/folders.hpp"
 #include "common/wire/greeting.hpp"
 #include "launcher/control/head_daemon.hpp"
 #include "launcher/control/named_socket.hpp"
@@ -67,8 +68,7 @@ std::string kept_tree_socket(TreeSpec tree, std::string_view allocation_id) {
     if (profiles.contains(route.profile) && profiles.at(route.profile).policy != HostKeyPolicy::strict)
       std::erase_if(route.keys, [](const KnownKey& key) { return key.trust != KnownKey::Trust::revoked; });
   }
-  struct stat daemon {};
-  stat(tree.setup.options.installed_daemon.c_str(), &daemon);
+  const auto daemon = status_of(tree.setup.options.installed_daemon);
   // The head daemon keeps the CPUs, niceness and hard limits of the plaunch that started it.
   std::string inherited = std::to_string(getpriority(PRIO_PROCESS, 0));
   for (int resource = 0; resource < RLIMIT_NLIMITS; ++resource) {
@@ -76,9 +76,9 @@ std::string kept_tree_socket(TreeSpec tree, std::string_view allocation_id) {
     if (getrlimit(resource, &limit) == 0) inherited += formatted(" {}", limit.rlim_max);
   }
   const std::string status = read_file("/proc/self/status").value_or("");
-  const std::string identity =
-      formatted("{} {} {} {} {} {} {}", wire::source_id(), inherited, daemon.st_mtime, own_host_name(),
-                allocation_id, value_after(status, "Cpus_allowed:").value_or(""), wire::to_frame(tree));
+  const std::string identity = formatted(
+      "{} {} {} {} {} {} {}", wire::source_id(), inherited, daemon ? daemon->st_mtime : 0, own_host_name(),
+      allocation_id, value_after(status, "Cpus_allowed:").value_or(""), wire::to_frame(tree));
   return formatted("{}{}", kKeptTreeSocket, to_hex(sha256(identity).substr(0, 12)));
 }
 

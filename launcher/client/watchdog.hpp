@@ -1,28 +1,36 @@
 #pragma once
 
-#include <condition_variable>
-#include <mutex>
-#include <thread>
+#include <functional>
+#include <memory>
+#include <string>
 
-#include "common/sys/event_loop.hpp"
+#include "common/values/error.hpp"
+#include "common/values/time.hpp"
 
 namespace plaunch {
 
-/// Calls `on_expiry`, from another thread, if this still exists at the deadline. It is for work that blocks.
+/// Ends this process, with the cause named, when it is blocked for too long or Ctrl-C cannot get through.
+/// It watches from a thread of its own, for as long as it exists.
 class Watchdog {
  public:
-  Watchdog(Instant deadline, Callback on_expiry)
-      : thread_([deadline, on_expiry = std::move(on_expiry)](const std::stop_token& done) {
-          leave_signals_to_the_loop();
-          std::mutex mutex;
-          std::unique_lock lock(mutex);
-          if (!std::condition_variable_any().wait_until(lock, done, deadline,
-                                                        [&] { return done.stop_requested(); }))
-            on_expiry();
-        }) {}
+  /// `program` starts its messages. `before_exit` runs in that thread, and has a moment. Throws Error.
+  Watchdog(std::string program, Millis launch_timeout,
+           std::function<void(const Error&)> before_exit = nullptr);
+  Watchdog(const Watchdog&) = delete;
+  ~Watchdog();
+
+  /// At `deadline` it ends the process with 124 and `message`. With no message it only loses patience then.
+  void set_time_limit(Deadline deadline, std::string message = {});
+  /// From here on only the thread that made this is watched, whose loop can deal with the others.
+  void watch_only_this_thread();
 
  private:
-  std::jthread thread_;
+  struct Shared;
+
+  std::shared_ptr<Shared> shared_;
 };
+
+/// Exits without tearing anything down, and without waiting for a file system that hangs.
+[[noreturn]] void leave(int status);
 
 }  // namespace plaunch

@@ -15,6 +15,20 @@ constexpr size_t kLinesRepeated = 8;
 
 std::string unserved(std::string_view what) { return formatted("{}, which plaunch does not serve", what); }
 
+std::string advice_on_finding(std::string_view name) {
+  // What word processors and web pages make of a hyphen.
+  for (const std::string_view dash : {"\u2010", "\u2011", "\u2012", "\u2013", "\u2014", "\u2015", "\u2212"}) {
+    if (name.starts_with(dash))
+      return formatted("its first character is the dash '{}', not '-', so type the option again", dash);
+  }
+  const bool is_path = name.starts_with('/') || name.starts_with("./");
+  if (name.find_first_of(is_path ? "|;&<>" : "|;&<>$` \t\n") != std::string_view::npos ||
+      contains(name, " -"))
+    return "no shell reads the program's name, so run a shell line as sh -c 'LINE'";
+  return formatted("check the {}, or copy it there with --preload-binary",
+                   contains(name, "/") ? "path" : "name and PATH");
+}
+
 }  // namespace
 
 HostNames::HostNames(const Hosts& hosts) {
@@ -62,6 +76,10 @@ std::string fault_text(const Fault& fault, bool is_of_many) {
           detail);
     case Kind::pmix_lost:
       return formatted("lost its PMIx server, which {} {}", wait_status_text(fault.number), detail);
+    case Kind::work_cut_off:
+      return formatted(
+          "had to end {}, still at work after the rank had exited; wait for it in the rank, or raise --grace",
+          detail);
     case Kind::unkillable: return "could not kill " + detail;
     case Kind::daemon_signalled: return formatted("had its daemon ended by {}", signal_name(fault.number));
     case Kind::guardian_killed: return "had its daemon's guardian, plaunch-guard, killed";
@@ -103,6 +121,10 @@ std::string bad_hosts_text(const BadHosts& bad, const HostNames& names, std::str
   return joined(in_order, "\n");
 }
 
+std::string time_out_text(Millis timeout) {
+  return "the job reached its --timeout of " + duration_text(timeout);
+}
+
 std::string name_is_taken(std::string_view pool) {
   return formatted(
       "a pool named {0} is already running, or still ending; use another name, or plaunch-ctl stop {0}",
@@ -118,7 +140,7 @@ std::string printable(std::string_view text) {
       shown += static_cast<unsigned char>(text[i]) < ' ' || text[i] == '\x7f' ? ' ' : text[i];
     }
   }
-  return shown;
+  return escaped(shown);
 }
 
 std::string Wording::of_loss(const wire::HostLost& lost) const {
@@ -136,9 +158,10 @@ std::string Wording::of_problem(const ProgramProblem& problem) const {
     return formatted("cannot enter {} on {}: {}", program.directory, hosts, check.detail);
   if (check.problem == wire::Problem::not_executable)
     return formatted("{} is not executable on {}: {}", name, hosts, check.detail);
-  return formatted("{} was not found on {}{}; check the {}, or copy it there with --preload-binary", name,
-                   hosts, check.uses_home ? formatted(", which has no {}", program.directory) : "",
-                   contains(name, "/") ? "path" : "name and PATH");
+  const bool is_shell = spec_.queue && !spec_.queue->commands.empty();
+  return formatted("{} was not found on {}{}; {}", name, hosts,
+                   check.uses_home ? formatted(", which has no {}", program.directory) : "",
+                   is_shell ? "it is the shell that --shell or the #! line names" : advice_on_finding(name));
 }
 
 std::string Wording::of_cause(const Cause& cause) const {
@@ -168,8 +191,7 @@ std::string Wording::of_cause(const Cause& cause) const {
       [](const HeadLost& lost) { return "lost the head daemon on this machine: " + fault_text(lost.fault); },
       [](const Signalled& signalled) { return "got " + signal_name(signalled.signal); },
       [&](const TimedOut& late) {
-        std::string text =
-            "the job reached its --timeout of " + duration_text(spec_.end.timeout.value_or(0ms));
+        std::string text = time_out_text(spec_.end.timeout.value_or(0ms));
         if (!late.awaited.empty()) return text + ", still waiting for " + names_.of(late.awaited);
         return late.phase == Phase::waiting && !pool_.empty()
                    ? text + ", still waiting for room in the pool " + pool_
@@ -246,10 +268,23 @@ std::string Wording::of(const JobNotice& notice) const {
   return match(
       notice,
       [&](const AtHome& at_home) {
-        return formatted("{} is missing on {}; ranks there start in the home folder",
-                         spec_.description.programs.at(at_home.program).directory, names_.of(at_home.hosts));
+        const std::string& folder = spec_.description.programs.at(at_home.program).directory;
+        Strings lines;
+        if (!at_home.hosts.empty())
+          lines.push_back(formatted("{} is missing on {}; ranks there start in the home folder", folder,
+                                    names_.of(at_home.hosts)));
+        if (!at_home.homeless.empty())
+          lines.push_back(formatted("{} is missing on {}, and so is the home {}; ranks there start in /",
+                                    folder, names_.of(at_home.homeless), at_home.home));
+        return joined(lines, "\n");
       },
       [&](const wire::Warning& warning) {
+        if (warning.fault.kind == Fault::Kind::work_cut_off && warning.rank) {
+          return formatted(
+              "{} had to end {}, still at work after task {} had exited; wait for it in the task, or raise "
+              "--grace",
+              names_.of(warning.host), warning.fault.detail, *warning.rank);
+        }
         return formatted("{} {}{}", names_.of(warning.host),
                          warning.rank ? formatted("has a rank, {}, that ", *warning.rank) : "",
                          fault_text(warning.fault));
@@ -298,7 +333,10 @@ std::string Wording::of(const protocol::Notice& notice) const {
                          counted(spec_.end.restarts, "restart"),
                          again.dropped.empty() ? "" : ", without " + names_.of(again.dropped));
       },
-      [](const Trouble& trouble) { return trouble.detail; });
+      [](const Trouble& trouble) { return trouble.detail; },
+      [&](const Unfit& unfit) {
+        return formatted("skipping {}: {}", names_.of(unfit.hosts), of_cause(unfit.cause));
+      });
 }
 
 std::string Wording::of(const protocol::Progress& progress) const {
@@ -334,7 +372,7 @@ std::string Wording::last_words(const RankFailure& failure) const {
   const auto lines = split(trimmed(failure.stderr_tail), '\n');
   std::string text = formatted("the last that {} {} wrote to stderr:", noun(), failure.rank);
   for (size_t i = lines.size() - std::min(lines.size(), kLinesRepeated); i < lines.size(); ++i)
-    text += formatted("\n  [{}] {}", failure.rank, lines[i]);
+    text += formatted("\n  [{}] {}", failure.rank, printable(lines[i]));
   return text;
 }
 

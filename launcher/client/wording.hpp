@@ -29,6 +29,7 @@ std::string fault_text(const Fault& fault, bool is_of_many = false);
 /// One line for each cause, with like failures folded. Each starts with `verb`, as "cannot reach".
 std::string bad_hosts_text(const BadHosts& bad, const HostNames& names, std::string_view verb);
 
+std::string time_out_text(Millis timeout);
 std::string name_is_taken(std::string_view pool);
 
 /// A rank's or a user's text, for one line of a table: without control characters and escape sequences.

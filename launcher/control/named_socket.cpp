@@ -10,6 +10,7 @@
 #include <thread>
 
 #include "common/sys/account.hpp"
+#include "common/sys/blocking.hpp"
 #include "common/sys/folders.hpp"
 #include "common/sys/sockets.hpp"
 
@@ -20,6 +21,7 @@ constexpr Millis kCheckInterval = 5s;
 
 /// Zero if there is no such file.
 ino_t inode_of(const std::string& path) {
+  const Blocking blocking(path);
   struct stat info {};
   return lstat(path.c_str(), &info) == 0 ? info.st_ino : 0;
 }
@@ -33,6 +35,7 @@ Strings candidate_folders() {
 }
 
 Descriptor listen_or_throw(const std::string& path) {
+  const Blocking blocking(path);
   Descriptor listener = listen_on_path(path);
   if (!listener) throw_errno(formatted("cannot listen on {}", path));
   return listener;
@@ -40,6 +43,7 @@ Descriptor listen_or_throw(const std::string& path) {
 
 /// Held while a name is checked and taken, which is a few system calls.
 Descriptor lock(const std::string& folder) {
+  const Blocking blocking(folder);
   Descriptor held = checked(::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC),
                             formatted("cannot open {}", folder));
   for (int tries = 0; flock(held.get(), LOCK_EX | LOCK_NB) != 0; ++tries) {
@@ -74,6 +78,7 @@ Call try_socket(const std::string& name) {
   for (const std::string& folder : candidate_folders()) {
     if (!is_private_folder(folder)) continue;
     const std::string path = formatted("{}/{}", folder, name);
+    const Blocking blocking(path);
     if (Descriptor socket = connect_to_path(path)) {
       if (const auto pid = local_peer_of_this_user(socket.get())) return {std::move(socket), *pid};
       throw Error(formatted("another user listens on {}", path));
@@ -114,6 +119,7 @@ NamedSocket::NamedSocket(EventLoop& loop, std::string path, std::function<void(D
 }
 
 NamedSocket::~NamedSocket() {
+  const Blocking blocking(path_);
   // Another may have taken the name while ours was missing.
   if (inode_of(path_) == inode_) unlink(path_.c_str());
 }
@@ -127,6 +133,7 @@ void NamedSocket::listen() {
 void NamedSocket::look_after() {
   check_.after(kCheckInterval, [this] {
     look_after();
+    const Blocking blocking(path_, Blocking::Limit::mid_job);
     try {
       if (inode_of(path_) == 0 && make_private_folder(folder_of(path_))) listen();
     } catch (const Error&) {

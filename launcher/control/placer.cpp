@@ -1,6 +1,7 @@
 #include "launcher/control/placer.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "common/sys/sockets.hpp"
 #include "common/values/parse.hpp"
@@ -20,6 +21,14 @@ std::vector<HostId> Placer::hosts_in(State state) const {
     if (commons_.roster[host.id].state == state) found.push_back(host.id);
   }
   return found;
+}
+
+std::vector<HostId> Placer::spares(const Plan& plan) const {
+  std::set<HostId> planned;
+  for (const NodePlan& node : plan.nodes) planned.insert(node.host);
+  std::vector<HostId> spares = hosts_in(State::up);
+  std::erase_if(spares, [&](HostId host) { return planned.contains(host); });
+  return spares;
 }
 
 BadHosts Placer::bad_hosts() const {

@@ -48,6 +48,8 @@ class Placer {
   protocol::Waiting wait_for_a_seat(const std::deque<Rank>& seats);
 
   std::vector<HostId> hosts_in(Roster::State state) const;
+  /// Those that are up and not in the plan.
+  std::vector<HostId> spares(const Plan& plan) const;
   /// The hosts that are down, if the job goes on without them and its user should know.
   BadHosts skipped(bool is_refused) const;
   /// Zero while that is unknown.

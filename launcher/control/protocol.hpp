@@ -160,7 +160,7 @@ struct Trouble {
   std::string detail;
 };
 using Notice = std::variant<Skipping, Waiting, AwaitingLostRanks, NoTimeToRestart, RestartCancelled,
-                            Restarting, Trouble>;
+                            Restarting, Trouble, Unfit>;
 
 /// With an empty plan if the job does not fit.
 struct Placed {

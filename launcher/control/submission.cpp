@@ -71,7 +71,7 @@ void Submission::begin_run(Instant now) {
   for (const HostChoice& host : hosts) {
     if (retries_bad_hosts || commons_.roster[host.id].state != Roster::State::down) wanted.push_back(host.id);
   }
-  job_.emplace(static_cast<Job::Actions&>(*this), request_.spec, ends_at_);
+  job_.emplace(static_cast<Job::Actions&>(*this), request_.spec, ends_at_, request_.skip_bad_hosts);
   placer_.emplace(commons_, request_, std::move(hosts), ticket_, run_);
   want(wanted);
 }
@@ -116,6 +116,7 @@ void Submission::place(Instant now) {
       [&](Placement& placement) {
         if (request_.check_only) return job_->withdraw(now);
         show(placement.plan);
+        if (request_.skip_bad_hosts) placement.spares = placer_->spares(placement.plan);
         note(protocol::Level::info, "starting the ranks");
         job_->place(std::move(placement), request_.wants_plan, now);
       },
@@ -232,6 +233,10 @@ void Submission::end_run(Instant now) {
 }
 
 void Submission::pause(Instant now) {
+  for (const Unfit& unfit : job_->unfit()) {
+    dropped_.insert(unfit.hosts.begin(), unfit.hosts.end());
+    notify(unfit);
+  }
   if (!job_->has_failed()) return begin_run(now);
   if (request_.skip_bad_hosts) dropped_.insert(lost_.begin(), lost_.end());
   restart_at_ = std::max(now, job_->lost_ranks_end_by().value_or(now));

@@ -4,6 +4,7 @@
 #include <csignal>
 #include <filesystem>
 
+#include "common/sys/blocking.hpp"
 #include "common/values/parse.hpp"
 #include "launcher/cli/option_values.hpp"
 #include "launcher/ctl/command_line.hpp"
@@ -57,6 +58,7 @@ int remove_record(const Strings& arguments) {
       throw Error(formatted("job {0} is still running; end it first with plaunch-ctl kill {0}", job.id));
     }
     std::error_code error;
+    const Blocking blocking(job.folder);
     std::filesystem::remove_all(job.folder, error);
     if (error) throw Error(formatted("cannot remove {}: {}", job.folder, error_text(error.value())));
   });

@@ -51,7 +51,8 @@ void print(std::string_view text) {
 
 void say(std::string_view text) {
   std::string lines;
-  for (const std::string_view line : split(text, '\n'))
+  const std::string shown = escaped(text);
+  for (const std::string_view line : split(shown, '\n'))
     lines += formatted("{}{}\n", line.starts_with(' ') ? "" : "plaunch-ctl: ", line);
   write_all(STDERR_FILENO, lines);
 }

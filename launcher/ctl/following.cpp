@@ -6,6 +6,7 @@
 #include <csignal>
 #include <thread>
 
+#include "common/sys/blocking.hpp"
 #include "common/values/overloaded.hpp"
 #include "common/values/parse.hpp"
 #include "launcher/cli/option_values.hpp"
@@ -32,13 +33,13 @@ class Replay {
  public:
   Replay(const KnownJob& job, OutputOptions options)
       : path_(job.folder + "/output"),
-        file_(checked(open(path_.c_str(), O_RDONLY | O_CLOEXEC), formatted("cannot read {}", path_))),
+        file_(open_to_read(path_)),
         options_(std::move(options)),
         console_(loop_),
         output_(console_, options_) {}
 
   void show_what_is_new() {
-    for (ssize_t size = 0; (size = read(file_.get(), block_.data(), block_.size())) != 0;) {
+    for (ssize_t size = 0; (size = read_block()) != 0;) {
       if (size < 0) throw_errno(formatted("cannot read {}", path_));
       entries_.feed({block_.data(), static_cast<size_t>(size)});
       while (auto entry = next()) show(std::move(*entry));
@@ -55,6 +56,16 @@ class Replay {
   }
 
  private:
+  static Descriptor open_to_read(const std::string& path) {
+    const Blocking blocking(path);
+    return checked(open(path.c_str(), O_RDONLY | O_CLOEXEC), formatted("cannot read {}", path));
+  }
+
+  ssize_t read_block() {
+    const Blocking blocking(path_);
+    return read(file_.get(), block_.data(), block_.size());
+  }
+
   std::optional<RecordEntry> next() {
     try {
       return entries_.next();

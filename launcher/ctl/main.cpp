@@ -2,11 +2,15 @@
 
 #include <algorithm>
 #include <csignal>
+#include <optional>
 
 #include "common/sys/descriptor.hpp"
+#include "common/sys/heap.hpp"
 #include "common/values/parse.hpp"
+#include "launcher/cli/option_values.hpp"
 #include "launcher/cli/options.hpp"
 #include "launcher/client/table.hpp"
+#include "launcher/client/watchdog.hpp"
 #include "launcher/ctl/command_line.hpp"
 #include "launcher/ctl/commands.hpp"
 
@@ -48,6 +52,13 @@ std::string help() {
          "plaunch-ctl start --help lists a pool's options. The manual is plaunch-ctl(1).\n";
 }
 
+Millis default_launch_timeout() {
+  constexpr std::string_view kVariable = "PLAUNCH_OPT_LAUNCH_TIMEOUT";
+  const std::string value = value_of(own_environment(), kVariable);
+  return value.empty() ? SpawnOptions().launch_timeout
+                       : at_place(kVariable, [&] { return parse_positive_duration(value); });
+}
+
 bool is_help(std::string_view word) { return word == "--help" || word == "-h"; }
 
 int run(const Strings& arguments) {
@@ -72,6 +83,9 @@ int run(const Strings& arguments) {
               ? pool_options_help()
               : formatted("{}.\nUsage:\n  plaunch-ctl {} {}\n", command->help, name, command->arguments));
   } else {
+    // A pool's own option sets the limit for its start.
+    std::optional<Watchdog> watchdog;
+    if (name != "start") watchdog.emplace("plaunch-ctl", default_launch_timeout());
     return command->run(rest);
   }
   return 0;
@@ -84,12 +98,13 @@ int main(int argc, char** argv) {
   using namespace plaunch;
   try {
     fill_standard_descriptors();
+    tune_heap();
     std::signal(SIGPIPE, SIG_IGN);
     std::signal(SIGCHLD, SIG_DFL);
     // Threads may be blocked on stdout, so nothing is torn down.
-    _exit(ctl::run(Strings(argv + 1, argv + argc)));
+    leave(ctl::run(Strings(argv + 1, argv + argc)));
   } catch (const std::exception& error) {
-    ctl::say(error.what());
-    _exit(exit_status::kOwnFailure);
+    ctl::say(text_of(error));
+    leave(exit_status::kOwnFailure);
   }
 }

@@ -1,16 +1,19 @@
 // start, stop and hosts.
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
 
 #include "common/hardware/topology.hpp"
 #include "common/sys/account.hpp"
+#include "common/sys/folders.hpp"
 #include "launcher/cli/option_values.hpp"
 #include "launcher/client/controller_link.hpp"
 #include "launcher/client/job_description.hpp"
 #include "launcher/client/table.hpp"
 #include "launcher/client/tree_description.hpp"
+#include "launcher/client/watchdog.hpp"
 #include "launcher/control/named_socket.hpp"
 #include "launcher/ctl/command_line.hpp"
 #include "launcher/ctl/commands.hpp"
@@ -98,6 +101,11 @@ int start_pool(const Strings& arguments) {
   const Environment environment = own_environment();
   const Options options = parse_pool_options({arguments.begin() + 1, arguments.end()}, environment);
   for (const std::string& warning : options.warnings) say(warning);
+  const Watchdog watchdog("plaunch-ctl", options.spawn.launch_timeout);
+  guard_log_file(options, Inputs(options, environment));
+  // Here, where a file system that hangs can be named.
+  if (!options.log_file.empty() && !is_pipe(options.log_file))
+    OpenFile(options.log_file, "the log ", O_CREAT | O_APPEND).close();
   if (call_socket(socket_of(name)).socket) throw Error(name_is_taken(name));
 
   EventLoop loop;

@@ -28,8 +28,12 @@ JobRow examine(const KnownJob& job, const RankQuestions& questions) {
 }
 
 std::string report_of(const KnownJob& job, JobRow row) {
-  if (row.exit_code)
-    return read_file(job.folder + "/report.json").value_or(report_text({row.exit_code, row.remark}));
+  if (row.exit_code) {
+    const std::string path = job.folder + "/report.json";
+    const auto report = read_file(path);
+    if (!report && errno != ENOENT) throw_errno(formatted("cannot read {}", path));
+    return report.value_or(report_text({row.exit_code, row.remark}));
+  }
   ReportFacts facts{
       std::nullopt, {}, HostNames(row.answers.status->host_labels), std::move(*row.answers.run)};
   for (const wire::Inspection& host : row.answers.ranks->hosts) {
@@ -124,7 +128,7 @@ int show_stacks(const Strings& arguments) {
   const KnownJob job = find_job(CommandLine(arguments, "JOB", 1, 1).operands[0]);
   const JobRow row = examine(job, {{.stacks = true}, true});
   if (row.exit_code) job.call();
-  print(describe_ranks(*row.answers.ranks, HostNames(row.answers.status->host_labels)) + "\n");
+  print(escaped(describe_ranks(*row.answers.ranks, HostNames(row.answers.status->host_labels))) + "\n");
   return 0;
 }
 

@@ -95,6 +95,14 @@ struct Outcome {
 struct AtHome {
   uint32_t program = 0;
   std::vector<HostId> hosts;
+  std::vector<HostId> homeless;  // these lack the home folder too, and their ranks start in /
+  std::string home;              // of the first of those
+};
+
+/// Hosts that are up, and that cannot run this job.
+struct Unfit {
+  std::vector<HostId> hosts;
+  Cause cause;
 };
 struct OthersGoOn {
   RankFailure failure;

@@ -11,8 +11,12 @@ namespace plaunch {
 
 using namespace wire;
 
-Job::Job(Actions& actions, const JobSpec& spec, Deadline ends_at)
-    : actions_(actions), spec_(spec), ending_(spec.end.grace), ends_at_(ends_at) {}
+Job::Job(Actions& actions, const JobSpec& spec, Deadline ends_at, bool skips_bad_hosts)
+    : actions_(actions),
+      spec_(spec),
+      skips_bad_hosts_(skips_bad_hosts),
+      ending_(spec.end.grace),
+      ends_at_(ends_at) {}
 
 void Job::send(JobDown message) {
   if (is_prepared() && !is_done()) actions_.send(std::move(message));
@@ -34,7 +38,11 @@ void Job::place(Placement placement, bool is_held, Instant now) {
   phase_ = Phase::preparing;
   is_held_ = is_held;
   checks_.expect(plan);
-  if (tree_ == InTree::not_yet) prepare(awaited_hosts());
+  if (tree_ == InTree::not_yet) {
+    std::vector<HostId> hosts = awaited_hosts();
+    hosts.insert(hosts.end(), placement_.spares.begin(), placement_.spares.end());
+    prepare(std::move(hosts));
+  }
   advance(now);
 }
 
@@ -141,11 +149,21 @@ void Job::advance(Instant now) {
 
 void Job::check_hosts() {
   if (auto refusal = checks_.refusal(placement_.plan)) {
+    // Only the spares can tell whether the hosts or the job is at fault.
+    if (skips_bad_hosts_ && (checks_.expect(placement_.spares) || gives_up_unfit_hosts())) return;
     failures_.add(refusal->status, std::move(refusal->cause), false);
     return finish();
   }
   if (auto at_home = checks_.hosts_at_home(placement_.plan)) notify(std::move(*at_home));
   phase_ = Phase::staging;
+}
+
+bool Job::gives_up_unfit_hosts() {
+  unfit_ = checks_.unfit(placement_.plan, placement_.spares);
+  if (unfit_.empty()) return false;
+  lost_its_place_ = true;
+  finish();
+  return true;
 }
 
 void Job::start(Instant now) {
@@ -172,10 +190,16 @@ void Job::start_tasks(Instant now) {
   send(RunTasks{std::move(tasks)});
 }
 
+// What the ranks left may be given time to finish its work.
+void Job::cut_sweep_short() {
+  if (phase_ == Phase::finishing && started_at_ && !is_swept() && !std::exchange(were_ranks_told_, true))
+    send(Signal{SIGTERM, true});
+}
+
 void Job::finish() {
   if (phase_ >= Phase::finishing) return;
   phase_ = Phase::finishing;
-  ends_at_.reset();  // it limits the ranks, and not whoever reads their output
+  if (!started_at_) ends_at_.reset();
   ending_.on_ranks_gone();
   for (Inspected& answer : inspections_.take_finished({}, true)) {
     answer.phase = phase_;

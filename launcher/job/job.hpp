@@ -44,7 +44,7 @@ class Job {
   };
 
   /// `ends_at` is from --timeout, over all restarts.
-  Job(Actions& actions, const JobSpec& spec, Deadline ends_at);
+  Job(Actions& actions, const JobSpec& spec, Deadline ends_at, bool skips_bad_hosts = false);
   Job(const Job&) = delete;
 
   /// Prepares every host as it joins, which saves a new tree a round trip.
@@ -86,6 +86,8 @@ class Job {
   bool is_urgent() const { return ending_.is_urgent(); }
   /// It ended because a host of its plan was lost before any rank started.
   bool needs_another_place() const { return lost_its_place_ && !has_failed(); }
+  /// Or because these hosts cannot run it, and are to be skipped.
+  const std::vector<Unfit>& unfit() const { return unfit_; }
   Outcome outcome() const;
   const Placement& placement() const { return placement_; }
   const Ledger& ledger() const { return ledger_; }
@@ -116,22 +118,26 @@ class Job {
 
   void advance(Instant now);
   void check_hosts();
+  bool gives_up_unfit_hosts();
   void start(Instant now);
   void start_tasks(Instant now);
   void end_ranks(Instant now, bool with_stacks);
   void terminate(int signal, Instant now);
   void make_urgent(Instant now);
+  void cut_sweep_short();
   void finish();
   void leave();
   Deadline stall_deadline() const;
 
   Actions& actions_;
   const JobSpec& spec_;
+  bool skips_bad_hosts_;
   Phase phase_ = Phase::waiting;
   InTree tree_ = InTree::not_yet;
   Placement placement_;
   Ledger ledger_;
   StartChecks checks_;
+  std::vector<Unfit> unfit_;
   FeedWindow files_;
   FeedWindow input_;
   MpiStart mpi_;
@@ -150,6 +156,7 @@ class Job {
   bool is_stopped_ = false;
   bool was_signalled_ = false;
   bool was_announced_ = false;
+  bool were_ranks_told_ = false;
   bool lost_its_place_ = false;
 };
 

@@ -46,6 +46,11 @@ void Job::on_failure(const JobFailure& failure, Instant now) {
   } else if (has_ranks() && std::ranges::count(placement_.plan.nodes, failure.host, &NodePlan::host) == 0) {
     // The job did not wait for a spare host's answer, and does not need it.
     notify(Warning{.host = failure.host, .fault = failure.fault});
+  } else if (skips_bad_hosts_ && !started_at_) {
+    checks_.add(failure.host, failure.fault);
+    // Even a spare holds up the files.
+    if (phase_ == Phase::staging && !gives_up_unfit_hosts())
+      fail(failure.status, HostFault{failure.host, failure.fault}, now);
   } else {
     fail(failure.status, HostFault{failure.host, failure.fault}, now);
   }
@@ -74,7 +79,7 @@ void Job::on_lost(const HostLost& lost, bool spare_is_news, Instant now) {
   checks_.forget(gone);
   inspections_.forget(gone);
   if (!started_at_ || awaits_first_seat()) {
-    if (planned == 0 || phase_ >= Phase::finishing) return;
+    if (planned == 0 || phase_ >= Phase::finishing) return advance(now);
     lost_its_place_ = true;
     return withdraw(now);
   }
@@ -139,6 +144,7 @@ void Job::on_ending_signal(int signal, Instant now) {
 }
 
 void Job::make_urgent(Instant now) {
+  cut_sweep_short();
   ends_at_.reset();
   ending_.make_urgent(now, phase_ == Phase::diagnosing ? Inspect::kStackTimeLimit : 0ms);
 }
@@ -154,6 +160,7 @@ void Job::end_ranks(Instant now, bool with_stacks) {
 
 void Job::terminate(int signal, Instant now) {
   phase_ = Phase::ending;
+  were_ranks_told_ = true;
   failures_.on_ranks_told(ledger_);
   send(Signal{signal, true});
   ending_.on_ranks_told(now);
@@ -161,6 +168,11 @@ void Job::terminate(int signal, Instant now) {
 
 void Job::on_time(Instant now) {
   if (phase_ == Phase::over) return;
+  // It limits the ranks and what they left, and not whoever reads their output.
+  if (phase_ == Phase::finishing && has_passed(ends_at_, now)) {
+    ends_at_.reset();
+    cut_sweep_short();
+  }
   if (has_passed(ends_at_, now)) {
     failures_.add(exit_status::kTimeout, TimedOut{phase_, awaited_hosts()}, is_running());
     end_ranks(now, spec_.end.stacks);

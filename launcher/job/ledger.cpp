@@ -28,7 +28,7 @@ std::vector<wire::Task> Ledger::start_tasks(const std::function<std::optional<Se
     ++used_hosts_[plan_->host_of(seat)];
     wire::Task& task =
         tasks.emplace_back(wire::Task{plan_->host_of(seat), SeatId{plan_->ranks[seat].local_rank}, rank});
-    if (queue_ != nullptr && !queue_->commands.empty()) task.arguments = {"sh", "-c", queue_->commands[rank]};
+    if (queue_ != nullptr && !queue_->commands.empty()) task.arguments = {"-c", queue_->commands[rank]};
   }
   return tasks;
 }

@@ -16,14 +16,21 @@ class StartChecks {
   };
 
   void add(const wire::Ready& ready);
+  /// In place of an answer.
+  void add(HostId host, Fault fault);
   /// They may join the tree again, and will then answer again.
   void forget(const std::vector<HostId>& hosts);
   /// From here on, waits for the plan's hosts.
   void expect(const Plan& plan);
 
+  /// True if any of these has yet to answer.
+  bool expect(const std::vector<HostId>& hosts);
   const std::set<HostId>& awaited() const { return awaited_; }
   /// These need every answer.
   std::optional<Refusal> refusal(const Plan& plan) const;
+  /// Those of the plan's hosts and the spares that have answered badly. None if all have, since the job is
+  /// then at fault.
+  std::vector<Unfit> unfit(const Plan& plan, const std::vector<HostId>& spares) const;
   std::optional<AtHome> hosts_at_home(const Plan& plan) const;
   uint16_t free_port_of(HostId host) const { return answers_.at(host).room.free_port; }
 
@@ -37,6 +44,8 @@ class StartChecks {
   void for_each_check(const Plan& plan, const Use& use) const;
 
   std::map<HostId, Answer> answers_;
+  std::map<HostId, Fault> faults_;
+  std::set<HostId> gone_;
   std::set<HostId> awaited_;
 };
 

@@ -32,6 +32,7 @@ wire::Start make_start(const Placement& placement, const JobSpec& spec, uint16_t
   const Plan& plan = placement.plan;
   wire::Start start{spec.queue ? spec.queue->tasks : static_cast<uint32_t>(plan.ranks.size()),
                     static_cast<uint32_t>(plan.nodes.size()), placement.master_address, master_port};
+  start.sweeps_tasks = spec.queue && spec.end.sweep;
   for (const NodePlan& node : plan.nodes) {
     const auto node_rank = static_cast<uint32_t>(start.hosts.size());
     wire::HostPlan host{node.host, node_rank, node_name(placement.node_labels[node_rank]),

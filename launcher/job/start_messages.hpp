@@ -12,6 +12,7 @@ struct Placement {
   Strings node_labels;
   std::string master_address;
   bool applies_binding = true;
+  std::vector<HostId> spares;  // if bad hosts are to be skipped: the others that are up
 };
 
 wire::Seat make_seat(const Placement& placement, const JobSpec& spec, Rank rank, const Binding& binding);

@@ -1,27 +1,13 @@
 #include "orted/files/file_work.hpp"
 
-#include <mutex>
-
 namespace plaunch {
 
-struct FileWork::CurrentPath {
-  std::mutex mutex;
-  std::string path;
-};
+FileWork::FileWork(EventLoop& loop, Millis patience) : worker_(loop), patience_(patience), timer_(loop) {}
 
-FileWork::FileWork(EventLoop& loop, Millis patience)
-    : worker_(loop), patience_(patience), current_(std::make_shared<CurrentPath>()), timer_(loop) {}
-
-void FileWork::run(std::function<void(const Note&)> work, Done done) {
+void FileWork::run(Callback work, Done done) {
   pending_.push_back(std::move(done));
-  const Note note = [current = current_](const std::string& path) {
-    const std::lock_guard lock(current->mutex);
-    current->path = path;
-  };
   try {
-    if (!broken_)
-      worker_.run([work = std::move(work), note] { work(note); },
-                  [this](const auto& error) { on_result(error); });
+    if (!broken_) worker_.run(std::move(work), [this](const auto& error) { on_result(error); });
   } catch (const Error& error) {
     broken_ = {.detail = error.what()};
   }
@@ -31,11 +17,18 @@ void FileWork::run(std::function<void(const Note&)> work, Done done) {
 
 void FileWork::watch() {
   timer_.after(patience_, [this] {
-    std::unique_lock lock(current_->mutex);
-    const Fault fault{.kind = Fault::Kind::path_hangs, .detail = current_->path, .span = patience_};
-    lock.unlock();
-    fail_all(fault);
+    const auto wait = worker_.wait();
+    fail_all({.kind = Fault::Kind::path_hangs,
+              .detail = wait ? wait->subject : "its file systems",
+              .span = patience_});
   });
+}
+
+std::optional<Fault> FileWork::stuck() const {
+  const auto wait = broken_ ? std::nullopt : worker_.wait();
+  const auto waited = wait ? std::chrono::floor<std::chrono::seconds>(Clock::now() - wait->since) : 0s;
+  if (waited == 0s) return std::nullopt;
+  return Fault{.kind = Fault::Kind::path_hangs, .detail = wait->subject, .span = waited};
 }
 
 void FileWork::on_result(const std::optional<Error>& error) {

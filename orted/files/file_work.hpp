@@ -11,18 +11,17 @@ namespace plaunch {
 /// and under a deadline that names the path.
 class FileWork {
  public:
-  /// The work calls this with each path before it touches it.
-  using Note = std::function<void(const std::string&)>;
   using Done = std::function<void(const std::optional<Fault>&)>;
 
   FileWork(EventLoop& loop, Millis patience);
 
   /// The work must own all that it touches. `done` is called once, in order, and never from within this.
-  void run(std::function<void(const Note&)> work, Done done);
+  void run(Callback work, Done done);
+
+  /// What the work has waited on for a second or more, if it has not failed for that yet.
+  std::optional<Fault> stuck() const;
 
  private:
-  struct CurrentPath;
-
   void on_result(const std::optional<Error>& error);
   /// The thread is stuck or missing, so all work fails from here on.
   void fail_all(const Fault& fault);
@@ -30,7 +29,6 @@ class FileWork {
 
   Worker worker_;
   Millis patience_;
-  std::shared_ptr<CurrentPath> current_;
   std::deque<Done> pending_;
   std::optional<Fault> broken_;
   Timer timer_;

@@ -2,22 +2,20 @@
 
 #include "common/sys/descriptor.hpp"
 #include "common/wire/job_messages.hpp"
-#include "orted/files/file_work.hpp"
 
 namespace plaunch {
 
-/// A job's private temporary folder on this host, made when first needed and removed with the job.
+/// A job's private temporary folder on this host, made when first needed and removed with the job. It blocks.
 class JobFolder {
  public:
   explicit JobFolder(std::string name) : name_(std::move(name)) {}
   JobFolder(const JobFolder&) = delete;
 
   /// Makes the subfolder if need be. Throws Error.
-  std::string subfolder(std::string_view name, const FileWork::Note& note = nullptr);
+  std::string subfolder(std::string_view name);
   /// Adds to a preloaded file. Throws Error.
-  void stage(const wire::FilePiece& piece, const FileWork::Note& note);
-  void remove(const FileWork::Note& note);
-  bool exists() const { return !path_.empty(); }
+  void stage(const wire::FilePiece& piece);
+  void remove();
   /// Where the preloaded files are; empty if there are none.
   const std::string& stage_path() const { return stage_path_; }
 

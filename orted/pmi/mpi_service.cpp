@@ -59,6 +59,13 @@ Environment MpiService::variables_for(uint32_t seat) const {
 
 void MpiService::on_connection(std::vector<Descriptor>& waiting, Descriptor connection) {
   waiting.push_back(std::move(connection));
+  if (!waiting_pmix_.empty() && !pmix_folder_) {
+    pmix_folder_.emplace();
+    context_.make_folder([this](std::string path) {
+      pmix_folder_ = std::move(path);
+      if (layout_) serve_waiting();
+    });
+  }
   if (layout_) return serve_waiting();
   if (!std::exchange(layout_requested_, true)) outbox_.send(LayoutWanted{});
 }
@@ -66,6 +73,7 @@ void MpiService::on_connection(std::vector<Descriptor>& waiting, Descriptor conn
 void MpiService::serve_waiting() {
   try {
     for (Descriptor& connection : std::exchange(waiting_pmi1_, {})) serve_pmi1(std::move(connection));
+    if (pmix_folder_.value_or("").empty()) return;
     for (Descriptor& connection : std::exchange(waiting_pmix_, {})) serve_pmix(std::move(connection));
   } catch (const Error& error) {
     fail({.detail = formatted("cannot serve MPI start-up: {}", error.what())});
@@ -90,9 +98,8 @@ void MpiService::serve_pmi1(Descriptor connection) {
 
 void MpiService::serve_pmix(Descriptor connection) {
   if (!pmix_) {
-    PmixSetup setup{
-        context_.job.pmix_namespace, context_.folder.subfolder("pmix"), {}, plan().node_rank, *layout_};
-    pmix_.emplace(loop_, reaper_, context_.environment, std::move(setup),
+    PmixSetup setup{context_.job.pmix_namespace, *pmix_folder_, {}, plan().node_rank, *layout_};
+    pmix_.emplace(loop_, reaper_, context_.environment, std::move(setup), context_.patience,
                   PmixGateway::Handlers{[this](const PmixClient& client) { on_pmix_client(client); },
                                         [this](JobUp message) { outbox_.send(std::move(message)); },
                                         [this](Fault fault) { fail(std::move(fault)); }, context_.processes});

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "common/link/descriptor_link.hpp"
-#include "orted/files/job_folder.hpp"
 #include "orted/pmi/pmi1_server.hpp"
 #include "orted/pmi/pmix_gateway.hpp"
 #include "orted/pmi/private_port.hpp"
@@ -15,7 +14,9 @@ class MpiService : Pmi1Server::Actions {
     HostId self;
     const wire::JobDescription& job;
     const wire::Start& start;  // with this host's plan alone
-    JobFolder& folder;
+    Millis patience;
+    /// Calls back later with its path, unless that fails the job.
+    std::function<void(std::function<void(std::string)>)> make_folder;
     const Environment& environment;
     std::function<std::vector<Descendant>()> processes;
   };
@@ -67,6 +68,7 @@ class MpiService : Pmi1Server::Actions {
   std::set<std::pair<uint32_t, Fault::Kind>> unserved_;  // by seat
   bool layout_requested_ = false;
   std::optional<wire::Layout> layout_;
+  std::optional<std::string> pmix_folder_;  // empty text while it is being made
   std::vector<Descriptor> waiting_pmi1_;
   std::vector<Descriptor> waiting_pmix_;
   PrivatePort pmi1_port_;

@@ -30,8 +30,8 @@ struct PmixGateway::Relay {
 };
 
 PmixGateway::PmixGateway(EventLoop& loop, Reaper& reaper, const Environment& environment,
-                         wire::PmixSetup setup, Handlers handlers)
-    : loop_(loop), handlers_(std::move(handlers)), close_timer_(loop) {
+                         wire::PmixSetup setup, Millis patience, Handlers handlers)
+    : loop_(loop), handlers_(std::move(handlers)), listen_timer_(loop), close_timer_(loop) {
   auto [ours, theirs] = make_socket_pair();
   Pipe errors = make_pipe();
   ProcessSpec spec{.path = "/proc/self/exe",
@@ -48,6 +48,12 @@ PmixGateway::PmixGateway(EventLoop& loop, Reaper& reaper, const Environment& env
   const std::string chosen = value_of(environment, "PLAUNCH_PMIX_LIBRARY");
   setup.libraries = {chosen.empty() ? "libpmix.so.2" : chosen};
   if (chosen.empty()) second_try_ = setup;
+  const std::string searched = value_of(environment, "LD_LIBRARY_PATH");
+  const Fault hangs{.kind = Fault::Kind::path_hangs,
+                    .detail = formatted("{} (with its files in {}{})", setup.libraries[0], setup.folder,
+                                        searched.empty() ? "" : ", and LD_LIBRARY_PATH=" + searched),
+                    .span = patience};
+  listen_timer_.after(patience, [this, hangs] { handlers_.failed(hangs); });
   helper_.emplace(reaper, spec, SIGKILL, [this](const ProcessEnd& end) { on_helper_end(end.status); });
   errors_.emplace(loop, std::move(errors.read), 2048);
   link_ = std::make_shared<DescriptorLink>(loop, std::move(ours));
@@ -74,8 +80,10 @@ void PmixGateway::on_listening(const wire::PmixListening& listening) {
       second_try->libraries.insert(second_try->libraries.begin(), *loaded);
       return send(*second_try);
     }
+    listen_timer_.cancel();
     return handlers_.failed({.kind = Fault::Kind::no_pmix, .detail = listening.error});
   }
+  listen_timer_.cancel();
   port_ = listening.port;
   for (Descriptor& connection : std::exchange(unrelayed_, {})) relay(std::move(connection));
 }
@@ -111,6 +119,7 @@ void PmixGateway::catch_up() {
 }
 
 void PmixGateway::on_helper_end(int status) {
+  listen_timer_.cancel();
   if (on_closed_) return std::exchange(on_closed_, nullptr)();
   catch_up();
   handlers_.failed({Fault::Kind::pmix_lost, status, std::string(last_line(errors_->text()))});
@@ -118,6 +127,7 @@ void PmixGateway::on_helper_end(int status) {
 
 void PmixGateway::close(Callback on_closed) {
   if (!helper_->is_running()) return on_closed();
+  listen_timer_.cancel();
   on_closed_ = std::move(on_closed);
   relays_.clear();
   channel_.reset();

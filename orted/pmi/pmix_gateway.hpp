@@ -22,7 +22,7 @@ class PmixGateway {
 
   /// Throws Error. `environment` is the ranks', where the user may have said how to find libpmix.
   PmixGateway(EventLoop& loop, Reaper& reaper, const Environment& environment, wire::PmixSetup setup,
-              Handlers handlers);
+              Millis patience, Handlers handlers);
   ~PmixGateway();
 
   void relay(Descriptor connection);
@@ -50,6 +50,7 @@ class PmixGateway {
   std::vector<Descriptor> unrelayed_;
   std::list<std::shared_ptr<Relay>> relays_;
   Callback on_closed_;
+  Timer listen_timer_;
   Timer close_timer_;
 };
 

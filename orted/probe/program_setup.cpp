@@ -1,8 +1,10 @@
 #include "orted/probe/program_setup.hpp"
 
 #include <unistd.h>
+#include <utility>
 
 #include "common/sys/account.hpp"
+#include "common/sys/blocking.hpp"
 #include "common/sys/folders.hpp"
 #include "common/sys/process.hpp"
 
@@ -22,8 +24,7 @@ bool is_set_by_slurm(std::string_view name) {
   return name.starts_with("SLURM") || is_gpu_mask(name) || name == "TMPDIR";
 }
 
-Environment job_environment(const wire::JobDescription& job, const HostFacts& facts, const PathNote& note) {
-  note("the user database");
+Environment job_environment(const wire::JobDescription& job, const HostFacts& facts) {
   const Account account = own_account();
   Environment own = facts.environment;
   const Origin origin = facts.origin;
@@ -35,7 +36,6 @@ Environment job_environment(const wire::JobDescription& job, const HostFacts& fa
   if (account.name != job.launching_user) {
     for (const char* name : {"HOME", "USER", "LOGNAME", "SHELL", "MAIL"}) forwarded.erase(name);
   }
-  note(value_of(forwarded, "TMPDIR"));
   if (!is_folder(value_of(forwarded, "TMPDIR"))) forwarded.erase("TMPDIR");
   overlay(environment, forwarded);
 
@@ -47,12 +47,14 @@ Environment job_environment(const wire::JobDescription& job, const HostFacts& fa
   return environment;
 }
 
-bool can_enter(const std::string& folder) { return is_folder(folder) && access(folder.c_str(), X_OK) == 0; }
+bool can_enter(const std::string& folder) {
+  const Blocking blocking(folder);
+  return is_folder(folder) && access(folder.c_str(), X_OK) == 0;
+}
 
-wire::ProgramCheck locate(const wire::Program& program, ProgramSetup& setup, const PathNote& note) {
+wire::ProgramCheck locate(const wire::Program& program, ProgramSetup& setup) {
   wire::ProgramCheck check;
   setup.directory = program.directory;
-  note(setup.directory);
   if (!can_enter(setup.directory)) {
     if (program.directory_required) {
       return {wire::Problem::no_directory,
@@ -60,23 +62,25 @@ wire::ProgramCheck locate(const wire::Program& program, ProgramSetup& setup, con
     }
     check.uses_home = true;
     setup.directory = own_account().home;
-    note(setup.directory);
-    if (!can_enter(setup.directory)) setup.directory = "/";
+    if (!can_enter(setup.directory)) check.missing_home = std::exchange(setup.directory, "/");
   }
   setup.environment["PWD"] = setup.directory;
   if (program.preloaded) return check;
 
   const std::string& name = program.arguments.at(0);
-  auto path = find_program(name, value_of(setup.environment, "PATH"), setup.directory, note);
+  auto path = find_program(name, value_of(setup.environment, "PATH"), setup.directory);
   // mpirun also looks in the working directory, and its users write "mpirun a.out".
-  if (!path && !contains(name, "/") && is_executable_file(formatted("{}/{}", setup.directory, name))) {
-    path = formatted("{}/{}", setup.directory, name);
+  if (const std::string here = formatted("{}/{}", setup.directory, name);
+      !path && !contains(name, "/") && status_of(here) && !is_folder(here)) {
+    path = here;
   }
   if (!path) {
     check.problem = wire::Problem::not_found;
   } else if (!is_executable_file(*path)) {
     check.problem = wire::Problem::not_executable;
-    check.detail = is_folder(*path) ? "it is a folder" : "permission denied";
+    check.detail = is_folder(*path)
+                       ? "it is a folder"
+                       : "permission denied; set its run bit with chmod +x, or name its interpreter";
   }
   setup.path = path.value_or("");
   return check;
@@ -84,14 +88,13 @@ wire::ProgramCheck locate(const wire::Program& program, ProgramSetup& setup, con
 
 }  // namespace
 
-std::vector<ProgramSetup> set_up_programs(const wire::JobDescription& job, const HostFacts& facts,
-                                          const PathNote& note) {
-  const Environment environment = job_environment(job, facts, note);
+std::vector<ProgramSetup> set_up_programs(const wire::JobDescription& job, const HostFacts& facts) {
+  const Environment environment = job_environment(job, facts);
   std::vector<ProgramSetup> setups;
   for (const wire::Program& program : job.programs) {
     ProgramSetup& setup = setups.emplace_back(ProgramSetup{environment});
     overlay(setup.environment, program.environment);
-    setup.check = locate(program, setup, note);
+    setup.check = locate(program, setup);
   }
   return setups;
 }

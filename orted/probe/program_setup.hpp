@@ -14,11 +14,7 @@ struct ProgramSetup {
   wire::ProgramCheck check;
 };
 
-/// Told each path before it is touched.
-using PathNote = std::function<void(const std::string&)>;
-
 /// This blocks on a file system that hangs.
-std::vector<ProgramSetup> set_up_programs(const wire::JobDescription& job, const HostFacts& facts,
-                                          const PathNote& note);
+std::vector<ProgramSetup> set_up_programs(const wire::JobDescription& job, const HostFacts& facts);
 
 }  // namespace plaunch

@@ -59,6 +59,16 @@ std::pair<int, rlim_t> mark_for(RankSerial serial) {
   return {RLIMIT_LOCKS, own - std::min<rlim_t>(own, serial)};
 }
 
+// Orphans fall to the main thread, and other threads start our own children.
+bool may_have_orphans() { return read_file(formatted("/proc/self/task/{}/children", getpid()), 0) != ""; }
+
+uint64_t bytes_written_by(pid_t pid) {
+  const std::string counters = read_file(formatted("/proc/{}/io", pid)).value_or("");
+  return to_number<uint64_t>(value_after(counters, "wchar:").value_or("")).value_or(0);
+}
+
+std::string name_of(const Descendant& process) { return formatted("{} (pid {})", process.name, process.pid); }
+
 std::vector<Descendant> find_descendants(const RankFilter& is_wanted,
                                          const std::map<pid_t, RankSerial>& sessions) {
   std::vector<Descendant> found;

@@ -36,6 +36,15 @@ struct Descendant {
 
 std::pair<int, rlim_t> mark_for(RankSerial serial);
 
+/// False if it is certain that no process has been left to this one. It is far cheaper than a search.
+bool may_have_orphans();
+
+/// How much the process has written, with the children that it has waited for.
+uint64_t bytes_written_by(pid_t pid);
+
+/// "sort (pid 71)".
+std::string name_of(const Descendant& process);
+
 /// Which ranks' processes to find.
 using RankFilter = std::function<bool(RankSerial)>;
 

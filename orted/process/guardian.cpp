@@ -46,7 +46,7 @@ void fork_guardian(const std::function<void()>& clean_up, std::string_view last_
 
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   const pid_t daemon = fork();
-  if (daemon < 0) throw_errno("cannot start the daemon");
+  if (daemon < 0) throw Error("cannot start the daemon: " + creation_error_text(errno));
   if (daemon == 0) {
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     prctl(PR_SET_PDEATHSIG, SIGTERM);
@@ -57,8 +57,11 @@ void fork_guardian(const std::function<void()>& clean_up, std::string_view last_
   const int status = wait_passing_signals(daemon, signals);
   if (status != 0) {
     kill_descendants();
-    clean_up();
     if (WIFSIGNALED(status)) write_all(STDERR_FILENO, formatted("its daemon {}\n", wait_status_text(status)));
+    // The parent learns of the loss only when we exit, and a file system may hang.
+    std::signal(SIGALRM, SIG_DFL);
+    alarm(5);
+    clean_up();
   }
   write_all(STDERR_FILENO, last_line);
   _exit(status == 0 ? 0 : exit_status::kOwnFailure);

@@ -21,9 +21,16 @@ ChildProcess::ChildProcess(Reaper& reaper, ProcessSpec spec, int parting_signal,
                            std::function<void(const ProcessEnd&)> on_end, RankSerial serial)
     : reaper_(reaper), parting_signal_(parting_signal) {
   spec.soft_limits.push_back(mark_for(serial));
-  pid_ = start_process(spec);
-  reaper_.watchers_[pid_] = [this, on_end = std::move(on_end)](const ProcessEnd& end) {
+  ProcessStart start(std::move(spec), 100ms);
+  pid_ = start.pid();
+  if (!start.is_over()) {
+    slow_start_ = std::move(start);
+  } else if (const auto failure = start.failure()) {
+    throw *failure;
+  }
+  reaper_.watchers_[pid_] = [this, on_end = std::move(on_end)](ProcessEnd end) {
     running_ = false;
+    if (slow_start_) end.start_failure = slow_start_->failure();
     on_end(end);
   };
 }
@@ -31,6 +38,10 @@ ChildProcess::ChildProcess(Reaper& reaper, ProcessSpec spec, int parting_signal,
 ChildProcess::~ChildProcess() {
   signal_group(parting_signal_);
   if (running_) reaper_.watchers_.erase(pid_);
+}
+
+std::optional<std::string> ChildProcess::awaited_path() const {
+  return slow_start_ && !slow_start_->is_over() ? std::optional(slow_start_->path()) : std::nullopt;
 }
 
 void ChildProcess::signal_group(int signal) const {

@@ -2,6 +2,7 @@
 
 #include <sys/wait.h>
 
+#include <cerrno>
 #include <csignal>
 #include <utility>
 
@@ -19,6 +20,24 @@ using namespace wire;
 constexpr Millis kStartSlice = 20ms;
 // Larger pipes count against a limit for each user, which many ranks would exhaust.
 constexpr size_t kMostRoomyPipes = 32;
+constexpr Millis kRoomInterval = 20ms;
+// The pipes of ended tasks that may wait for a slow reader before the queue does too.
+constexpr size_t kMostUnreadPipes = 32;
+constexpr size_t kMostNames = 8;
+
+bool is_a_shortage(const Error& error) {
+  const auto* of_system = dynamic_cast<const SystemError*>(&error);
+  const int number = of_system != nullptr ? of_system->number() : 0;
+  return number == EAGAIN || number == EMFILE || number == ENFILE;
+}
+
+std::optional<Fault> fault_naming(Fault::Kind kind, Strings processes) {
+  if (processes.empty()) return std::nullopt;
+  const size_t more = processes.size() - std::min(processes.size(), kMostNames);
+  processes.resize(processes.size() - more);
+  return Fault{.kind = kind,
+               .detail = joined(processes, ", ") + (more > 0 ? formatted(" and {} more", more) : "")};
+}
 
 }  // namespace
 
@@ -30,13 +49,19 @@ HostJob::HostJob(Context context, RunId run, JobDescription job, std::function<v
       folder_(std::make_shared<JobFolder>(formatted("{}{}", context.facts.job_folder_prefix, uint64_t{run}))),
       output_(context.loop, *this, self(), job_->stdio),
       input_(context.loop, *this),
-      processes_(context.loop, context.reaper, job_->grace, context.census),
+      processes_(context.loop, context.reaper,
+                 {job_->grace, context.facts.patience, [this] { return output_.held_for(); }},
+                 context.census),
       start_timer_(context.loop) {
   check_programs();
 }
 
 void HostJob::fail(Fault fault, int status) {
   send(JobFailure{.host = self(), .status = status, .fault = std::move(fault)});
+}
+
+void HostJob::warn(std::optional<Fault> fault, std::optional<Rank> rank) {
+  if (fault) send(Warning{self(), rank, std::move(*fault)});
 }
 
 void HostJob::log(std::string text) {
@@ -59,6 +84,7 @@ void HostJob::receive(JobDown message) {
         [&](Resize size) { output_.resize_terminal(size); },
         [&](Signal signal) {
           log(formatted("sending {} to the ranks", signal_name(signal.number)));
+          if (signal.ends_job && !processes_.is_terminating()) warn(processes_.stuck_start());
           if (signal.ends_job) return processes_.terminate(signal.number);
           processes_.pass_signal(signal.number);
         },
@@ -72,8 +98,7 @@ void HostJob::receive(JobDown message) {
 
 void HostJob::check_programs() {
   const auto found = std::make_shared<std::vector<ProgramSetup>>();
-  files_.run([found, job = job_, facts = context_.facts](
-                 const FileWork::Note& note) { *found = set_up_programs(*job, facts, note); },
+  files_.run([found, job = job_, facts = context_.facts] { *found = set_up_programs(*job, facts); },
              [this, found](const std::optional<Fault>& fault) {
                if (finishing_) return;
                if (fault) return fail(*fault);
@@ -96,13 +121,24 @@ void HostJob::report_ready() {
 }
 
 void HostJob::stage(FilePiece piece) {
+  uses_folder_ = true;
   staged_bytes_ += piece.data.size() + 1;
-  files_.run([folder = folder_,
-              piece = std::move(piece)](const FileWork::Note& note) { folder->stage(piece, note); },
+  files_.run([folder = folder_, piece = std::move(piece)] { folder->stage(piece); },
              [this, total = staged_bytes_](const std::optional<Fault>& fault) {
                if (finishing_) return;
                if (fault) return fail(*fault);
                send(Consumed{Feed::files, total});
+             });
+}
+
+void HostJob::make_subfolder(std::string name, std::function<void(std::string)> on_made) {
+  uses_folder_ = true;
+  const auto path = std::make_shared<std::string>();
+  files_.run([folder = folder_, name = std::move(name), path] { *path = folder->subfolder(name); },
+             [this, path, on_made = std::move(on_made)](const std::optional<Fault>& fault) {
+               if (finishing_) return;
+               if (fault) return fail(*fault);
+               on_made(*path);
              });
 }
 
@@ -112,19 +148,24 @@ void HostJob::begin(Start start) {
   reserved_port_.reset();
   if (start_.size == 1) output_.pass_straight_through();
   if (job_->is_queue) {
+    if (start_.sweeps_tasks) processes_.sweep_each_task();
     if (job_->confirms_start) send(Started{1});
     return;
   }
-  mpi_.emplace(context_.loop, context_.reaper, static_cast<Outbox&>(*this),
-               MpiService::Context{self(), *job_, start_, *folder_, programs_.front().environment,
-                                   [this] { return processes_.everything(); }});
+  mpi_.emplace(
+      context_.loop, context_.reaper, static_cast<Outbox&>(*this),
+      MpiService::Context{
+          self(), *job_, start_, context_.facts.patience,
+          [this](std::function<void(std::string)> on_made) { make_subfolder("pmix", std::move(on_made)); },
+          programs_.front().environment, [this] { return processes_.everything(); }});
 }
 
 void HostJob::start_some_tasks() {
   const Instant pause_at = Clock::now() + kStartSlice;
   for (; !unstarted_.empty(); unstarted_.pop_front()) {
     if (Clock::now() >= pause_at) return start_timer_.after(0ms, [this] { start_some_tasks(); });
-    start_task(unstarted_.front());
+    if (!start_task(unstarted_.front()))
+      return start_timer_.after(kRoomInterval, [this] { start_some_tasks(); });
   }
   if (job_->is_queue) return;
   input_.begin();
@@ -138,13 +179,17 @@ ProcessSpec HostJob::process_for(const Task& task) const {
   const std::string& stage = folder_->stage_path();
   ProcessSpec spec{
       .path = program.preloaded ? formatted("{}/{}", stage, base_name(program.arguments[0])) : setup.path,
-      .arguments = task.arguments.empty() ? program.arguments : task.arguments,
+      .arguments = program.arguments,
       .environment =
           rank_environment(setup.environment, {*job_, start_, seat, task.seat, task.rank, stage,
                                                mpi_ ? mpi_->variables_for(task.seat) : Environment()}),
       .directory = setup.directory,
       .cpus = seat.cpus,
       .cpus_required = seat.binding_required};
+  if (!task.arguments.empty()) {
+    spec.arguments[0] = base_name(spec.arguments[0]);  // a shell starts its messages with it
+    spec.arguments.insert(spec.arguments.end(), task.arguments.begin(), task.arguments.end());
+  }
   if (context_.facts.origin == Origin::launcher) {
     // The daemon has the limits of the plaunch that started the tree, not of this job's.
     for (const ResourceLimit& limit : job_->launcher.limits)
@@ -156,11 +201,15 @@ ProcessSpec HostJob::process_for(const Task& task) const {
   return spec;
 }
 
-void HostJob::start_task(const Task& task) {
+bool HostJob::start_task(const Task& task) {
   const Rank rank = task.rank;
   // A queue has its seats, and any other job its MPI service, unless Start has failed here.
-  if (processes_.is_terminating() || finishing_ || (!job_->is_queue && !mpi_))
-    return send(Exits{{{.rank = rank, .ended_by_plaunch = true, .never_started = true}}});
+  if (processes_.is_terminating() || finishing_ || (!job_->is_queue && !mpi_)) {
+    send(Exits{{{.rank = rank, .ended_by_plaunch = true, .never_started = true}}});
+    return true;
+  }
+  if (job_->is_queue && output_.waiting_pipes() > 2 * plan().seats.size() + kMostUnreadPipes) return false;
+  const bool may_get_room = job_->is_queue && (processes_.is_busy() || output_.waiting_pipes() > 0);
   try {
     const Seat& seat = seat_of(task);
     ProcessSpec spec = process_for(task);
@@ -183,11 +232,14 @@ void HostJob::start_task(const Task& task) {
     if (job_->logs) log(formatted("rank {} started as process {}", rank, pid));
   } catch (const Error& error) {
     input_.on_rank_exit(rank);
+    output_.let_go_of(rank);
+    if (may_get_room && is_a_shortage(error)) return false;
     send(Exits{{{.rank = rank,
                  .code = error.status(),
                  .never_started = true,
                  .cause = Fault{.kind = Fault::Kind::not_started, .detail = error.what()}}}});
   }
+  return true;
 }
 
 void HostJob::on_rank_end(SeatId seat, Rank rank, const RankProcesses::End& end) {
@@ -200,8 +252,19 @@ void HostJob::on_rank_end(SeatId seat, Rank rank, const RankProcesses::End& end)
                 .cause = end.cause,
                 .run_time = end.run_time,
                 .max_rss = end.process.max_rss};
+  if (const std::optional<Error>& error = end.process.start_failure) {
+    exit.code = error->status();
+    exit.cause = {.kind = Fault::Kind::not_started, .detail = error->what()};
+    exit.never_started = true;
+  } else if (end.cause && end.cause->kind == Fault::Kind::path_hangs) {
+    exit.code = exit_status::kOwnFailure;
+    exit.signal = 0;
+    exit.never_started = true;
+  }
   input_.on_rank_exit(rank);
   exit.stderr_tail = output_.on_rank_exit(rank, status != 0 && !end.ended_by_plaunch);
+  if (start_.sweeps_tasks && !processes_.is_terminating() && !finishing_) output_.let_go_of(rank);
+  warn(fault_naming(Fault::Kind::work_cut_off, end.cut_off), rank);
   if (mpi_) mpi_->on_rank_exit(seat, exit);
   if (job_->logs) log(formatted("rank {} {}", rank, wait_status_text(status)));
   send(Exits{{std::move(exit)}});
@@ -231,27 +294,28 @@ void HostJob::finish(bool sweep) {
   if (std::exchange(finishing_, true)) return;
   start_timer_.cancel();
   inspectors_.clear();
+  // The job has ended without our answer, so its user would not learn what that waits for.
+  warn(files_.stuck());
   const auto deliver = [this] {
     output_.finish([this] { remove_folder(); });
     // The relay drops this if Done has gone first, as it does unless the reader is behind.
     send(Swept{});
   };
-  const auto after_sweep = [this, deliver](const Strings& survivors) {
-    if (!survivors.empty())
-      send(Warning{.host = self(),
-                   .fault = {.kind = Fault::Kind::unkillable, .detail = joined(survivors, ", ")}});
+  const auto after_sweep = [this, deliver](const RankProcesses::Swept& swept) {
+    warn(fault_naming(Fault::Kind::work_cut_off, swept.cut_off));
+    warn(fault_naming(Fault::Kind::unkillable, swept.survivors));
     if (mpi_) return mpi_->close(deliver);
     deliver();
   };
-  if (sweep || !processes_.running().empty()) return processes_.sweep(after_sweep);
+  if (sweep || processes_.is_busy()) return processes_.sweep(after_sweep);
   after_sweep({});
 }
 
 void HostJob::remove_folder() {
-  if (staged_bytes_ == 0 && !folder_->exists()) return send(Done{});
-  files_.run([folder = folder_](const FileWork::Note& note) { folder->remove(note); },
+  if (!uses_folder_) return send(Done{});
+  files_.run([folder = folder_] { folder->remove(); },
              [this](const std::optional<Fault>& fault) {
-               if (fault) send(Warning{.host = self(), .fault = *fault});
+               warn(fault);
                send(Done{});
              });
 }

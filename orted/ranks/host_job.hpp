@@ -34,13 +34,16 @@ class HostJob final : private wire::Outbox {
     return task.moved_to ? *task.moved_to : plan().seats.at(task.seat);
   }
   void fail(Fault fault, int status = exit_status::kOwnFailure);
+  void warn(std::optional<Fault> fault, std::optional<Rank> rank = {});
   void log(std::string text);
   void check_programs();
   void report_ready();
   void stage(wire::FilePiece piece);
+  void make_subfolder(std::string name, std::function<void(std::string)> on_made);
   void begin(wire::Start start);
   void start_some_tasks();
-  void start_task(const wire::Task& task);
+  /// False if it must wait for another task to end.
+  bool start_task(const wire::Task& task);
   ProcessSpec process_for(const wire::Task& task) const;
   void on_rank_end(SeatId seat, Rank rank, const RankProcesses::End& end);
   void inspect(const wire::Inspect& request);
@@ -53,6 +56,7 @@ class HostJob final : private wire::Outbox {
   FileWork files_;
   std::vector<ProgramSetup> programs_;
   std::shared_ptr<JobFolder> folder_;
+  bool uses_folder_ = false;
   uint64_t staged_bytes_ = 0;
   Descriptor reserved_port_;
   wire::Start start_;

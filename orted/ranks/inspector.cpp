@@ -57,6 +57,7 @@ struct Inspector::Trace {
 
   wire::RankState state;
   bool is_behind_wrapper = false;
+  bool has_had_a_tool = false;
   std::vector<Strings> untried_tools;
   std::optional<ChildProcess> tool;
   std::optional<TextCollector> output;
@@ -68,6 +69,7 @@ Inspector::Inspector(EventLoop& loop, Reaper& reaper, const wire::Inspect& reque
     : loop_(loop),
       reaper_(reaper),
       on_done_(std::move(on_done)),
+      search_path_(search_path),
       answer_{request.request},
       awaits_gpus_(request.gpus),
       advance_soon_(loop),
@@ -86,10 +88,8 @@ Inspector::Inspector(EventLoop& loop, Reaper& reaper, const wire::Inspect& reque
     }
     if (!request.stacks) continue;
     trace.is_behind_wrapper = worker.pid != subject.state.pid;
-    trace.untried_tools = stack_commands(worker.pid, program_of(worker), search_path);
-    trace.state.why_no_frames = trace.untried_tools.empty()
-                                    ? "none of eu-stack, gdb and py-spy is installed there"
-                                    : "taking it took too long";
+    trace.untried_tools = stack_commands(worker.pid, program_of(worker));
+    trace.state.why_no_frames = "taking it took too long";
   }
   if (request.gpus) {
     gpu_probe_.emplace(loop, reaper, [this](std::vector<wire::GpuUse> gpus) {
@@ -130,6 +130,7 @@ void Inspector::run_next_tool(Trace& trace) {
     Pipe pipe = make_pipe();
     ProcessSpec spec = helper_program(arguments);
     spec.environment.erase("DEBUGINFOD_URLS");  // no downloads while a rank is held
+    spec.environment["PATH"] = search_path_;
     spec.stdio = {-1, pipe.write.get(), pipe.write.get()};
     trace.output.emplace(loop_, std::move(pipe.read), kOutputKept);
     trace.tool.emplace(reaper_, spec, SIGKILL, [this, &trace](const ProcessEnd&) {
@@ -142,8 +143,12 @@ void Inspector::run_next_tool(Trace& trace) {
       trace.output.reset();
       advance_soon_.soon([this] { advance(); });
     });
+    if (!std::exchange(trace.has_had_a_tool, true)) trace.state.why_no_frames = "taking it took too long";
   } catch (const Error& error) {
-    trace.state.why_no_frames = error.what();
+    if (trace.has_had_a_tool) return;
+    trace.state.why_no_frames = error.status() == exit_status::kOwnFailure
+                                    ? error.what()
+                                    : "none of eu-stack, gdb and py-spy is installed there";
   }
 }
 

@@ -35,6 +35,7 @@ class Inspector {
   EventLoop& loop_;
   Reaper& reaper_;
   std::function<void(wire::Inspection)> on_done_;
+  std::string search_path_;
   wire::Inspection answer_;
   std::optional<GpuUseProbe> gpu_probe_;
   bool awaits_gpus_ = false;

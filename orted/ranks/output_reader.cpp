@@ -99,8 +99,12 @@ Descriptor OutputReader::add(Source source, Descriptor ours, Descriptor theirs) 
   // A task that is tried again here replaces its last try, whose pipes may not have been read out.
   if (const auto earlier = pipes_.find(source); earlier != pipes_.end()) {
     std::string rest(bytes_held_by(earlier->second.descriptor->fd()), '\0');
-    const ssize_t size = ::read(earlier->second.descriptor->fd(), rest.data(), rest.size());
-    if (size > 0) lines_.feed(source, {rest.data(), static_cast<size_t>(size)}, Clock::now());
+    // A terminal gives it a little at a time.
+    for (ssize_t size = 0;
+         !rest.empty() && (size = ::read(earlier->second.descriptor->fd(), rest.data(), rest.size())) > 0;
+         rest.resize(rest.size() - static_cast<size_t>(size))) {
+      lines_.feed(source, {rest.data(), static_cast<size_t>(size)}, Clock::now());
+    }
     close(source);
   }
   Pipe& pipe = pipes_[source];
@@ -160,6 +164,7 @@ void OutputReader::close(Source source) {
 }
 
 void OutputReader::grant(uint64_t credit) {
+  held_since_.reset();
   lines_.grant(credit);
   settle();
 }
@@ -171,6 +176,7 @@ void OutputReader::settle() {
     if (const auto found = pipes_.find(source); found != pipes_.end()) found->second.waits_for_room = false;
     read(source);
   }
+  held_since_ = lines_.has_room() ? Deadline() : held_since_.value_or(Clock::now());
   line_timer_.at(lines_.deadline(), [this] {
     lines_.on_time(Clock::now());
     settle();
@@ -210,12 +216,22 @@ std::string OutputReader::last_line_of(Rank rank) const {
   return std::string(line.substr(line.rfind('\r') + 1));
 }
 
+void OutputReader::read_out(Source source, Pipe& pipe) {
+  pipe.left_to_read = bytes_held_by(pipe.descriptor->fd());
+  if (!std::exchange(pipe.waits_for_room, true)) waiting_.push_back(source);
+}
+
+void OutputReader::let_go_of(Rank rank) {
+  for (const Stream stream : {Stream::out, Stream::err}) {
+    if (const auto pipe = pipes_.find({rank, stream}); pipe != pipes_.end())
+      read_out(pipe->first, pipe->second);
+  }
+  settle();
+}
+
 void OutputReader::finish(Callback on_delivered) {
   on_delivered_ = std::move(on_delivered);
-  for (auto& [source, pipe] : pipes_) {
-    pipe.left_to_read = bytes_held_by(pipe.descriptor->fd());
-    if (!std::exchange(pipe.waits_for_room, true)) waiting_.push_back(source);
-  }
+  for (auto& [source, pipe] : pipes_) read_out(source, pipe);
   settle();
 }
 

@@ -25,6 +25,11 @@ class OutputReader {
   void grant(uint64_t credit);
   /// Reads what the rank has left, if there is room. Returns the end of its stderr if it has failed.
   std::string on_rank_exit(Rank rank, bool has_failed);
+  /// Its pipes are closed once what they hold now has been read.
+  void let_go_of(Rank rank);
+  /// How many pipes wait for our reader, and for how long that has taken nothing.
+  size_t waiting_pipes() const { return waiting_.size(); }
+  Clock::duration held_for() const { return held_since_ ? Clock::now() - *held_since_ : Clock::duration(); }
   /// When it last wrote, if it has.
   Deadline last_output_of(Rank rank) const;
   std::string last_line_of(Rank rank) const;
@@ -50,6 +55,7 @@ class OutputReader {
   /// True if it got anything.
   bool read(Source source);
   void remember(Source source, std::string_view bytes, Instant now);
+  void read_out(Source source, Pipe& pipe);
   void close(Source source);
   void settle();
 
@@ -59,6 +65,7 @@ class OutputReader {
   std::map<Source, Pipe> pipes_;
   std::map<Rank, History> histories_;
   std::deque<Source> waiting_;
+  Deadline held_since_;
   Timer line_timer_;
   Callback on_delivered_;
 };

@@ -11,13 +11,19 @@ namespace plaunch {
 namespace {
 
 constexpr Millis kMemoryInterval = 100ms;
+// A failed rank's last words may still be in a tee of its own, which the signal would end.
+constexpr Millis kLastWordsTime = 500ms;
 
 }  // namespace
 
-RankProcesses::RankProcesses(EventLoop& loop, Reaper& reaper, Millis grace, RankCensus& census)
+RankProcesses::RankProcesses(EventLoop& loop, Reaper& reaper, Terms terms, RankCensus& census)
     : reaper_(reaper),
+      terms_(std::move(terms)),
       census_(census),
-      termination_(*this, grace),
+      termination_(*this, terms_.grace),
+      task_sweeper_(loop, terms_.grace, {[this] { return everything(); }, terms_.output_held_for}),
+      start_timer_(loop),
+      last_words_timer_(loop),
       kill_timer_(loop),
       memory_timer_(loop),
       sweep_timer_(loop) {}
@@ -41,14 +47,8 @@ pid_t RankProcesses::start(ProcessSpec spec, SeatId seat, uint64_t memory_ceilin
   try {
     rank.process.emplace(
         reaper_, std::move(spec), SIGKILL,
-        [this, serial, on_end = std::move(on_end)](const ProcessEnd& process) {
-          const auto ended = running_.extract(serial);
-          End end{process, ended.mapped().process->pid(),
-                  std::chrono::duration_cast<Micros>(Clock::now() - ended.mapped().started), is_terminating(),
-                  ended.mapped().cause};
-          if (!end.cause && !is_terminating()) end.cause = oom_->explain(process.status);
-          on_end(end);
-          if (on_swept_ && running_.empty()) sweep_timer_.soon([this] { check_swept(); });
+        [this, serial, on_end = std::move(on_end)](const ProcessEnd& end) {
+          on_process_end(serial, end, on_end);
         },
         serial);
   } catch (const Error&) {
@@ -56,9 +56,56 @@ pid_t RankProcesses::start(ProcessSpec spec, SeatId seat, uint64_t memory_ceilin
     throw;
   }
   if (stopped_) rank.process->signal_group(SIGSTOP);
+  if (rank.process->awaited_path() && !start_timer_.is_set()) check_slow_starts();
   if (memory_ceiling > 0 && !memory_timer_.is_set())
     memory_timer_.after(kMemoryInterval, [this] { check_memory(); });
   return rank.process->pid();
+}
+
+void RankProcesses::on_process_end(RankSerial serial, const ProcessEnd& process,
+                                   const std::function<void(const End&)>& on_end) {
+  const auto ended = running_.extract(serial);
+  End end{process, ended.mapped().process->pid(),
+          std::chrono::duration_cast<Micros>(Clock::now() - ended.mapped().started), is_terminating(),
+          ended.mapped().cause};
+  if (!end.cause && !is_terminating()) end.cause = oom_->explain(process.status);
+  const bool may_have_left_some = !is_terminating() && may_have_orphans();
+  if (may_have_left_some && sweeps_tasks_) {
+    return task_sweeper_.add(serial, [end, on_end](const Strings& cut_off) mutable {
+      end.cut_off = cut_off;
+      on_end(end);
+    });
+  }
+  if (may_have_left_some) sessions_.insert(end.pid);
+  if (may_have_left_some && process.status != 0) failed_.insert(serial);
+  on_end(end);
+  if (on_swept_ && running_.empty()) sweep_timer_.soon([this] { check_swept(); });
+}
+
+void RankProcesses::check_slow_starts() {
+  const Instant now = Clock::now();
+  Deadline next;
+  for (auto& [serial, rank] : running_) {
+    const auto path = rank.cause ? std::nullopt : rank.process->awaited_path();
+    if (!path) continue;
+    // One that we have stopped is not the file system's fault.
+    if (const Instant due = (stopped_ ? now : rank.started) + terms_.patience; due > now) {
+      next = earliest({next, due});
+    } else {
+      rank.cause = {.kind = Fault::Kind::path_hangs, .detail = *path, .span = terms_.patience};
+      rank.process->signal_group(SIGKILL);
+    }
+  }
+  start_timer_.at(next, [this] { check_slow_starts(); });
+}
+
+std::optional<Fault> RankProcesses::stuck_start() const {
+  for (const auto& [serial, rank] : running_) {
+    const auto waited = std::chrono::floor<std::chrono::seconds>(Clock::now() - rank.started);
+    if (const auto path = rank.process->awaited_path(); path && !rank.cause && waited > 0s)
+      return Fault{.kind = Fault::Kind::path_hangs, .detail = *path, .span = waited};
+  }
+  return std::nullopt;
 }
 
 std::vector<Descendant> RankProcesses::everything() const {
@@ -91,12 +138,25 @@ void RankProcesses::signal_all(int signal) {
     groups.insert(entry.second.process->pid());
   }
   for (const Descendant& process : processes) {
-    if (!groups.contains(process.group)) kill(process.pid, signal);
+    const bool is_spared =
+        last_words_timer_.is_set() && signal != SIGKILL && failed_.contains(process.serial);
+    if (!groups.contains(process.group) && !is_spared) kill(process.pid, signal);
   }
 }
 
 void RankProcesses::terminate(int signal) {
+  if (lingering_ && !is_terminating()) swept_.cut_off = lingering_->still_working();
+  if (!is_terminating() && !failed_.empty()) {
+    last_words_timer_.after(kLastWordsTime, [this, signal] {
+      for (const Descendant& process : everything()) {
+        if (!failed_.contains(process.serial)) continue;
+        kill(process.pid, (process.ignored_signals >> (signal - 1) & 1) != 0 ? SIGTERM : signal);
+        kill(process.pid, SIGCONT);
+      }
+    });
+  }
   termination_.terminate(signal, Clock::now());
+  task_sweeper_.hand_over();
   set_kill_timer();
 }
 
@@ -128,22 +188,30 @@ void RankProcesses::check_memory() {
   memory_timer_.after(kMemoryInterval, [this] { check_memory(); });
 }
 
-void RankProcesses::sweep(std::function<void(const Strings&)> on_swept) {
+void RankProcesses::sweep(std::function<void(const Swept&)> on_swept) {
+  task_sweeper_.hand_over();
   on_swept_ = std::move(on_swept);
   termination_.begin_sweep(!running_.empty(), Clock::now());
+  lingering_.emplace(terms_.grace, Clock::now());
   check_swept();
 }
 
 void RankProcesses::check_swept() {
   using Found = Termination::Found;
-  Strings left;
-  for (const Descendant& process : everything())
-    left.push_back(formatted("{} (pid {})", process.name, process.pid));
+  const std::vector<Descendant> left = everything();
+  const Instant now = Clock::now();
+  if (!left.empty() && !is_terminating() &&
+      !lingering_->goes_on(as_leftovers(left, sessions_), terms_.output_held_for(), now)) {
+    swept_.cut_off = lingering_->still_working();
+    termination_.end_leftovers(now);
+  }
   const Found found = !running_.empty() ? Found::ranks : left.empty() ? Found::nothing : Found::leftovers;
-  const Deadline next = termination_.on_found(found, Clock::now());
+  const Deadline next = termination_.on_found(found, now);
   set_kill_timer();
   sweep_timer_.at(next, [this] { check_swept(); });
-  if (!next) std::exchange(on_swept_, nullptr)(left);
+  if (next) return;
+  for (const Descendant& process : left) swept_.survivors.push_back(name_of(process));
+  std::exchange(on_swept_, nullptr)(swept_);
 }
 
 }  // namespace plaunch

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "common/values/ids.hpp"
 #include "orted/process/descendants.hpp"
 #include "orted/process/reaper.hpp"
 #include "orted/ranks/memory.hpp"
+#include "orted/ranks/task_sweeper.hpp"
 #include "orted/ranks/termination.hpp"
 
 namespace plaunch {
@@ -26,7 +28,20 @@ class RankProcesses final : Termination::Actions {
     Micros run_time{};
     bool ended_by_plaunch = false;
     std::optional<Fault> cause;
+    Strings cut_off;  // what a swept task left, and that still worked when it was ended
   };
+
+  struct Swept {
+    Strings cut_off;
+    Strings survivors;  // those that would not die
+  };
+
+  struct Terms {
+    Millis grace;
+    Millis patience;  // with the file system, as a rank starts
+    std::function<Clock::duration()> output_held_for;
+  };
+
   struct Running {
     SeatId seat{};
     Instant started;
@@ -35,36 +50,54 @@ class RankProcesses final : Termination::Actions {
     std::optional<ChildProcess> process;
   };
 
-  RankProcesses(EventLoop& loop, Reaper& reaper, Millis grace, RankCensus& census);
+  RankProcesses(EventLoop& loop, Reaper& reaper, Terms terms, RankCensus& census);
   RankProcesses(const RankProcesses&) = delete;
   ~RankProcesses() override;
 
+  /// From here on, a task has ended only when all that it started has too.
+  void sweep_each_task() { sweeps_tasks_ = true; }
   /// Throws Error.
   pid_t start(ProcessSpec spec, SeatId seat, uint64_t memory_ceiling, std::function<void(const End&)> on_end);
   void pass_signal(int signal);
   /// Sends the signal to everything, and SIGKILL after the grace time.
   void terminate(int signal);
   bool is_terminating() const { return termination_.has_begun(); }
-  /// Calls back when no process is left, with the names of any that would not die.
-  void sweep(std::function<void(const Strings& survivors)> on_swept);
+  /// Calls back when no process is left.
+  void sweep(std::function<void(const Swept&)> on_swept);
+  /// A rank or task has yet to end.
+  bool is_busy() const { return !running_.empty() || !task_sweeper_.is_idle(); }
+  /// What a rank that has not come to run its program waits for.
+  std::optional<Fault> stuck_start() const;
   const std::map<RankSerial, Running>& running() const { return running_; }
   std::vector<Descendant> everything() const;
 
  private:
   void signal_all(int signal) override;
   void end_those_that_ignore(int signal) override;
+  void on_process_end(RankSerial serial, const ProcessEnd& process,
+                      const std::function<void(const End&)>& on_end);
+  void check_slow_starts();
   void set_kill_timer();
   void check_memory();
   void check_swept();
 
   Reaper& reaper_;
+  Terms terms_;
   RankCensus& census_;
   std::vector<RankSerial> serials_;  // of every rank that it has started, in order
   std::map<RankSerial, Running> running_;
   std::optional<OomWitness> oom_;
   Termination termination_;
+  TaskSweeper task_sweeper_;
+  std::optional<Lingering> lingering_;
+  std::set<pid_t> sessions_;     // of the ended ranks that may have left something
+  std::set<RankSerial> failed_;  // the same, of those that failed
+  bool sweeps_tasks_ = false;
   bool stopped_ = false;
-  std::function<void(const Strings&)> on_swept_;
+  Swept swept_;
+  std::function<void(const Swept&)> on_swept_;
+  Timer start_timer_;
+  Timer last_words_timer_;
   Timer kill_timer_;
   Timer memory_timer_;
   Timer sweep_timer_;

@@ -28,13 +28,11 @@ unsigned yama_scope() {
 
 }  // namespace
 
-std::vector<Strings> stack_commands(pid_t pid, std::string_view program, std::string_view search_path) {
+std::vector<Strings> stack_commands(pid_t pid, std::string_view program) {
   const std::string number = std::to_string(pid);
   std::vector<Strings> commands{{"eu-stack", "-1", "-p", number},
                                 {"gdb", "-nx", "-batch", "-p", number, "-ex", "backtrace"}};
   if (contains(program, "python")) commands.insert(commands.begin(), {"py-spy", "dump", "--pid", number});
-  for (Strings& command : commands) command[0] = find_program(command[0], search_path).value_or("");
-  std::erase_if(commands, [](const Strings& command) { return !is_executable_file(command[0]); });
   return commands;
 }
 

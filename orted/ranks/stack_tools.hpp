@@ -11,9 +11,9 @@
 // How to run eu-stack, gdb and py-spy, and how to read what they print.
 namespace plaunch {
 
-/// The commands, of those installed, that can take the stack of a process that runs `program`; the best
+/// The commands that can take the stack of a process that runs `program`; the best
 /// first.
-std::vector<Strings> stack_commands(pid_t pid, std::string_view program, std::string_view search_path);
+std::vector<Strings> stack_commands(pid_t pid, std::string_view program);
 
 /// The function names of the first thread, innermost first.
 Strings parse_stack(std::string_view output);

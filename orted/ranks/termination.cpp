@@ -7,8 +7,6 @@
 namespace plaunch {
 namespace {
 
-// What a finished rank leaves may be a tee with a last line to write, so it gets a moment.
-constexpr Millis kLinger = 200ms;
 constexpr Millis kLeftoverGrace = 1s;
 constexpr Millis kUnkillable = 3s;
 
@@ -39,6 +37,12 @@ void Termination::begin_sweep(bool has_ranks, Instant now) {
   if (has_ranks) terminate(SIGTERM, now);
 }
 
+void Termination::end_leftovers(Instant now) {
+  grace_ = std::min(grace_, kLeftoverGrace);
+  terminate(SIGTERM, now);
+  sweep_began_ = now;
+}
+
 Deadline Termination::on_found(Found found, Instant now) {
   if (found == Found::nothing || (killed_at_ && now >= *killed_at_ + kUnkillable)) {
     kill_at_.reset();
@@ -48,12 +52,7 @@ Deadline Termination::on_found(Found found, Instant now) {
   // time for them would buy nothing.
   if (found == Found::leftovers && ending_signal_ != 0)
     actions_.end_those_that_ignore(std::exchange(ending_signal_, 0));
-  if (killed_at_) {
-    kill_all(now);  // again, for what was being forked the last time
-  } else if (!has_begun_ && now >= sweep_began_ + kLinger) {
-    grace_ = std::min(grace_, kLeftoverGrace);
-    terminate(SIGTERM, now);
-  }
+  if (killed_at_) kill_all(now);  // again, for what was being forked the last time
   return now + std::clamp<Clock::duration>((now - sweep_began_) / 4, 2ms, 50ms);
 }
 

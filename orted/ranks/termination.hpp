@@ -7,7 +7,7 @@ namespace plaunch {
 /// When one job's processes on a host are signalled, killed, and given up on. It does no I/O.
 ///
 ///   state        leaves on                                        for
-///   running      a signal that ends the job; a sweep's linger     terminating
+///   running      a signal that ends the job; `end_leftovers`      terminating
 ///   terminating  the grace time, or SIGKILL                       killing
 ///
 /// A sweep goes on beside these, looking again and again, until nothing is left or killing has failed.
@@ -30,6 +30,8 @@ class Termination {
   /// Sends the signal, and SIGKILL after the grace time.
   void terminate(int signal, Instant now);
   void begin_sweep(bool has_ranks, Instant now);
+  /// For those that have had their time already, and so get less of a grace.
+  void end_leftovers(Instant now);
   /// Returns when to look again; empty when the sweep is over.
   Deadline on_found(Found found, Instant now);
   void on_time(Instant now);

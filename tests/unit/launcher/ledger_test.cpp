@@ -64,9 +64,9 @@ TEST_F(ALedger, LosesOnlyWhatStillRanOnTheHost) {
 
 TEST_F(ALedger, GivesAFreedSeatToTheNextTask) {
   queue(5, 0, {"a", "b", "c", "d", "e"});
-  EXPECT_EQ(starts(), "0 at 5.0 sh -c a | 1 at 5.1 sh -c b | 2 at 7.0 sh -c c");
+  EXPECT_EQ(starts(), "0 at 5.0 -c a | 1 at 5.1 -c b | 2 at 7.0 -c c");
   exits(2, 0);
-  EXPECT_EQ(starts(), "3 at 7.0 sh -c d");
+  EXPECT_EQ(starts(), "3 at 7.0 -c d");
   EXPECT_EQ(ledger_.host_of(3), 7);
   EXPECT_EQ(states(), "running | running | ended 0 | running | waiting");
 }

@@ -8,13 +8,11 @@
 namespace plaunch {
 namespace {
 
-using Note = FileWork::Note;
-
 class AJobsFileWork : public testing::Test {
  protected:
   /// Writes down the result, and stops the loop after the last one.
   void run(
-      const std::string& name, std::function<void(const Note&)> work = [](const Note&) {}) {
+      const std::string& name, Callback work = [] {}) {
     ++pending_;
     files_->run(std::move(work), [this, name](const std::optional<Fault>& fault) {
       log_.push_back(fault ? formatted("{}: {}", name, fault_text(*fault)) : name);
@@ -26,9 +24,9 @@ class AJobsFileWork : public testing::Test {
   void hang(const std::string& name) {
     const auto arrived = std::make_shared<std::promise<void>>();
     const std::future<void> has_arrived = arrived->get_future();
-    run(name, [arrived, opened = gate_.get_future().share()](const Note& note) {
-      note("/sound");
-      note("/hung");
+    run(name, [arrived, opened = gate_.get_future().share()] {
+      { const Blocking sound("/sound"); }
+      const Blocking hung("/hung");
       arrived->set_value();
       opened.wait();
     });
@@ -49,9 +47,9 @@ class AJobsFileWork : public testing::Test {
 TEST_F(AJobsFileWork, RunsInOrderAndGoesOnAfterAnError) {
   files_.emplace(loop_, 1h);
   const auto trace = std::make_shared<std::string>();
-  run("a", [trace](const Note&) { *trace += 'a'; });
-  run("b", [](const Note&) { throw Error("cannot write /full"); });
-  run("c", [trace](const Note&) { *trace += 'c'; });
+  run("a", [trace] { *trace += 'a'; });
+  run("b", [] { throw Error("cannot write /full"); });
+  run("c", [trace] { *trace += 'c'; });
   EXPECT_THAT(log_, IsEmpty());
   EXPECT_THAT(results(), ElementsAre("a", "b: cannot write /full", "c"));
   EXPECT_EQ(*trace, "ac");

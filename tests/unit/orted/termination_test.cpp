@@ -44,11 +44,11 @@ TEST_F(ATermination, ASweepThatFindsNothingSignalsNothing) {
   EXPECT_EQ(did(), "");
 }
 
-TEST_F(ATermination, LeftoversGetAMomentAndThenASecond) {
+TEST_F(ATermination, LeftoversThatHaveHadTheirTimeGetASecond) {
   ending_.begin_sweep(false, Instant());
   EXPECT_NE(ending_.on_found(Found::leftovers, Instant(199ms)), std::nullopt);
   EXPECT_EQ(did(), "");
-  ending_.on_found(Found::leftovers, Instant(200ms));
+  ending_.end_leftovers(Instant(200ms));
   EXPECT_EQ(did(), "SIGTERM SIGCONT");
   EXPECT_EQ(ending_.deadline(), Instant(1200ms));
 }

@@ -1,0 +1,68 @@
+#include "launcher/client/commands_file.hpp"
+
+#include <cctype>
+#include <utility>
+
+#include "common/sys/folders.hpp"
+#include "common/values/parse.hpp"
+
+namespace plaunch {
+namespace {
+
+/// Outside quotes and comments.
+bool redirects_as_bash_does(std::string_view line) {
+  char quote = 0;
+  for (size_t i = 0; i < line.size(); ++i) {
+    const char c = line[i];
+    if (c == '\\' && quote != '\'') {
+      ++i;
+    } else if (quote != 0 ? c == quote : c == '\'' || c == '"') {
+      quote = quote != 0 ? '\0' : c;
+    } else if (quote == 0 && c == '#' && i > 0 && (line[i - 1] == ' ' || line[i - 1] == '\t')) {
+      return false;
+    } else if (quote == 0 && line.substr(i).starts_with("&>")) {
+      return true;
+    }
+  }
+  return false;
+}
+
+bool is_plain_sh(const Strings& shell) {
+  const std::string name =
+      base_name(base_name(shell.front()) == "env" && shell.size() > 1 ? shell[1] : shell.front());
+  return name == "sh" || name == "dash";
+}
+
+}  // namespace
+
+CommandsFile parse_commands(std::string_view text, const std::string& name, Strings shell) {
+  const auto lines = split(text, '\n');
+  if (shell.empty() && lines.front().starts_with("#!")) {
+    for (const std::string_view word : words(lines.front().substr(2))) shell.emplace_back(word);
+    // Otherwise it is a comment, such as "#!! do not edit".
+    const bool is_a_name = shell.size() == 1 && std::isalpha(static_cast<unsigned char>(shell[0][0])) != 0;
+    if (!is_a_name && !shell.empty() && !shell.front().starts_with('/')) shell.clear();
+  }
+  CommandsFile file{shell.empty() ? Strings{"/bin/sh"} : std::move(shell)};
+  const bool warns = is_plain_sh(file.shell);
+  std::vector<uint32_t> doubtful;
+  for (uint32_t i = 0; i < lines.size(); ++i) {
+    const std::string_view command = trimmed(lines[i]);
+    if (command.empty() || command.starts_with('#')) continue;
+    file.commands.emplace_back(lines[i]);
+    if (warns && redirects_as_bash_does(command)) doubtful.push_back(i + 1);
+  }
+  if (file.commands.empty()) throw Error(formatted("{} has no command", name));
+  if (file.commands.size() > kMostRanks)
+    throw Error(formatted("{} has more than the limit of 16,000,000 commands", name));
+  if (doubtful.empty()) return file;
+  file.warning = formatted(
+      "{}:{}: {} has '&>'{}, which sh may read as a background job whose status is lost; write '> FILE "
+      "2>&1', or "
+      "use --shell bash",
+      name, doubtful.front(), quoted_text(trimmed(lines[doubtful.front() - 1])),
+      doubtful.size() > 1 ? formatted(" (with {})", counted(doubtful.size() - 1, "later line")) : "");
+  return file;
+}
+
+}  // namespace plaunch

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+
+#include "common/values/text.hpp"
+
+namespace plaunch {
+
+/// What --commands reads.
+struct CommandsFile {
+  Strings shell;  // with its arguments, which "-c" and a command follow
+  Strings commands;
+  std::string warning;
+};
+
+/// `shell`, if given, wins over a #! first line. `name` is for messages. Throws Error.
+CommandsFile parse_commands(std::string_view text, const std::string& name, Strings shell);
+
+}  // namespace plaunch

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <functional>
+#include <list>
+
+#include "common/sys/event_loop.hpp"
+#include "orted/ranks/lingering.hpp"
+#include "orted/ranks/termination.hpp"
+
+namespace plaunch {
+
+/// Sweeps what each of a queue's tasks has left, while the other tasks run.
+class TaskSweeper {
+ public:
+  struct Senses {
+    std::function<std::vector<Descendant>()> job_processes;
+    std::function<Clock::duration()> output_held_for;
+  };
+  /// Told the names of those that were ended while they still worked.
+  using Done = std::function<void(const Strings& cut_off)>;
+
+  TaskSweeper(EventLoop& loop, Millis grace, Senses senses)
+      : grace_(grace), senses_(std::move(senses)), timer_(loop) {}
+
+  void add(RankSerial task, Done done);
+  /// Calls every `done` now, and leaves the processes to the job's own sweep.
+  void hand_over();
+  bool is_idle() const { return sweeps_.empty(); }
+
+ private:
+  struct Sweep final : Termination::Actions {
+    Sweep(RankSerial of_task, Millis grace, Done on_done);
+    void signal_all(int signal) override;
+    void end_those_that_ignore(int) override {}  // it only ever sends SIGTERM
+
+    RankSerial task;
+    Done done;
+    Lingering lingering;
+    Termination termination;
+    std::vector<Descendant> processes;
+    Strings cut_off;
+  };
+
+  void look();
+
+  Millis grace_;
+  Senses senses_;
+  std::list<Sweep> sweeps_;
+  Timer timer_;
+};
+
+}  // namespace plaunch
