@@ -4,6 +4,8 @@ import pytest
 
 from cluster import names
 
+pytestmark = pytest.mark.ssh
+
 
 def test_all_bad_hosts_are_reported_together_and_no_rank_runs(cluster, shape):
     for host in ("n1", "n2", "n7"):
