@@ -9,6 +9,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <utility>
 #include <variant>
 
@@ -42,7 +43,7 @@ void touch_key_files(const SshProfile& profile) {
   for (const std::string& file : profile.identity_files) {
     const std::string path = expand_home(file, home);
     const Blocking blocking(path);
-    access(path.c_str(), R_OK);
+    std::ignore = access(path.c_str(), R_OK);
   }
 }
 
