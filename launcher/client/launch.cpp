@@ -52,6 +52,7 @@ int Launch::run() {
   }
   now_doing({});
   for (const Error& error : client_ ? client_->finish_files() : std::vector<Error>()) add_own_failure(error);
+  watchdog_.on_job_over(*facts_.exit_code, client_ && client_->is_urgent());
   if (const auto failure = log_ ? log_->drain() : std::nullopt) add_own_failure(Error(*failure));
   write_report();
   // Someone who has asked us to end does not want us to wait on a blocked reader.

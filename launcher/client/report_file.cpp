@@ -6,6 +6,7 @@
 
 #include <utility>
 
+#include "common/sys/blocking.hpp"
 #include "common/sys/folders.hpp"
 
 namespace plaunch {
@@ -44,6 +45,7 @@ void ReportFile::write(const ReportFacts& facts) {
     write_all(descriptor_of(*stream_), report_text(facts));
     return;
   }
+  const Blocking blocking(path_, Blocking::Limit::mid_job);
   OpenFile file = pipe_ ? std::move(*pipe_) : OpenFile(path_, kRole, O_CREAT | O_TRUNC);
   file.write(report_text(facts));
   file.close();

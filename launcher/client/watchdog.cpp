@@ -56,10 +56,12 @@ struct Watchdog::Shared {
                   exit_status::kTimeout));
       }
       const int signal = pending_ending_signal();
-      const int status = signal != 0 ? exit_status::for_signal(signal)
-                         : is_late   ? exit_status::kTimeout
-                                     : exit_status::kOwnFailure;
-      for (const Patience::Verdict& verdict : patience.judge(waits, is_late || signal != 0, now)) {
+      const int status = job_status != 0 ? job_status
+                         : signal != 0   ? exit_status::for_signal(signal)
+                         : is_late       ? exit_status::kTimeout
+                                         : exit_status::kOwnFailure;
+      for (const Patience::Verdict& verdict :
+           patience.judge(waits, is_urgent || is_late || signal != 0, now)) {
         if (verdict.is_overdue) end(Error(verdict.text(), status));
         say(verdict.text(), nullptr);
       }
@@ -96,6 +98,8 @@ struct Watchdog::Shared {
   std::condition_variable changed;
   Deadline ends_at;
   std::string time_message;
+  int job_status = 0;
+  bool is_urgent = false;
   bool watches_all = true;
   bool is_over = false;
 };
@@ -115,6 +119,12 @@ void Watchdog::set_time_limit(Deadline deadline, std::string message) {
   const std::lock_guard lock(shared_->mutex);
   shared_->ends_at = deadline;
   shared_->time_message = std::move(message);
+}
+
+void Watchdog::on_job_over(int status, bool is_urgent) {
+  const std::lock_guard lock(shared_->mutex);
+  shared_->job_status = status;
+  shared_->is_urgent = is_urgent;
 }
 
 void Watchdog::watch_only_this_thread() {

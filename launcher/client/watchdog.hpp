@@ -21,6 +21,8 @@ class Watchdog {
 
   /// At `deadline` it ends the process with 124 and `message`. With no message it only loses patience then.
   void set_time_limit(Deadline deadline, std::string message = {});
+  /// The job is over. A status other than 0 stands, whatever hangs from here on.
+  void on_job_over(int status, bool is_urgent);
   /// From here on only the thread that made this is watched, whose loop can deal with the others.
   void watch_only_this_thread();
 

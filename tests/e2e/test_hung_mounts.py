@@ -22,11 +22,13 @@ class Mount:
         cluster.sh("mkdir -p nfs/bin; cp /bin/echo nfs/bin/app; echo localhost > nfs/file").clean()
         options = "allow_other,attr_timeout=0,entry_timeout=0,negative_timeout=0"
         cluster.sh("cp -a nfs served").clean()
+        cluster.cover(host, self.path)  # the server wants an empty folder
         # Unlike bindfs, this one is asked at every close, as an NFS server may be.
         server = ["unionfs", "-f", "-o", options, f"{cluster.work}/served=RW", self.path]
         self.server = cluster.start(*server, on=host, user="root")
         mounts = Path(f"/proc/{cluster.pid_of(host)}/mounts")
-        wait_until(lambda: str(self.path) in mounts.read_text(), "the mount")
+        wait_until(lambda: f"{self.path} fuse" in mounts.read_text() or self.server.process.poll() is not None, "the mount")
+        assert self.server.process.poll() is None, self.server.finish().err
         cluster.undo.callback(cluster.root, host, "umount", "-l", "-c", self.path)
 
     def hang(self):

@@ -482,5 +482,17 @@ TEST_F(AJob, EndsQuietlyOnAClosedPipe) {
   EXPECT_EQ(result(), "status 141, urgent");
 }
 
+TEST_F(AJob, EndsTheWaitForTheRanksChildrenAtItsTimeOutAndKeepsItsStatus) {
+  time_out_after(5s);
+  run();
+  exits(0, 0);
+  exits(1, 0);
+  EXPECT_EQ(did(), "finish");
+  pass(5s);
+  tree_is_done();
+  EXPECT_EQ(did(), "end by SIGTERM");
+  EXPECT_EQ(result(), "status 0");
+}
+
 }  // namespace
 }  // namespace plaunch

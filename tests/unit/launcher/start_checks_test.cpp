@@ -49,6 +49,26 @@ TEST_F(TheStartChecks, TakeTheStatusFromTheFirstProgramsProblem) {
   }
 }
 
+TEST_F(TheStartChecks, FindHostsUnfitOnlyIfAnotherCanServe) {
+  const HostId spare{9};
+  answers(kN0, {{Problem::not_found}, {}});
+  checks_.add(kN1, {.detail = "hangs"});
+  EXPECT_TRUE(checks_.expect(std::vector{spare}));
+  answers(spare, {{Problem::not_found}, {}});
+  EXPECT_THAT(checks_.unfit(plan_, {spare}), IsEmpty());
+  answers(spare, {{}, {Problem::not_found}});
+  const std::vector<Unfit> unfit = checks_.unfit(plan_, {spare});
+  ASSERT_EQ(unfit.size(), 2);
+  EXPECT_EQ(std::get<HostFault>(unfit[0].cause).host, kN1);
+  EXPECT_THAT(std::get<CannotRun>(unfit[1].cause).problems.at(0).hosts, ElementsAre(kN0));
+}
+
+TEST_F(TheStartChecks, AwaitNoSpareThatIsLost) {
+  EXPECT_TRUE(checks_.expect(std::vector{kN0}));
+  checks_.forget({kN0, kN1});
+  EXPECT_FALSE(checks_.expect(std::vector{kN0, kN1}));
+}
+
 TEST_F(TheStartChecks, RefuseMoreRanksThanTheDescriptorsServe) {
   answers(kN0, {{}, {}}, 1);
   answers(kN1);
