@@ -150,12 +150,6 @@ void SignalWatch::wait() {
   });
 }
 
-void leave_signals_to_the_loop() {
-  sigset_t all;
-  sigfillset(&all);
-  pthread_sigmask(SIG_BLOCK, &all, nullptr);
-}
-
 void Wakeup::Sender::send() const { eventfd_write(descriptor_.get(), 1); }
 
 Wakeup::Wakeup(EventLoop& loop, Callback handler)

@@ -82,9 +82,6 @@ class SignalWatch {
   std::function<void(int)> handler_;
 };
 
-/// Blocks every signal in the calling thread, which may have started before a SignalWatch did.
-void leave_signals_to_the_loop();
-
 /// Lets another thread wake the loop. The thread keeps a Sender, which may outlive this.
 class Wakeup {
  public:

@@ -166,6 +166,10 @@ void JobClient::on_stuck(const Patience::Verdict& verdict, bool is_late) {
   if (record_) record_->give_up_on(thread);
   if (record_ && record_->was_given_up() && record_error_.empty()) record_error_ = verdict.text();
   const int status = is_late ? exit_status::kTimeout : exit_status::kOwnFailure;
+  if (has_finished_files_) {
+    say(verdict.text());
+    return add_failure(verdict.text(), status);
+  }
   own_failures_.emplace_back(verdict.text(), status);
   give_up(status, (is_late ? time_out_text(*context_.options.end.timeout) + "; " : "") + verdict.text());
   if (awaits_files_) context_.loop.stop();
@@ -177,6 +181,7 @@ std::vector<Error> JobClient::finish_files() {
   });
   for (awaits_files_ = true; !output_->is_idle();) context_.loop.run();
   awaits_files_ = false;
+  has_finished_files_ = true;
   std::vector<Error> untold = std::exchange(own_failures_, {});
   std::erase_if(untold, [this](const Error& error) { return contains(context_.facts.error, error.what()); });
   return untold;
@@ -378,13 +383,15 @@ void JobClient::detach() {
   if (!detachment_->is_detached()) detachment_->detach(request_.spec.description.job_id);
 }
 
-void JobClient::close() {
+void JobClient::add_failure(const std::string& message, int status) {
   ReportFacts& facts = context_.facts;
-  const auto add_failure = [&](const std::string& message) {
-    if (facts.exit_code == 0) facts.exit_code = exit_status::kOwnFailure;
-    if (!contains(facts.error, message))
-      facts.error = message + (facts.error.empty() ? "" : "\n" + facts.error);
-  };
+  if (facts.exit_code == 0) facts.exit_code = status;
+  if (!contains(facts.error, message))
+    facts.error = message + (facts.error.empty() ? "" : "\n" + facts.error);
+}
+
+void JobClient::close() {
+  const ReportFacts& facts = context_.facts;
   if (record_ && !is_detaching_ && !record_->has_rank_output()) {
     record_->remove();
   } else if (record_) {
@@ -402,7 +409,6 @@ void JobClient::close() {
                          std::max<uint64_t>(record_status_.ranks, facts.run.ranks.size()),
                          record_error_.empty()});
   }
-  for (const Error& error : own_failures_) add_failure(error.what());
   if (observers_) observers_->close(*facts.exit_code, facts.error);
 }
 

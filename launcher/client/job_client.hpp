@@ -55,6 +55,7 @@ class JobClient {
   void on_closed(const std::optional<Error>& error);
   void on_signal(int signal);
   void on_record_progress(uint64_t cost, int error);
+  void add_failure(const std::string& message, int status = exit_status::kOwnFailure);
   void watch_threads();
   void on_stuck(const Patience::Verdict& verdict, bool is_late);
   void watch_controller(Millis delay, int status);
@@ -88,6 +89,7 @@ class JobClient {
   bool has_heard_ = false;
   bool awaits_record_ = false;
   bool awaits_files_ = false;
+  bool has_finished_files_ = false;
   bool is_urgent_ = false;
   bool is_detaching_ = false;
   bool ranks_may_run_ = true;

@@ -1,12 +1,12 @@
 #include "orted/start/tcp_dialer.hpp"
 #include "common/sys/blocking.hpp"
+#include "common/sys/thread.hpp"
 
 #include <netdb.h>
 
 #include <algorithm>
 #include <atomic>
 #include <cstring>
-#include <thread>
 
 namespace plaunch {
 namespace {
@@ -55,13 +55,12 @@ void TcpDialer::resolve() {
     lookup_done_.emplace(loop_, [this] {
       if (lookup_->finished) on_resolved();
     });
-    std::thread([lookup = lookup_, sender = lookup_done_->sender()] {
-      leave_signals_to_the_loop();
+    start_thread([lookup = lookup_, sender = std::make_shared<Wakeup::Sender>(lookup_done_->sender())] {
       const Blocking blocking("the name service, about " + lookup->name);
       lookup->run(0);
       lookup->finished = true;
-      sender.send();
-    }).detach();
+      sender->send();
+    });
   } catch (const std::exception& error) {
     handlers_.failed({AttemptFailure::Kind::fatal, formatted("cannot look its name up: {}", error.what())});
   }
