@@ -30,29 +30,29 @@ bool has_children() {
   return waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT) == 0;
 }
 
-std::optional<Descendant> describe(pid_t pid, RankSerial serial) {
-  const std::string stat = read_file(formatted("/proc/{}/stat", pid)).value_or("");
+}  // namespace
+
+std::optional<Descendant> parse_stat(std::string_view stat, pid_t pid, RankSerial serial) {
   const size_t name_start = stat.find('(');
   const size_t name_end = stat.rfind(')');
-  if (name_end == std::string::npos) return std::nullopt;
-  const auto fields = words(std::string_view(stat).substr(name_end + 1));
+  if (name_end == std::string::npos || name_start > name_end) return std::nullopt;
+  const auto fields = words(stat.substr(name_end + 1));
   // As numbered in proc(5).
-  const auto field = [&](size_t number) { return to_number<uint64_t>(fields.at(number - 3)).value_or(0); };
+  if (fields.size() <= 33 - 3) return std::nullopt;
+  const auto field = [&](size_t number) { return to_number<uint64_t>(fields[number - 3]).value_or(0); };
   return Descendant{
       .pid = pid,
       .parent = static_cast<pid_t>(field(4)),
       .group = static_cast<pid_t>(field(5)),
       .session = static_cast<pid_t>(field(6)),
       .serial = serial,
-      .state = fields.at(0).front(),
-      .name = stat.substr(name_start + 1, name_end - name_start - 1),
+      .state = fields[0].front(),
+      .name = std::string(stat.substr(name_start + 1, name_end - name_start - 1)),
       .threads = static_cast<uint32_t>(field(20)),
-      .cpu_time = Millis(static_cast<int64_t>(field(14) + field(15)) * 1000 / sysconf(_SC_CLK_TCK)),
+      .cpu_time = Millis((field(14) + field(15)) * 1000 / static_cast<uint64_t>(sysconf(_SC_CLK_TCK))),
       .rss = field(24) * static_cast<uint64_t>(getpagesize()),
       .ignored_signals = field(33)};
 }
-
-}  // namespace
 
 std::pair<int, rlim_t> mark_for(RankSerial serial) {
   const rlim_t own = lock_limit_of(0).value_or(0);
@@ -81,7 +81,8 @@ std::vector<Descendant> find_descendants(const RankFilter& is_wanted,
     // This fails for other users' processes, which we could not signal either.
     const auto limit = pid ? lock_limit_of(*pid) : std::nullopt;
     if (!limit) continue;
-    if (auto process = describe(*pid, own - std::min(own, *limit)))
+    if (auto process = parse_stat(read_file(formatted("/proc/{}/stat", *pid)).value_or(""), *pid,
+                                  own - std::min(own, *limit)))
       by_parent.emplace(process->parent, std::move(*process));
   }
   for (auto [child, end] = by_parent.equal_range(getpid()); child != end; ++child) {

@@ -34,6 +34,9 @@ struct Descendant {
   uint64_t ignored_signals = 0;  // bit 0 is signal 1
 };
 
+/// Reads the text of /proc/PID/stat.
+std::optional<Descendant> parse_stat(std::string_view stat, pid_t pid, RankSerial serial);
+
 std::pair<int, rlim_t> mark_for(RankSerial serial);
 
 /// False if it is certain that no process has been left to this one. It is far cheaper than a search.

@@ -9,9 +9,11 @@
 #include "common/sys/text_file.hpp"
 #include "common/values/parse.hpp"
 #include "common/wire/greeting.hpp"
+#include "launcher/client/commands_file.hpp"
 #include "launcher/client/record.hpp"
 #include "launcher/ctl/command_line.hpp"
 #include "orted/probe/gpu_use.hpp"
+#include "orted/process/descendants.hpp"
 #include "orted/ranks/stack_tools.hpp"
 #include "orted/start/bootstrap.hpp"
 #include "orted/start/identities.hpp"
@@ -82,6 +84,24 @@ void try_small_ones(std::string_view text) {
   require(!environment.contains(kDefaultedVariable));
 }
 
+void try_commands(std::string_view text) {
+  const CommandsFile file = parse_commands(text, "file", {});
+  require(!file.shell.empty() && !file.commands.empty());
+}
+
+void try_escaping(std::string_view text) {
+  const std::string shown = escaped(text);
+  require(escaped(shown) == shown && !contains(shown, "\x1b") && !contains(shown, "\xc2\x9b"));
+}
+
+void try_stat(std::string_view text) {
+  parse_stat(text, 1, 1);
+  std::string numbers;
+  for (int field = 4; field <= 52; ++field) numbers += formatted(" {}", field);
+  const auto process = parse_stat(formatted("1 ({}) S{}\n", text, numbers), 1, 1);
+  require(process && process->name == text && process->session == 6);
+}
+
 void try_ctl_line(std::string_view text) {
   const auto lines = split(text.substr(0, text.find('\0')), '\n');
   const ctl::CommandLine line({lines.begin(), lines.end()}, "JOB", 1, 2, {{"f,follow"}, {"s,signal", true}});
@@ -93,7 +113,7 @@ void try_ctl_line(std::string_view text) {
 extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
   std::string_view input(data, size);
   unless_refused([&] {
-    switch (take_choice(input, 10)) {
+    switch (take_choice(input, 13)) {
       case 0: return try_quoting(input);
       case 1: return try_values(input);
       case 2: return require(marked_lines_in(input, 1) == marked_lines_in(input, size));
@@ -103,6 +123,9 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
       case 6: return try_small_ones(input);
       case 7: return try_ctl_line(input);
       case 8: parse_nvidia_use(input); return;
+      case 9: return try_commands(input);
+      case 10: return try_escaping(input);
+      case 11: return try_stat(input);
       default: return require(parse_stack(input).size() <= 128);
     }
   });
