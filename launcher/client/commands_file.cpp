@@ -39,6 +39,8 @@ CommandsFile parse_commands(std::string_view text, const std::string& name, Stri
   const auto lines = split(text, '\n');
   if (shell.empty() && lines.front().starts_with("#!")) {
     for (const std::string_view word : words(lines.front().substr(2))) shell.emplace_back(word);
+    // After these, a shell would take -c for a file.
+    if (shell.size() > 1 && (shell.back() == "-" || shell.back() == "--")) shell.pop_back();
     // Otherwise it is a comment, such as "#!! do not edit".
     const bool is_a_name = shell.size() == 1 && std::isalpha(static_cast<unsigned char>(shell[0][0])) != 0;
     if (!is_a_name && !shell.empty() && !shell.front().starts_with('/')) shell.clear();

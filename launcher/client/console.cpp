@@ -85,12 +85,15 @@ void Console::give_up_on(std::thread::id stuck) {
   if (err_) err_->writer.give_up_on(stuck);
 }
 
-void Console::flush_file() {
-  if (error_ != 0 || !is_idle() || out_.writer.was_given_up()) return;
-  const auto path = plain_file_at(STDOUT_FILENO);
-  if (!path) return;
-  const Blocking blocking(*path, Blocking::Limit::mid_job);
-  error_ = Descriptor(dup(STDOUT_FILENO)).close();
+void Console::flush_files() {
+  for (const Stream stream : {Stream::out, Stream::err}) {
+    if (error_ != 0 || !is_idle() || destination(stream).writer.was_given_up()) continue;
+    const int fd = stream == Stream::out ? STDOUT_FILENO : STDERR_FILENO;
+    if (const auto path = plain_file_at(fd)) {
+      const Blocking blocking(*path, Blocking::Limit::mid_job);
+      error_ = Descriptor(dup(fd)).close();
+    }
+  }
 }
 
 void Console::drain() {

@@ -45,8 +45,8 @@ class Console {
   int error() const { return error_; }
   /// Runs the loop until all has been written, or something else stops it.
   void drain();
-  /// Tells of a write to stdout that a network file system has only now turned down. It blocks.
-  void flush_file();
+  /// Tells of a write that a network file system has only now turned down. It blocks.
+  void flush_files();
 
  private:
   struct Destination {

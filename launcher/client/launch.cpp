@@ -53,18 +53,13 @@ int Launch::run() {
   now_doing({});
   for (const Error& error : client_ ? client_->finish_files() : std::vector<Error>()) add_own_failure(error);
   watchdog_.on_job_over(*facts_.exit_code, client_ && client_->is_urgent());
-  if (const auto failure = log_ ? log_->drain() : std::nullopt) add_own_failure(Error(*failure));
+  if (const auto failure =
+          log_ ? log_->drain(options_.spawn.launch_timeout * Patience::kMidJobFactor) : std::nullopt)
+    add_own_failure(Error(*failure));
+  // So that the report has the last word on the status.
+  if (report_ && !report_->stream()) finish_console();
   write_report();
-  // Someone who has asked us to end does not want us to wait on a blocked reader.
-  if (client_ && client_->is_urgent()) give_up_.after(1s, [this] { loop_.stop(); });
-  console_.drain();
-  give_up_.cancel();
-  console_.flush_file();
-  if (const int error = console_.error(); error != 0 && facts_.exit_code == 0) {
-    facts_.exit_code = error == EPIPE ? exit_status::for_signal(SIGPIPE) : exit_status::kOwnFailure;
-    if (error != EPIPE)
-      write_all(STDERR_FILENO, formatted("plaunch: cannot write its output: {}\n", error_text(error)));
-  }
+  finish_console();
   if (client_) client_->close();
   return *facts_.exit_code;
 }
@@ -182,6 +177,20 @@ void Launch::run_on(std::unique_ptr<ControllerLink> link, std::string_view name)
   link_ = std::move(link);
   if (const auto why_not = client_->run(*link_))
     throw Error(formatted("{} did not take the job: {}", name, *why_not));
+}
+
+void Launch::finish_console() {
+  // Someone who has asked us to end does not want us to wait on a blocked reader.
+  if (client_ && client_->is_urgent()) give_up_.after(1s, [this] { loop_.stop(); });
+  console_.drain();
+  give_up_.cancel();
+  console_.flush_files();
+  const int error = console_.error();
+  if (error == 0 || facts_.exit_code != 0) return;
+  facts_.exit_code = error == EPIPE ? exit_status::for_signal(SIGPIPE) : exit_status::kOwnFailure;
+  if (error == EPIPE) return;
+  facts_.error = "cannot write its output: " + error_text(error);
+  write_all(STDERR_FILENO, formatted("plaunch: {}\n", facts_.error));
 }
 
 void Launch::write_report() {

@@ -21,6 +21,7 @@ class Launch {
   void real_run();
   void run_on_kept_tree(TreeSpec tree);
   void run_on(std::unique_ptr<ControllerLink> link, std::string_view name);
+  void finish_console();
   void write_report();
   void add_own_failure(const Error& error);
 

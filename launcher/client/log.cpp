@@ -87,10 +87,10 @@ void Log::write(const protocol::LogRecord& record) {
     logger->log(level, spdlog::string_view_t(line.data(), line.size()));
 }
 
-std::optional<std::string> Log::drain() {
+std::optional<std::string> Log::drain(Millis limit) {
   if (writer_ && !writer_->is_idle()) {
     Timer patience(loop_);
-    patience.after(5s, [this] { loop_.stop(); });
+    patience.after(file_->is_pipe() ? 5s : limit, [this] { loop_.stop(); });
     for (is_draining_ = true; patience.is_set() && !writer_->is_idle();) loop_.run();
     is_draining_ = false;
     if (!writer_->is_idle()) return formatted("cannot write the log {}: it does not answer", path_);

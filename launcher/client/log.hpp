@@ -24,9 +24,9 @@ class Log {
   void give_up_on(std::thread::id stuck) {
     if (writer_) writer_->give_up_on(stuck);
   }
-  /// Runs the loop until the file has everything, or for a moment. Returns the message for a write that
+  /// Runs the loop until the file has everything, or for `limit`. Returns the message for a write that
   /// failed.
-  std::optional<std::string> drain();
+  std::optional<std::string> drain(Millis limit = 5s);
 
  private:
   EventLoop& loop_;

@@ -78,6 +78,8 @@ void Job::on_message(JobUp message, Instant now) {
       [&](const JobFailure& failure) { on_failure(failure, now); },
       [&](const Warning& warning) {
         if (phase_ != Phase::over) notify(warning);
+        if (sweep_timed_out_ && warning.fault.kind == Fault::Kind::work_cut_off)
+          failures_.add(exit_status::kTimeout, TimedOut{phase_}, false);
       },
       [&](const JobLog& line) { actions_.log(line.host, line.text); },
       [&](Inspection& inspection) { inspections_.add(std::move(inspection)); },

@@ -157,6 +157,7 @@ class Job {
   bool was_signalled_ = false;
   bool was_announced_ = false;
   bool were_ranks_told_ = false;
+  bool sweep_timed_out_ = false;
   bool lost_its_place_ = false;
 };
 

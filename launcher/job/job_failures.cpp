@@ -171,6 +171,7 @@ void Job::on_time(Instant now) {
   // It limits the ranks and what they left, and not whoever reads their output.
   if (phase_ == Phase::finishing && has_passed(ends_at_, now)) {
     ends_at_.reset();
+    sweep_timed_out_ = true;
     cut_sweep_short();
   }
   if (has_passed(ends_at_, now)) {

@@ -120,7 +120,8 @@ void choose_transport(KeySearch& search, const Routes::Note& note) {
     need.raise(Degree::better, "NoHostAuthenticationForLocalhost is set");
   const bool is_certified = has_key(route, Trust::authority);
   const bool is_known = has_key(route, Trust::trusted);
-  if (is_certified && !is_known) need.raise(Degree::only, "libssh2 cannot check a host certificate");
+  if (is_certified)
+    need.raise(is_known ? Degree::better : Degree::only, "libssh2 cannot check a host certificate");
   if (profile.policy != HostKeyPolicy::accept_any && may_have_revoked_certificate(route))
     need.raise(Degree::better, "libssh2 cannot tell whether a revoked key has certified it");
 

@@ -91,8 +91,6 @@ SshProgram::SshProgram(const SpawnOptions& options)
 Strings SshProgram::homes() const { return {here_.account.home, value_of(here_.environment, "HOME")}; }
 
 Captured SshProgram::run(Strings arguments) const {
-  const std::string subject = formatted("ssh -G {}", arguments.back());
-  const Blocking blocking(subject, Blocking::Limit::none);
   ProcessSpec spec = program_.value();
   spec.arguments = std::move(arguments);
   spec.arguments.insert(spec.arguments.begin() + 1, "-G");

@@ -58,8 +58,12 @@ void fork_guardian(const std::function<void()>& clean_up, std::string_view last_
   if (status != 0) {
     kill_descendants();
     if (WIFSIGNALED(status)) write_all(STDERR_FILENO, formatted("its daemon {}\n", wait_status_text(status)));
-    // The parent learns of the loss only when we exit, and a file system may hang.
-    std::signal(SIGALRM, SIG_DFL);
+    // The parent learns of the loss only from our last line, and a file system may hang.
+    static const std::string_view kLastLine = last_line;
+    std::signal(SIGALRM, [](int) {
+      [[maybe_unused]] const ssize_t size = write(STDERR_FILENO, kLastLine.data(), kLastLine.size());
+      _exit(exit_status::kOwnFailure);
+    });
     alarm(5);
     clean_up();
   }

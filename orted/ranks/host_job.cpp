@@ -50,7 +50,7 @@ HostJob::HostJob(Context context, RunId run, JobDescription job, std::function<v
       output_(context.loop, *this, self(), job_->stdio),
       input_(context.loop, *this),
       processes_(context.loop, context.reaper,
-                 {job_->grace, context.facts.patience, [this] { return output_.held_for(); }},
+                 {job_->grace, context.facts.patience, [this] { return output_.time_held(); }},
                  context.census),
       start_timer_(context.loop) {
   check_programs();

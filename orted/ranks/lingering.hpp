@@ -16,19 +16,19 @@ class Lingering {
   struct Leftover {
     pid_t pid = 0;
     std::string name;
-    bool is_busy = false;        // on a CPU or a disk at this moment
-    uint64_t progress = 0;       // grows as it computes or writes
-    bool is_in_session = false;  // of its rank: it has not made itself a daemon
+    bool is_busy = false;   // on a CPU or a disk at this moment
+    uint64_t progress = 0;  // grows as it computes or writes
+    /// It has not made itself a daemon, so it works even while it waits, as for the network.
+    bool is_the_ranks = false;
   };
 
   static constexpr Millis kIdleLimit = 200ms;
-  /// One that is still the rank's may be waiting on the network, or between two lines.
-  static constexpr Millis kIdleLimitInSession = 4s;
 
-  Lingering(Millis grace, Instant now);
+  /// `time_held`, here and below, is how long in all our reader has held the output up.
+  Lingering(Millis grace, Clock::duration time_held, Instant now);
 
-  /// False once they are to be ended. `held_for` is how long our reader has taken no output.
-  bool goes_on(const std::vector<Leftover>& leftovers, Clock::duration held_for, Instant now);
+  /// False once they are to be ended.
+  bool goes_on(const std::vector<Leftover>& leftovers, Clock::duration time_held, Instant now);
   /// The names of those whose work would be cut off now.
   Strings still_working() const;
 
@@ -40,10 +40,10 @@ class Lingering {
   };
 
   Millis limit_;
-  Millis idle_limit_ = kIdleLimit;
   Instant began_;
   Instant looked_at_;
   Instant worked_at_;
+  Clock::duration time_held_;
   Clock::duration uncounted_{};
   std::map<pid_t, Seen> seen_;
 };

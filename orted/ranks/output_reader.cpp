@@ -15,6 +15,9 @@ namespace plaunch {
 namespace {
 
 constexpr size_t kBlockSize = size_t{256} * 1024;
+// Credit takes this long even with a fast reader, and a child that writes without end must reach the grace
+// time.
+constexpr Millis kUsualHold = 5ms;
 constexpr size_t kTailSize = 1024;
 constexpr size_t kLastLineSize = 256;
 
@@ -98,13 +101,13 @@ void OutputReader::resize_terminal(wire::Resize size) {
 Descriptor OutputReader::add(Source source, Descriptor ours, Descriptor theirs) {
   // A task that is tried again here replaces its last try, whose pipes may not have been read out.
   if (const auto earlier = pipes_.find(source); earlier != pipes_.end()) {
-    std::string rest(bytes_held_by(earlier->second.descriptor->fd()), '\0');
+    const int fd = earlier->second.descriptor->fd();
+    std::string rest(bytes_held_by(fd), '\0');
+    size_t taken = 0;
     // A terminal gives it a little at a time.
-    for (ssize_t size = 0;
-         !rest.empty() && (size = ::read(earlier->second.descriptor->fd(), rest.data(), rest.size())) > 0;
-         rest.resize(rest.size() - static_cast<size_t>(size))) {
-      lines_.feed(source, {rest.data(), static_cast<size_t>(size)}, Clock::now());
-    }
+    for (ssize_t size = 0; taken < rest.size() && (size = ::read(fd, &rest[taken], rest.size() - taken)) > 0;)
+      taken += static_cast<size_t>(size);
+    if (taken > 0) lines_.feed(source, {rest.data(), taken}, Clock::now());
     close(source);
   }
   Pipe& pipe = pipes_[source];
@@ -163,7 +166,13 @@ void OutputReader::close(Source source) {
   lines_.end(source);
 }
 
+Clock::duration OutputReader::time_held() const {
+  const Clock::duration latest = held_since_ ? Clock::now() - *held_since_ : Clock::duration();
+  return earlier_holds_ + std::max<Clock::duration>(latest - kUsualHold, 0s);
+}
+
 void OutputReader::grant(uint64_t credit) {
+  earlier_holds_ = time_held();
   held_since_.reset();
   lines_.grant(credit);
   settle();

@@ -27,9 +27,9 @@ class OutputReader {
   std::string on_rank_exit(Rank rank, bool has_failed);
   /// Its pipes are closed once what they hold now has been read.
   void let_go_of(Rank rank);
-  /// How many pipes wait for our reader, and for how long that has taken nothing.
+  /// How many pipes wait for our reader, and for how long in all that has held us up.
   size_t waiting_pipes() const { return waiting_.size(); }
-  Clock::duration held_for() const { return held_since_ ? Clock::now() - *held_since_ : Clock::duration(); }
+  Clock::duration time_held() const;
   /// When it last wrote, if it has.
   Deadline last_output_of(Rank rank) const;
   std::string last_line_of(Rank rank) const;
@@ -66,6 +66,7 @@ class OutputReader {
   std::map<Rank, History> histories_;
   std::deque<Source> waiting_;
   Deadline held_since_;
+  Clock::duration earlier_holds_{};
   Timer line_timer_;
   Callback on_delivered_;
 };

@@ -21,7 +21,7 @@ RankProcesses::RankProcesses(EventLoop& loop, Reaper& reaper, Terms terms, RankC
       terms_(std::move(terms)),
       census_(census),
       termination_(*this, terms_.grace),
-      task_sweeper_(loop, terms_.grace, {[this] { return everything(); }, terms_.output_held_for}),
+      task_sweeper_(loop, terms_.grace, {[this] { return everything(); }, terms_.time_held}),
       start_timer_(loop),
       last_words_timer_(loop),
       kill_timer_(loop),
@@ -71,7 +71,7 @@ void RankProcesses::on_process_end(RankSerial serial, const ProcessEnd& process,
   if (!end.cause && !is_terminating()) end.cause = oom_->explain(process.status);
   const bool may_have_left_some = !is_terminating() && may_have_orphans();
   if (may_have_left_some && sweeps_tasks_) {
-    return task_sweeper_.add(serial, [end, on_end](const Strings& cut_off) mutable {
+    return task_sweeper_.add(serial, end.pid, [end, on_end](const Strings& cut_off) mutable {
       end.cut_off = cut_off;
       on_end(end);
     });
@@ -192,7 +192,7 @@ void RankProcesses::sweep(std::function<void(const Swept&)> on_swept) {
   task_sweeper_.hand_over();
   on_swept_ = std::move(on_swept);
   termination_.begin_sweep(!running_.empty(), Clock::now());
-  lingering_.emplace(terms_.grace, Clock::now());
+  lingering_.emplace(terms_.grace, terms_.time_held(), Clock::now());
   check_swept();
 }
 
@@ -201,7 +201,7 @@ void RankProcesses::check_swept() {
   const std::vector<Descendant> left = everything();
   const Instant now = Clock::now();
   if (!left.empty() && !is_terminating() &&
-      !lingering_->goes_on(as_leftovers(left, sessions_), terms_.output_held_for(), now)) {
+      !lingering_->goes_on(as_leftovers(left, sessions_), terms_.time_held(), now)) {
     swept_.cut_off = lingering_->still_working();
     termination_.end_leftovers(now);
   }

@@ -39,7 +39,7 @@ class RankProcesses final : Termination::Actions {
   struct Terms {
     Millis grace;
     Millis patience;  // with the file system, as a rank starts
-    std::function<Clock::duration()> output_held_for;
+    std::function<Clock::duration()> time_held;
   };
 
   struct Running {

@@ -6,8 +6,13 @@
 
 namespace plaunch {
 
-TaskSweeper::Sweep::Sweep(RankSerial of_task, Millis grace, Done on_done)
-    : task(of_task), done(std::move(on_done)), lingering(grace, Clock::now()), termination(*this, grace) {
+TaskSweeper::Sweep::Sweep(RankSerial of_task, pid_t of_session, Millis grace, Clock::duration time_held,
+                          Done on_done)
+    : task(of_task),
+      session(of_session),
+      done(std::move(on_done)),
+      lingering(grace, time_held, Clock::now()),
+      termination(*this, grace) {
   termination.begin_sweep(false, Clock::now());
 }
 
@@ -15,14 +20,14 @@ void TaskSweeper::Sweep::signal_all(int signal) {
   for (const Descendant& process : processes) kill(process.pid, signal);
 }
 
-void TaskSweeper::add(RankSerial task, Done done) {
-  sweeps_.emplace_back(task, grace_, std::move(done));
+void TaskSweeper::add(RankSerial task, pid_t session, Done done) {
+  sweeps_.emplace_back(task, session, grace_, senses_.time_held(), std::move(done));
   timer_.soon([this] { look(); });
 }
 
 void TaskSweeper::hand_over() {
   timer_.cancel();
-  for (const Sweep& sweep : std::exchange(sweeps_, {})) sweep.done(sweep.cut_off);
+  for (const Sweep& sweep : std::exchange(sweeps_, {})) sweep.done(sweep.lingering.still_working());
 }
 
 void TaskSweeper::look() {
@@ -34,10 +39,9 @@ void TaskSweeper::look() {
   for (auto entry = sweeps_.begin(); entry != sweeps_.end();) {
     const auto sweep = entry++;
     sweep->processes = std::move(by_task[sweep->task]);
-    // Its seat is wanted, so an idle process is not waited for long even in the task's session.
     if (!sweep->termination.has_begun() &&
-        !sweep->lingering.goes_on(as_leftovers(sweep->processes, {}), senses_.output_held_for(), now)) {
-      sweep->cut_off = sweep->lingering.still_working();
+        !sweep->lingering.goes_on(as_leftovers(sweep->processes, {sweep->session}), senses_.time_held(),
+                                  now)) {
       sweep->termination.end_leftovers(now);
     }
     sweep->termination.on_time(now);
@@ -47,7 +51,7 @@ void TaskSweeper::look() {
     next = earliest({next, again});
   }
   timer_.at(next, [this] { look(); });
-  for (const Sweep& sweep : over) sweep.done(sweep.cut_off);
+  for (const Sweep& sweep : over) sweep.done(sweep.lingering.still_working());
 }
 
 }  // namespace plaunch

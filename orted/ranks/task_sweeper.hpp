@@ -14,7 +14,7 @@ class TaskSweeper {
  public:
   struct Senses {
     std::function<std::vector<Descendant>()> job_processes;
-    std::function<Clock::duration()> output_held_for;
+    std::function<Clock::duration()> time_held;
   };
   /// Told the names of those that were ended while they still worked.
   using Done = std::function<void(const Strings& cut_off)>;
@@ -22,23 +22,23 @@ class TaskSweeper {
   TaskSweeper(EventLoop& loop, Millis grace, Senses senses)
       : grace_(grace), senses_(std::move(senses)), timer_(loop) {}
 
-  void add(RankSerial task, Done done);
+  void add(RankSerial task, pid_t session, Done done);
   /// Calls every `done` now, and leaves the processes to the job's own sweep.
   void hand_over();
   bool is_idle() const { return sweeps_.empty(); }
 
  private:
   struct Sweep final : Termination::Actions {
-    Sweep(RankSerial of_task, Millis grace, Done on_done);
+    Sweep(RankSerial of_task, pid_t of_session, Millis grace, Clock::duration time_held, Done on_done);
     void signal_all(int signal) override;
     void end_those_that_ignore(int) override {}  // it only ever sends SIGTERM
 
     RankSerial task;
+    pid_t session;
     Done done;
     Lingering lingering;
     Termination termination;
     std::vector<Descendant> processes;
-    Strings cut_off;
   };
 
   void look();

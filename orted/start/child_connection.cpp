@@ -224,7 +224,8 @@ void ChildConnection::on_line(const std::string& line) {
     on_holdup({.path = path_});
   } else if (outcome.wants_upload) {
     on_step(Step::upload);
-    on_holdup({.advice = "it goes to " + path_});
+    on_holdup({.advice = "it goes to " + path_ +
+                         ", and a login script that reads stdin meanwhile would take some of it"});
     ask<std::string>(supplies_.image_bytes(), [this](const auto& bytes) {
       supplies_.image_bytes().let_go();
       if (bootstrap_) bootstrap_->upload(bytes);

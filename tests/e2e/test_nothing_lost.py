@@ -20,8 +20,18 @@ def test_a_slow_reader_does_not_use_up_a_childs_grace_time(cluster):
     assert cluster.sh(line).clean().out == "9000000\n"
 
 
-def test_a_child_that_waits_a_moment_is_heard(cluster):
-    assert cluster.plaunch("-H", "n1", "sh", "-c", "(sleep 1; echo late) &").clean().out == "late\n"
+def test_a_steady_slow_reader_does_not_either(cluster):
+    sip = "import os, time; print(sum(time.sleep(0.02) or len(got) for got in iter(lambda: os.read(0, 65536), b'')))"
+    job = "plaunch --grace 2 -np 1 sh -c 'head -c 16000000 /dev/zero &'"
+    assert cluster.sh(f'set -o pipefail; {job} | python3 -c "{sip}"').clean().out == "16000000\n"
+
+
+@pytest.mark.parametrize("kind", [[], ["--queue"]], ids=["rank", "task"])
+def test_a_child_that_waits_is_heard_or_else_named(cluster, kind):
+    job = [*kind, "-np", 1, "-H", "n1", "sh", "-c"]
+    assert cluster.plaunch(*job, "sleep 1000 & (sleep 0.5; echo late) &").clean().out == "late\n"
+    result = cluster.plaunch("--grace", 0.5, *job, "(sleep 1000; echo late) & echo $!").ok()
+    assert result.err.startswith(f"plaunch: n1 had to end sh (pid {int(result.out)}), still at work")
 
 
 def test_a_child_that_works_past_the_grace_time_is_named_and_an_idle_one_is_not(cluster):
@@ -32,7 +42,7 @@ def test_a_child_that_works_past_the_grace_time_is_named_and_an_idle_one_is_not(
 
 def test_ctrl_c_and_the_time_out_end_the_wait_for_children(cluster):
     job = ["--grace", "1h", "-H", "n1", "sh", "-c", f"{BUSY} & echo $$"]
-    assert "n1 had to end sh" in cluster.plaunch("--timeout", 2, *job).ok().err
+    cluster.plaunch("--timeout", 2, *job).fails(124, "n1 had to end sh", "--timeout of 2 s")
     running = cluster.start("plaunch", *job)
     (rank,) = running.read_lines(1)
     wait_until(lambda: not Path(f"/proc/{rank}").exists(), "the rank to end")

@@ -61,7 +61,7 @@ TEST(ACommandsFile, TakesItsShellFromTheOptionOrTheFirstLine) {
   EXPECT_THAT(parse_commands("a\n#!/bin/zsh\n", "f", {}).shell, ElementsAre("/bin/sh"));
   EXPECT_THAT(parse_commands("#! /bin/bash -e\na", "f", {}).shell, ElementsAre("/bin/bash", "-e"));
   EXPECT_THAT(parse_commands("#!/bin/bash\na", "f", {"zsh"}).shell, ElementsAre("zsh"));
-  for (const char* comment : {"#!! do not edit\na", "#!!!\na", "#!\na"})
+  for (const char* comment : {"#!! do not edit\na", "#!!!\na", "#!\na", "#!/bin/sh -\na"})
     EXPECT_THAT(parse_commands(comment, "f", {}).shell, ElementsAre("/bin/sh")) << comment;
   EXPECT_THAT(parse_commands("#!/bin/bash\n a\n\n # b\nc", "f", {}).commands, ElementsAre(" a", "c"));
 }

@@ -482,7 +482,7 @@ TEST_F(AJob, EndsQuietlyOnAClosedPipe) {
   EXPECT_EQ(result(), "status 141, urgent");
 }
 
-TEST_F(AJob, EndsTheWaitForTheRanksChildrenAtItsTimeOutAndKeepsItsStatus) {
+TEST_F(AJob, EndsTheWaitForTheRanksChildrenAtItsTimeOutWhichFailsNothingIfTheyWereIdle) {
   time_out_after(5s);
   run();
   exits(0, 0);

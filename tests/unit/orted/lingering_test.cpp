@@ -13,13 +13,13 @@ class ALingering : public testing::Test {
   Millis time_given(const std::function<void(Millis)>& meanwhile = [](Millis) {}) {
     for (Millis now = 0ms;; now += 50ms) {
       meanwhile(now);
-      if (!lingering_.goes_on(leftovers_, held_for_, Instant(now))) return now;
+      if (!lingering_.goes_on(leftovers_, time_held_, Instant(now))) return now;
     }
   }
 
-  Lingering lingering_{10s, Instant()};
+  Lingering lingering_{10s, 1h, Instant()};
   std::vector<Lingering::Leftover> leftovers_{{1, "sort"}, {2, "tee"}};
-  Millis held_for_{};
+  Millis time_held_ = 1h;
 };
 
 TEST_F(ALingering, EndsIdleDaemonsSoonAndSilently) {
@@ -27,10 +27,10 @@ TEST_F(ALingering, EndsIdleDaemonsSoonAndSilently) {
   EXPECT_THAT(lingering_.still_working(), IsEmpty());
 }
 
-TEST_F(ALingering, WaitsLongerForOneInItsRanksSession) {
-  leftovers_[1].is_in_session = true;
-  EXPECT_EQ(time_given(), 4s);
-  EXPECT_THAT(lingering_.still_working(), IsEmpty());
+TEST_F(ALingering, GivesOneThatIsStillTheRanksTheGraceTimeAndNamesIt) {
+  leftovers_[1].is_the_ranks = true;
+  EXPECT_EQ(time_given(), 10s);
+  EXPECT_THAT(lingering_.still_working(), ElementsAre("tee"));
 }
 
 TEST_F(ALingering, WaitsForAllWhileAnyMakesProgress) {
@@ -45,11 +45,12 @@ TEST_F(ALingering, NamesOnlyThoseThatWorkAtTheEndOfTheGraceTime) {
 }
 
 TEST_F(ALingering, DoesNotCountTheTimeThatOurReaderTakes) {
-  const auto blocked_for_a_minute = [&](Millis now) {
-    held_for_ = now < 60s ? now : 0ms;
-    leftovers_[0].is_busy = now >= 60s;
-  };
-  EXPECT_EQ(time_given(blocked_for_a_minute), 69850ms);
+  leftovers_[0].is_busy = true;
+  EXPECT_EQ(time_given([&](Millis now) { time_held_ = 1h + now * 9 / 10; }), 100s);
+}
+
+TEST_F(ALingering, TakesNoneForIdleWhileOurReaderBlocks) {
+  EXPECT_EQ(time_given([&](Millis now) { time_held_ = 1h + std::min<Millis>(now, 60s); }), 60200ms);
 }
 
 }  // namespace
