@@ -34,6 +34,16 @@ std::vector<char*> pointers_to(const Strings& strings) {
   return pointers;
 }
 
+/// `head` is how the program's file starts.
+std::string why_no_interpreter(std::string_view head) {
+  const std::string_view line = head.substr(0, head.find('\n'));
+  if (line.starts_with("#!") && line.ends_with('\r'))
+    return "its #! line has a Windows line end, so its interpreter is not found; convert the file with "
+           "dos2unix";
+  return formatted("its interpreter or loader is missing{}",
+                   line.starts_with("#!") ? formatted(" ({})", line) : "");
+}
+
 }  // namespace
 
 /// The child shares our memory until it executes, so all that it needs is made here beforehand.
@@ -95,7 +105,7 @@ class ProcessStart::Child {
     if (found_ == nullptr && !contains(spec_.path, "/"))
       return because(formatted("{} is not installed", spec_.path), exit_status::kNotFound);
     if (found_ != nullptr && error_ == ENOENT)
-      return because(formatted("cannot run {}: its interpreter or loader is missing", *found_),
+      return because(formatted("cannot run {}: {}", *found_, why_no_interpreter(head_.data())),
                      exit_status::kNotFound);
     return because(formatted("cannot run {}: {}", found_ != nullptr ? *found_ : spec_.path, cause),
                    error_ == ENOENT ? exit_status::kNotFound : exit_status::kNotExecutable);
@@ -139,7 +149,11 @@ class ProcessStart::Child {
         execve("/bin/sh", shell_arguments_.data(), environment_.data());
       if (found_ != nullptr) continue;
       error = errno;
-      if (access(path.c_str(), F_OK) == 0) found_ = &path;
+      if (access(path.c_str(), F_OK) != 0) continue;
+      found_ = &path;
+      if (error == ENOENT &&
+          read(open(path.c_str(), O_RDONLY | O_CLOEXEC), head_.data(), head_.size() - 1) < 0)
+        head_[0] = '\0';
     }
     return error;
   }
@@ -191,6 +205,7 @@ class ProcessStart::Child {
   pid_t pid_ = 0;  // the kernel sets it
   std::atomic<const std::string*> path_ = &spec_.path;
   const std::string* found_ = nullptr;  // the first candidate that exists
+  std::array<char, 256> head_{};
   Stage stage_ = Stage::exec;
   int error_ = 0;
   std::mutex mutex_;

@@ -27,6 +27,23 @@ bool redirects_as_bash_does(std::string_view line) {
   return false;
 }
 
+/// It makes sense only in a script, where the next line runs in the same shell.
+bool is_meant_for_the_next_line(std::string_view line) {
+  const size_t backslashes = line.size() - (line.find_last_not_of('\\') + 1);
+  const std::string_view first = words(line).front();
+  return backslashes % 2 == 1 || ((first == "cd" || first == "export" || first == "set") &&
+                                  line.find_first_of(";&|") == std::string_view::npos);
+}
+
+/// `numbers` count from 1.
+void warn_of(const std::vector<uint32_t>& numbers, const std::vector<std::string_view>& lines,
+             const std::string& name, std::string_view trouble, Strings& warnings) {
+  if (numbers.empty()) return;
+  warnings.push_back(formatted(
+      "{}:{}: {}{} {}", name, numbers.front(), quoted_text(trimmed(lines[numbers.front() - 1])),
+      numbers.size() > 1 ? formatted(" (like {})", counted(numbers.size() - 1, "later line")) : "", trouble));
+}
+
 bool is_plain_sh(const Strings& shell) {
   const std::string name =
       base_name(base_name(shell.front()) == "env" && shell.size() > 1 ? shell[1] : shell.front());
@@ -47,23 +64,24 @@ CommandsFile parse_commands(std::string_view text, const std::string& name, Stri
   }
   CommandsFile file{shell.empty() ? Strings{"/bin/sh"} : std::move(shell)};
   const bool warns = is_plain_sh(file.shell);
-  std::vector<uint32_t> doubtful;
+  std::vector<uint32_t> redirecting;
+  std::vector<uint32_t> scripted;
   for (uint32_t i = 0; i < lines.size(); ++i) {
     const std::string_view command = trimmed(lines[i]);
     if (command.empty() || command.starts_with('#')) continue;
     file.commands.emplace_back(lines[i]);
-    if (warns && redirects_as_bash_does(command)) doubtful.push_back(i + 1);
+    if (warns && redirects_as_bash_does(command)) redirecting.push_back(i + 1);
+    if (is_meant_for_the_next_line(command)) scripted.push_back(i + 1);
   }
   if (file.commands.empty()) throw Error(formatted("{} has no command", name));
   if (file.commands.size() > kMostRanks)
     throw Error(formatted("{} has more than the limit of 16,000,000 commands", name));
-  if (doubtful.empty()) return file;
-  file.warning = formatted(
-      "{}:{}: {} has '&>'{}, which sh may read as a background job whose status is lost; write '> FILE "
-      "2>&1', or "
-      "use --shell bash",
-      name, doubtful.front(), quoted_text(trimmed(lines[doubtful.front() - 1])),
-      doubtful.size() > 1 ? formatted(" (with {})", counted(doubtful.size() - 1, "later line")) : "");
+  warn_of(redirecting, lines, name,
+          "has '&>', which sh may read as a background job whose status is lost; write '> FILE 2>&1', or use "
+          "--shell bash",
+          file.warnings);
+  warn_of(scripted, lines, name,
+          "has no bearing on the next line, since each is a task with a shell of its own", file.warnings);
   return file;
 }
 

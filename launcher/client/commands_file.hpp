@@ -10,7 +10,7 @@ namespace plaunch {
 struct CommandsFile {
   Strings shell;  // with its arguments, which "-c" and a command follow
   Strings commands;
-  std::string warning;
+  Strings warnings;
 };
 
 /// `shell`, if given, wins over a #! first line. `name` is for messages. Throws Error.

@@ -100,7 +100,7 @@ std::optional<QueueSpec> make_queue(Options& options, const std::function<void(c
   if (options.commands_file.empty()) return queue;
   CommandsFile file = parse_commands(read_text_file(options.commands_file, "the commands file"),
                                      options.commands_file, options.shell);
-  if (!file.warning.empty()) warn(file.warning);
+  for (const std::string& warning : file.warnings) warn(warning);
   options.programs.front().arguments = std::move(file.shell);
   queue.commands = std::move(file.commands);
   queue.tasks = static_cast<uint32_t>(queue.commands.size());

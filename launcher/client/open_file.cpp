@@ -23,10 +23,23 @@ std::optional<std::string> plain_file_at(int fd) {
   return path;
 }
 
+std::optional<int> own_stream_at(const std::string& path) {
+  const Blocking blocking(path);
+  const auto file = status_of(path);
+  for (const int fd : {STDOUT_FILENO, STDERR_FILENO}) {
+    struct stat own {};
+    if (file && fstat(fd, &own) == 0 && own.st_dev == file->st_dev && own.st_ino == file->st_ino) return fd;
+  }
+  return std::nullopt;
+}
+
 OpenFile::OpenFile(std::string path, std::string role, int flags)
     : path_(std::move(path)), role_(std::move(role)), is_pipe_(plaunch::is_pipe(path_)) {
   const Blocking blocking(path_, is_pipe_ ? Limit::none : Limit::launch_timeout);
-  file_.reset(open(path_.c_str(), O_WRONLY | O_CLOEXEC | O_NOCTTY | flags, 0666));
+  // Opened anew, it would have a position of its own, and the two would write over each other.
+  const auto stream = is_pipe_ ? std::nullopt : own_stream_at(path_);
+  file_ = stream ? duplicate(*stream)
+                 : Descriptor(open(path_.c_str(), O_WRONLY | O_CLOEXEC | O_NOCTTY | flags, 0666));
   check(file_ ? 0 : errno);
 }
 

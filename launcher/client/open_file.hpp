@@ -10,6 +10,9 @@ namespace plaunch {
 /// The path of the plain file that a standard descriptor is open on; nothing for a pipe or terminal.
 std::optional<std::string> plain_file_at(int fd);
 
+/// The descriptor of plaunch's stdout or stderr, if `path` names the same file.
+std::optional<int> own_stream_at(const std::string& path);
+
 /// A file that plaunch writes for its user. Each call blocks with the path named, and throws Error.
 class OpenFile {
  public:

@@ -17,13 +17,8 @@ constexpr const char* kRole = "the report ";
 
 std::optional<Stream> own_stream_named(const std::string& path) {
   if (path == "-") return Stream::out;
-  const auto file = status_of(path);
-  for (const int fd : {STDOUT_FILENO, STDERR_FILENO}) {
-    struct stat own {};
-    if (file && fstat(fd, &own) == 0 && own.st_dev == file->st_dev && own.st_ino == file->st_ino)
-      return fd == STDOUT_FILENO ? Stream::out : Stream::err;
-  }
-  return std::nullopt;
+  const auto fd = own_stream_at(path);
+  return fd ? std::optional(*fd == STDOUT_FILENO ? Stream::out : Stream::err) : std::nullopt;
 }
 
 int descriptor_of(Stream stream) { return stream == Stream::out ? STDOUT_FILENO : STDERR_FILENO; }

@@ -147,6 +147,8 @@ void Job::make_urgent(Instant now) {
   cut_sweep_short();
   ends_at_.reset();
   ending_.make_urgent(now, phase_ == Phase::diagnosing ? Inspect::kStackTimeLimit : 0ms);
+  // No rank needs the grace time.
+  if (!started_at_) ending_.cut_short(now);
 }
 
 void Job::end_ranks(Instant now, bool with_stacks) {

@@ -131,6 +131,9 @@ void RankProcesses::pass_signal(int signal) {
 }
 
 void RankProcesses::signal_all(int signal) {
+  // A blocked reader has kept them from finishing for the whole grace time.
+  if (signal == SIGKILL && last_words_)
+    swept_.cut_off = std::exchange(last_words_, std::nullopt)->still_working();
   const std::vector<Descendant> processes = everything();
   std::set<pid_t> groups;
   for (const auto& entry : running_) {
@@ -138,8 +141,7 @@ void RankProcesses::signal_all(int signal) {
     groups.insert(entry.second.process->pid());
   }
   for (const Descendant& process : processes) {
-    const bool is_spared =
-        last_words_timer_.is_set() && signal != SIGKILL && failed_.contains(process.serial);
+    const bool is_spared = last_words_ && signal != SIGKILL && failed_.contains(process.serial);
     if (!groups.contains(process.group) && !is_spared) kill(process.pid, signal);
   }
 }
@@ -147,17 +149,25 @@ void RankProcesses::signal_all(int signal) {
 void RankProcesses::terminate(int signal) {
   if (lingering_ && !is_terminating()) swept_.cut_off = lingering_->still_working();
   if (!is_terminating() && !failed_.empty()) {
-    last_words_timer_.after(kLastWordsTime, [this, signal] {
-      for (const Descendant& process : everything()) {
-        if (!failed_.contains(process.serial)) continue;
-        kill(process.pid, (process.ignored_signals >> (signal - 1) & 1) != 0 ? SIGTERM : signal);
-        kill(process.pid, SIGCONT);
-      }
-    });
+    last_words_.emplace(kLastWordsTime, terms_.time_held(), Clock::now());
+    last_words_timer_.soon([this, signal] { check_last_words(signal); });
   }
   termination_.terminate(signal, Clock::now());
   task_sweeper_.hand_over();
   set_kill_timer();
+}
+
+void RankProcesses::check_last_words(int signal) {
+  if (!last_words_) return;
+  std::vector<Descendant> children = everything();
+  std::erase_if(children, [this](const Descendant& process) { return !failed_.contains(process.serial); });
+  if (last_words_->goes_on(as_leftovers(children, sessions_), terms_.time_held(), Clock::now()))
+    return last_words_timer_.after(50ms, [this, signal] { check_last_words(signal); });
+  last_words_.reset();
+  for (const Descendant& process : children) {
+    kill(process.pid, (process.ignored_signals >> (signal - 1) & 1) != 0 ? SIGTERM : signal);
+    kill(process.pid, SIGCONT);
+  }
 }
 
 void RankProcesses::set_kill_timer() {

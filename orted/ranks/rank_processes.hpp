@@ -77,6 +77,7 @@ class RankProcesses final : Termination::Actions {
   void on_process_end(RankSerial serial, const ProcessEnd& process,
                       const std::function<void(const End&)>& on_end);
   void check_slow_starts();
+  void check_last_words(int signal);
   void set_kill_timer();
   void check_memory();
   void check_swept();
@@ -90,8 +91,9 @@ class RankProcesses final : Termination::Actions {
   Termination termination_;
   TaskSweeper task_sweeper_;
   std::optional<Lingering> lingering_;
-  std::set<pid_t> sessions_;     // of the ended ranks that may have left something
-  std::set<RankSerial> failed_;  // the same, of those that failed
+  std::optional<Lingering> last_words_;  // while the children of failed ranks are spared the signal
+  std::set<pid_t> sessions_;             // of the ended ranks that may have left something
+  std::set<RankSerial> failed_;          // the same, of those that failed
   bool sweeps_tasks_ = false;
   bool stopped_ = false;
   Swept swept_;

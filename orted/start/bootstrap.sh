@@ -10,6 +10,10 @@ say() {
 
 say started
 
+# A login script may have left the usual folders out.
+login_path=$PATH
+PATH=$PATH:/usr/bin:/bin
+
 # A login script may have left a process that reads our stdin. We open the pipe anew, and make its old
 # opening non-blocking, so that such a reader fails at the first empty read.
 if [ -p /proc/self/fd/0 ] && [ -r /proc/self/fd/0 ]; then
@@ -56,7 +60,7 @@ trusted() {
 }
 
 run_if_trusted() {
-  [ -x "$1/$2" ] && trusted "$1" "$2" && exec "$PWD/$2" --link
+  [ -x "$1/$2" ] && trusted "$1" "$2" && PATH=$login_path exec "$PWD/$2" --link
 }
 
 # Enters the cache $1, unless that is a link, which another user may have made. The last test is for one
@@ -117,7 +121,7 @@ each_cache() {
 
 say at "$installed"
 if [ "$mode" = prefix ]; then
-  [ -x "$installed" ] && exec "$installed" --link
+  [ -x "$installed" ] && PATH=$login_path exec "$installed" --link
   say missing
   exit
 fi

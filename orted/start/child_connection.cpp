@@ -165,8 +165,9 @@ void ChildConnection::attach(std::shared_ptr<ChildLink> carrier) {
                     }});
   channel_.emplace(
       loop_,
-      std::make_shared<RecordLink>(loop_, carrier_,
-                                   [this](std::string_view bytes) { return on_text(bytes); }),
+      std::make_shared<RecordLink>(
+          loop_, carrier_, [this](std::string_view bytes) { return on_text(bytes); },
+          supplies_.options()->launch_timeout),
       [this](wire::Up&& message) { on_message(std::move(message)); },
       ChannelHandlers{.closed = [this](const std::string& cause) { on_closed(cause); },
                       .heard =

@@ -1,4 +1,5 @@
 #include "orted/start/record_link.hpp"
+#include "common/values/text.hpp"
 
 #include <algorithm>
 #include <cstdint>
@@ -15,12 +16,13 @@ constexpr Millis kPatienceAfterLoss = 10ms;
 }  // namespace
 
 RecordLink::RecordLink(EventLoop& loop, std::shared_ptr<Link> carrier)
-    : RecordLink(loop, std::move(carrier), nullptr) {}
+    : RecordLink(loop, std::move(carrier), nullptr, Millis::max()) {}
 
-RecordLink::RecordLink(EventLoop& loop, std::shared_ptr<Link> carrier, Opening opening)
+RecordLink::RecordLink(EventLoop& loop, std::shared_ptr<Link> carrier, Opening opening, Millis patience)
     : end_(opening ? RecordStream::End::parent : RecordStream::End::child),
       carrier_(std::move(carrier)),
       opening_(std::move(opening)),
+      first_patience_(patience),
       stream_(end_),
       send_soon_(loop),
       probe_timer_(loop) {
@@ -82,6 +84,12 @@ void RecordLink::await_confirmation(Millis patience) {
   probe_timer_.after(patience, [this, patience, confirmed = stream_.confirmed()] {
     await_confirmation(std::min(patience * 2, kUsualPatience));
     if (stream_.confirmed() != confirmed || carrier_->backlog() > 0) return;
+    // The first interval only leads up to the first probe.
+    if (confirmed == 0 && (unanswered_for_ += patience) - kUsualPatience >= first_patience_) {
+      return report_closed(formatted(
+          "its daemon said hello, and then nothing for {}; a terminal (ssh -t) or a filter may be on the way",
+          duration_text(first_patience_)));
+    }
     stream_.probe();
     send();
   });

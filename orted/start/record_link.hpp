@@ -16,8 +16,9 @@ class RecordLink final : public Link {
 
   /// The child's end, whose hello has been written to `carrier`.
   RecordLink(EventLoop& loop, std::shared_ptr<Link> carrier);
-  /// The parent's end. During the opening, `drained` tells of `carrier`.
-  RecordLink(EventLoop& loop, std::shared_ptr<Link> carrier, Opening opening);
+  /// The parent's end. During the opening, `drained` tells of `carrier`. The child then has `patience` to
+  /// confirm its first bytes.
+  RecordLink(EventLoop& loop, std::shared_ptr<Link> carrier, Opening opening, Millis patience);
 
   void write(std::string_view bytes) override;
   void write_shared(const SharedBytes& bytes) override;
@@ -33,6 +34,8 @@ class RecordLink final : public Link {
   RecordStream::End end_;
   std::shared_ptr<Link> carrier_;
   Opening opening_;
+  Millis first_patience_;
+  Millis unanswered_for_{};
   RecordStream stream_;
   Timer send_soon_;
   Timer probe_timer_;

@@ -185,3 +185,16 @@ def test_the_shell_of_a_commands_file(cluster):
         assert result.out == "bash\n" and "--shell" not in result.err
     cluster.plaunch("--shell", "nosh", "--commands", plain).fails(127, "nosh was not found", "that --shell")
     cluster.plaunch("--shell", "bash", "true").fails(125, "--shell is for the lines of --commands")
+
+
+def test_a_slow_reader_does_not_cut_a_failed_ranks_filter_off(cluster):
+    line = "plaunch -H n1 bash -c 'seq 400000 | cat & exit 1' | (sleep 2; wc -l)"
+    assert cluster.sh(line).out == "400000\n"
+
+
+@pytest.mark.loopback
+def test_a_log_in_the_file_that_stderr_goes_to_overwrites_nothing(cluster):
+    cluster.sh("plaunch -np 1 --log-file /dev/stderr sh -c 'seq 300 >&2' 2> both").clean()
+    lines = (cluster.work / "both").read_text().splitlines()
+    assert [line for line in lines if line.isdigit()] == [str(number) for number in range(1, 301)]
+    assert "found the routes" in lines[0]

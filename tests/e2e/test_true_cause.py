@@ -93,3 +93,20 @@ def test_a_host_with_no_room_for_the_preloaded_files_is_skipped(cluster):
     result = cluster.plaunch(*job, "sh", "-c", "echo $(hostname) $(wc -c < $PLAUNCH_STAGE/data)").ok()
     assert result.lines == ["n1 99999", "n3 99999"]
     assert result.err.startswith("plaunch: skipping n2: ") and "no space left" in result.err
+
+
+@pytest.mark.loopback
+def test_windows_line_ends_in_a_script_are_named(cluster):
+    script = cluster.write("script", "#!/bin/sh\r\necho hi\r\n", 0o755)
+    cluster.plaunch("-H", "n1", script).fails(127, "its #! line has a Windows line end")
+
+
+def test_a_login_path_without_the_usual_folders_serves_and_is_kept(cluster):
+    cluster.write(cluster.home / ".bashrc", "PATH=/opt/none\n")
+    assert cluster.plaunch("--clean-env", "-H", "n1", "/usr/bin/printenv", "PATH").clean().out == "/opt/none\n"
+
+
+@pytest.mark.extended
+def test_a_host_that_is_silent_after_its_hello_is_given_up_at_the_launch_time_out(cluster):
+    job = ["--remote-shell", "ssh -tt", "--launch-timeout", 3, "--heartbeat-timeout", "1h", "-H", "n1", "true"]
+    cluster.plaunch(*job).fails(125, "n1", "said hello, and then nothing for 3 s")

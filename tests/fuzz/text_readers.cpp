@@ -70,7 +70,8 @@ void try_key_file(std::string_view text) {
   write_scratch("key.pub", text.substr(text.size() / 2));
   const Identities found = find_identities({.identity_files = {write_scratch("key", text)},
                                             .agent_socket = "none",
-                                            .user_key_algorithms = {"ssh-ed25519", "rsa-sha2-256"}});
+                                            .user_key_algorithms = {"ssh-ed25519", "rsa-sha2-256"}},
+                                           1s);
   require(found.usable.size() <= 1);
 }
 

@@ -67,12 +67,17 @@ TEST(ACommandsFile, TakesItsShellFromTheOptionOrTheFirstLine) {
 }
 
 TEST(ACommandsFile, WarnsOfBashsRedirectionOnlyWhereShWouldMisreadIt) {
-  EXPECT_THAT(parse_commands("a\n\nb &> x\nc &>> y", "f", {}).warning,
-              HasSubstr("f:3: 'b &> x' has '&>' (with 1 later line)"));
-  EXPECT_THAT(parse_commands("#!/usr/bin/env sh\nb &> x", "f", {}).warning, HasSubstr("f:2:"));
+  EXPECT_THAT(parse_commands("a\n\nb &> x\nc &>> y", "f", {}).warnings,
+              ElementsAre(HasSubstr("f:3: 'b &> x' (like 1 later line) has '&>'")));
+  EXPECT_THAT(parse_commands("#!/usr/bin/env sh\nb &> x", "f", {}).warnings, ElementsAre(HasSubstr("f:2:")));
   for (const char* text :
        {"#!/bin/bash\nb &> x", "bash -c 'b &> x'", R"(echo "\"&>" \&>x)", "a >x 2>&1 # &>"})
-    EXPECT_EQ(parse_commands(text, "f", {}).warning, "") << text;
+    EXPECT_THAT(parse_commands(text, "f", {}).warnings, IsEmpty()) << text;
+}
+
+TEST(ACommandsFile, WarnsOfLinesThatTakeItForAScript) {
+  EXPECT_THAT(parse_commands("cd a && b\ncd a\nb \\\nc \\\\\nexport A=1", "f", {}).warnings,
+              ElementsAre(HasSubstr("f:2: 'cd a' (like 2 later lines) has no bearing on the next line")));
 }
 
 }  // namespace
