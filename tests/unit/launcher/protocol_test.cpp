@@ -319,7 +319,7 @@ TEST(ProtocolVersion1, Notices) {
   notice("c35768ebef479679", NoTimeToRestart{});
   notice("a8ebd97ff7a48ce0", Restarting{.restart = 1, .dropped = {kN2}});
   notice("dade0e2cc55a29a1", Trouble{.detail = "detail"});
-  notice("0", Unfit{.hosts = {kN1}, .cause = Signalled{2}});
+  notice("a6ba2599b191c59f", Unfit{.hosts = {kN1}, .cause = Signalled{2}});
 }
 
 TEST(ProtocolVersion1, Causes) {

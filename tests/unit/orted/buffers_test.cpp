@@ -6,6 +6,7 @@
 #include "common/sys/sockets.hpp"
 #include "common/wire/batch.hpp"
 #include "orted/relay/fence_merger.hpp"
+#include "orted/start/record_link.hpp"
 #include "tests/unit/orted/pmi1_recorder.hpp"
 #include "tests/unit/support.hpp"
 
@@ -34,28 +35,37 @@ TEST(ByteQueue, KeepsCopiedAndSharedBytesInOrder) {
   }
 }
 
-TEST(SharedMessage, IsHeldOnceUntilEveryLinkHasWrittenIt) {
+TEST(SharedMessage, IsHeldOnceUntilEveryChildHasIt) {
   constexpr size_t kChildren = 16;
   EventLoop loop;
   const auto message = std::make_shared<const std::string>(size_t{1} << 20, 'm');
   const std::string whole = "before" + *message + "after";
-  std::list<DescriptorLink> links;
+  std::list<RecordLink> links;
+  const auto no_opening = [](std::string_view bytes) { return std::optional(std::string(bytes)); };
   Strings received(kChildren);
   size_t complete = 0;
   for (std::string& text : received) {
     auto [ours, theirs] = make_socket_pair();
-    DescriptorLink& link = links.emplace_back(loop, std::move(ours));
+    write_all(theirs.get(), "hello");
+    RecordLink& link =
+        links.emplace_back(loop, std::make_shared<DescriptorLink>(loop, std::move(ours)), no_opening, 1h);
     link.write("before");
     link.write_shared(message);
     link.write("after");
     EXPECT_EQ(link.backlog(), whole.size());
-    links.emplace_back(loop, std::move(theirs)).attach({[&](std::string_view bytes) {
-      text += bytes;
-      if (text.size() == whole.size() && ++complete == kChildren) loop.stop();
-    }});
+    links.emplace_back(loop, std::make_shared<DescriptorLink>(loop, std::move(theirs)))
+        .attach({[&](std::string_view bytes) {
+          text += bytes;
+          if (text.size() == whole.size() && ++complete == kChildren) loop.stop();
+        }});
   }
   EXPECT_EQ(message.use_count(), 1 + kChildren);
   loop.run();
+  Timer until_confirmed(loop);
+  for (int looks = 0; looks < 6000 && message.use_count() > 1; ++looks) {
+    until_confirmed.after(10ms, [&] { loop.stop(); });
+    loop.run();
+  }
   EXPECT_EQ(message.use_count(), 1);
   for (const std::string& text : received) EXPECT_TRUE(text == whole);
 }
