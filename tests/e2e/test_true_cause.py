@@ -54,7 +54,6 @@ def test_a_host_with_no_home_is_told_apart(cluster):
     cluster.sh("mkdir -p shared/here").clean()
     for host in names(2):
         cluster.cover(host, cluster.work / "shared")
-    cluster.configure_sshd("n2", f"AuthorizedKeysFile={cluster.home}/.ssh/authorized_keys", "StrictModes=no")
     result = cluster.sh("cd shared/here; plaunch -H n1,n2 pwd").ok()
     assert result.lines == ["/", str(cluster.home)]
     assert result.err.splitlines() == [
