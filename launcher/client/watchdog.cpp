@@ -69,7 +69,7 @@ struct Watchdog::Shared {
   }
 
   /// From yet another thread, since stderr may hang too.
-  void say(const std::string& text, std::function<void()> then) const {
+  void say(const std::string& text, const std::function<void()>& then) const {
     const std::string line = formatted("{}: {}\n", program, escaped(text));
     try {
       start_thread([line, then] {

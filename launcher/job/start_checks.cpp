@@ -19,8 +19,8 @@ void StartChecks::add(const wire::Ready& ready) {
   }
 }
 
-void StartChecks::add(HostId host, Fault fault) {
-  faults_.try_emplace(host, std::move(fault));
+void StartChecks::add(HostId host, const Fault& fault) {
+  faults_.try_emplace(host, fault);
   awaited_.erase(host);
 }
 

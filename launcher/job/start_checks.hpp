@@ -17,7 +17,7 @@ class StartChecks {
 
   void add(const wire::Ready& ready);
   /// In place of an answer.
-  void add(HostId host, Fault fault);
+  void add(HostId host, const Fault& fault);
   /// They may join the tree again, and will then answer again.
   void forget(const std::vector<HostId>& hosts);
   /// From here on, waits for the plan's hosts.
