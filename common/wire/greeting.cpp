@@ -20,6 +20,7 @@ std::optional<std::string> GreetingReader::next() {
     const std::string_view line = std::string_view(buffer_).substr(start, end - start);
     if (const size_t mark = line.rfind(kMarker); mark != std::string_view::npos) {
       found = trimmed(line.substr(mark + kMarker.size()));
+      came_through_terminal_ = line.ends_with('\r');
     } else if (!trimmed(line).empty()) {
       other_line_ = trimmed(line).substr(0, kLongestQuote);
     }

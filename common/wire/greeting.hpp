@@ -27,10 +27,13 @@ class GreetingReader {
   std::string take_rest() { return std::move(buffer_); }
   /// The last line dropped that was not blank, or else one that has not ended.
   std::string_view last_other_line() const { return other_line_.empty() ? trimmed(buffer_) : other_line_; }
+  /// Whether the last line returned ended as a terminal ends lines. Frames would not survive that.
+  bool came_through_terminal() const { return came_through_terminal_; }
 
  private:
   std::string buffer_;
   std::string other_line_;
+  bool came_through_terminal_ = false;
 };
 
 }  // namespace plaunch::wire

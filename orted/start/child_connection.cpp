@@ -208,6 +208,8 @@ std::optional<std::string> ChildConnection::on_text(std::string_view bytes) {
 }
 
 void ChildConnection::on_line(const std::string& line) {
+  if (greeting_.came_through_terminal())
+    return fail({Kind::fatal, "its login has a terminal, which changes the bytes sent: leave out -t"});
   Bootstrap::Outcome outcome{.greeted = wire::marked_line(line) == wire::hello_line()};
   if (bootstrap_) {
     outcome = bootstrap_->on_line(line);

@@ -86,9 +86,9 @@ void RecordLink::await_confirmation(Millis patience) {
     if (stream_.confirmed() != confirmed || carrier_->backlog() > 0) return;
     // The first interval only leads up to the first probe.
     if (confirmed == 0 && (unanswered_for_ += patience) - kUsualPatience >= first_patience_) {
-      return report_closed(formatted(
-          "its daemon said hello, and then nothing for {}; a terminal (ssh -t) or a filter may be on the way",
-          duration_text(first_patience_)));
+      return report_closed(
+          formatted("its daemon said hello, and then nothing for {}; a filter may be on the way",
+                    duration_text(first_patience_)));
     }
     stream_.probe();
     send();

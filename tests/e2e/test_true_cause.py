@@ -105,7 +105,13 @@ def test_a_login_path_without_the_usual_folders_serves_and_is_kept(cluster):
     assert cluster.plaunch("--clean-env", "-H", "n1", "/usr/bin/printenv", "PATH").clean().out == "/opt/none\n"
 
 
+def test_a_remote_shell_with_a_terminal_is_named(cluster):
+    job = ["--remote-shell", "ssh -tt", "--launch-timeout", "1h", "-H", "n1", "true"]
+    cluster.plaunch(*job).fails(125, "n1", "its login has a terminal")
+
+
 @pytest.mark.extended
 def test_a_host_that_is_silent_after_its_hello_is_given_up_at_the_launch_time_out(cluster):
-    job = ["--remote-shell", "ssh -tt", "--launch-timeout", 3, "--heartbeat-timeout", "1h", "-H", "n1", "true"]
+    shell = cluster.write("shell", '#!/bin/sh\nssh "$@" | { sed -u /PLAUNCH:hello/q; cat >/dev/null; }\n', 0o755)
+    job = ["--remote-shell", shell, "--launch-timeout", 3, "--heartbeat-timeout", "1h", "-H", "n1", "true"]
     cluster.plaunch(*job).fails(125, "n1", "said hello, and then nothing for 3 s")

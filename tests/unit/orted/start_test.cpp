@@ -113,6 +113,15 @@ TEST(Greeting, AMarkCountsAfterTextAndOtherLinesAreRemembered) {
   EXPECT_EQ(reader.last_other_line(), "Welcome");
 }
 
+TEST(Greeting, OnlyOurOwnLinesTellOfATerminal) {
+  wire::GreetingReader reader;
+  reader.feed("A banner from Windows\r\nPLAUNCH:started\nPLAUNCH:hello\r\n");
+  EXPECT_EQ(reader.next(), "started");
+  EXPECT_FALSE(reader.came_through_terminal());
+  EXPECT_EQ(reader.next(), "hello");
+  EXPECT_TRUE(reader.came_through_terminal());
+}
+
 TEST(Penalties, ComeWithOpenSsh98) {
   for (const char* server : {"SSH-2.0-OpenSSH_9.8", "SSH-2.0-OpenSSH_10.0p2 Debian-7"})
     EXPECT_TRUE(Penalties::are_given_by(server)) << server;
