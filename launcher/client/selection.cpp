@@ -46,7 +46,9 @@ class Selector {
         demand.granted_cpus = result_.allocation->cpus_per_task;
       }
       if (program.host_lists.empty()) continue;
-      for (Host& host : within_allocation(parse_host_lists(program.host_lists).hosts)) {
+      Hosts listed = within_allocation(parse_host_lists(program.host_lists).hosts);
+      expect(listed.size());
+      for (Host& host : listed) {
         const uint32_t slots = host.slots.value_or(1);
         const HostId id = add(std::move(host), shared);
         if (options_.programs.size() > 1) demand.only_hosts[id] += slots;
@@ -140,7 +142,15 @@ class Selector {
            std::ranges::count(local_.addresses, host.name) > 0;
   }
 
+  /// Only the first list reserves: room for each later one would cost a copy of all the hosts so far.
+  void expect(size_t hosts) {
+    if (!ids_.empty()) return;
+    ids_.reserve(hosts);
+    result_.hosts.reserve(hosts);
+  }
+
   void add_all(Hosts hosts) {
+    expect(hosts.size());
     for (Host& host : hosts) add(std::move(host), 0);
   }
 
@@ -164,7 +174,7 @@ class Selector {
   }
 
   void label_hosts() {
-    std::unordered_map<std::string_view, unsigned> uses;
+    std::unordered_map<std::string_view, unsigned> uses(result_.hosts.size());
     for (const Host& host : result_.hosts) ++uses[host.name];
     for (Host& host : result_.hosts) {
       host.label = host.name;

@@ -113,8 +113,10 @@ Hosts parse_host_word(std::string_view word) {
     throw Error(formatted("{} is not a host name or an IPv6 address; write NAME:SLOTS or [ADDRESS]:SLOTS",
                           quoted_text(word)));
   }
+  Strings names = is_address ? Strings{std::string(pattern)} : expand_host_pattern(pattern);
   Hosts hosts;
-  for (std::string& name : is_address ? Strings{std::string(pattern)} : expand_host_pattern(pattern)) {
+  hosts.reserve(names.size());
+  for (std::string& name : names) {
     if (!is_address && !is_made_of(name, "._-+/")) {
       throw Error(
           formatted("{} is not a host name; write NAME, NAME:SLOTS, USER@NAME or n[1-8]", quoted_text(word)));

@@ -18,6 +18,7 @@ std::string without_domain(const std::string& name) {
 }  // namespace
 
 NameIndex::NameIndex(const Hosts& hosts) : hosts_(hosts) {
+  by_name_.reserve(hosts.size());
   for (size_t i = 0; i < hosts.size(); ++i) {
     by_name_[lowered(hosts[i].name)].push_back(i);
     if (const std::string name = without_domain(hosts[i].name); !name.empty())
@@ -63,6 +64,7 @@ std::set<std::string> leave_out(Hosts& hosts, const std::set<std::string>& names
     for (const size_t host : matches) is_out[host] = true;
   }
   Hosts kept;
+  kept.reserve(hosts.size());
   for (size_t host = 0; host < hosts.size(); ++host) {
     if (!is_out[host]) kept.push_back(std::move(hosts[host]));
   }
