@@ -4,16 +4,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <nlohmann/json.hpp>
-
 #include "common/sys/account.hpp"
 #include "common/sys/blocking.hpp"
 #include "common/sys/folders.hpp"
+#include "launcher/client/stored_json.hpp"
 
 namespace plaunch {
 namespace {
-
-using Json = nlohmann::ordered_json;
 
 constexpr int kVersion = 1;
 constexpr size_t kStatusSize = 4096;
@@ -25,14 +22,10 @@ std::string dumped(const Json& value) { return value.dump(-1, ' ', false, Json::
 int sync_error(int fd) { return fdatasync(fd) == 0 || errno == EINVAL ? 0 : errno; }
 
 template <class Read>
-auto read_json(const std::string& path, const Read& read) {
+auto read_json_file(const std::string& path, const Read& read) {
   const auto text = read_file(path);
   if (!text) throw_errno(formatted("cannot read {}", path));
-  try {
-    return read(Json::parse(*text));
-  } catch (const Json::exception& error) {
-    throw Error(formatted("{} is damaged: {}", path, error.what()));
-  }
+  return read_json(*text, path, read);
 }
 
 std::string header_text(const RecordHeader& header) {
@@ -78,33 +71,33 @@ int64_t milliseconds_of(WallTime time) {
 }
 
 RecordHeader read_record_header(const std::string& folder) {
-  return read_json(folder + "/job.json", [&](const Json& job) {
-    if (const int version = job.at("version"); version > kVersion)
+  return read_json_file(folder + "/job.json", [&](const Json& job) {
+    if (const int version = whole_number<int>(job.at("version")); version > kVersion)
       throw Error(formatted("{} was written by a newer plaunch (format {}, and this one knows up to {})",
                             folder, version, kVersion));
     RecordHeader header{job.at("id"),
                         job.at("machine"),
-                        job.at("pid"),
+                        whole_number<pid_t>(job.at("pid")),
                         job.at("process"),
-                        job.at("submitted"),
+                        whole_number<int64_t>(job.at("submitted")),
                         job.at("command"),
                         job.at("pool").is_null() ? "" : job.at("pool").get<std::string>(),
                         {.tag = job.at("tag_output"),
                          .timestamp = job.at("timestamp_output"),
                          .fold = job.at("fold_output")}};
     for (const Json& range : job.at("show_ranks"))
-      header.output.shown_ranks.push_back({range.at(0), range.at(1)});
+      header.output.shown_ranks.push_back({whole_number<Rank>(range.at(0)), whole_number<Rank>(range.at(1))});
     return header;
   });
 }
 
 RecordStatus read_record_status(const std::string& folder) {
-  return read_json(folder + "/status.json", [](const Json& status) {
+  return read_json_file(folder + "/status.json", [](const Json& status) {
     const Json& code = status.at("exit_code");
     const Json& error = status.at("error");
-    return RecordStatus{code.is_null() ? std::nullopt : std::optional(code.get<int>()),
-                        error.is_null() ? "" : error.get<std::string>(), status.at("ranks"),
-                        status.at("output_is_whole")};
+    return RecordStatus{code.is_null() ? std::nullopt : std::optional(whole_number<int>(code)),
+                        error.is_null() ? "" : error.get<std::string>(),
+                        whole_number<uint64_t>(status.at("ranks")), status.at("output_is_whole")};
   });
 }
 

@@ -1,15 +1,13 @@
 #include "launcher/ctl/listing.hpp"
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
+#include "launcher/client/stored_json.hpp"
 #include "launcher/client/table.hpp"
 #include "launcher/client/wording.hpp"
 
 namespace plaunch::ctl {
 namespace {
-
-using Json = nlohmann::ordered_json;
 
 std::string or_dash(std::string text) { return text.empty() ? "-" : std::move(text); }
 
@@ -27,6 +25,22 @@ std::string gpu_text(const wire::GpuUse& use) {
 
 std::string ended_state(int code, int signal) {
   return signal != 0 ? "killed by " + signal_name(signal) : formatted("exited with {}", code);
+}
+
+void add_ended_rank(const Json& rank, Table& table) {
+  const auto number = [&](const char* key) {
+    return rank.at(key).is_null() ? 0 : whole_number<int>(rank.at(key));
+  };
+  const bool has_ended = !rank.at("seconds").is_null();
+  Strings gpus;
+  for (const Json& gpu : rank.at("gpus")) gpus.push_back(printable(gpu.at("id").get<std::string>()));
+  table.add({rank.at("rank").is_null() ? "-" : std::to_string(number("rank")),
+             rank.at("host").is_null() ? "-" : printable(rank.at("host").get<std::string>()),
+             rank.at("pid").is_null() ? "-" : std::to_string(number("pid")),
+             has_ended ? ended_state(number("exit_code"), number("signal")) : "unknown",
+             has_ended ? formatted("{:.1f} s", rank.at("seconds").get<double>()) : "-",
+             has_ended ? size_text(whole_number<uint64_t>(rank.at("max_rss_bytes"))) : "-",
+             or_dash(joined(gpus, ","))});
 }
 
 std::string unheard_state(const Ledger::Entry& entry) {
@@ -159,23 +173,12 @@ std::string ranks_table(const JobAnswers& job, bool is_live) {
   return text;
 }
 
-std::string ended_ranks_table(const std::string& report) {
-  const auto cell = [](const Json& value) {
-    return value.is_null() ? "-" : value.is_string() ? value.get<std::string>() : value.dump();
-  };
-  Table table({"rank", "host", "pid", "state", "time", "memory", "gpus"});
-  const Json parsed = Json::parse(report);
-  for (const Json& rank : parsed.at("ranks")) {
-    const bool has_ended = !rank.at("seconds").is_null();
-    const auto number = [&](const char* key) { return rank.at(key).is_null() ? 0 : rank.at(key).get<int>(); };
-    Strings gpus;
-    for (const Json& gpu : rank.at("gpus")) gpus.push_back(gpu.at("id"));
-    table.add({cell(rank.at("rank")), cell(rank.at("host")), cell(rank.at("pid")),
-               has_ended ? ended_state(number("exit_code"), number("signal")) : "unknown",
-               has_ended ? formatted("{:.1f} s", rank.at("seconds").get<double>()) : "-",
-               has_ended ? size_text(rank.at("max_rss_bytes")) : "-", or_dash(joined(gpus, ","))});
-  }
-  return table.text("") + "\n";
+std::string ended_ranks_table(std::string_view report, std::string_view file) {
+  return read_json(report, file, [](const Json& parsed) {
+    Table table({"rank", "host", "pid", "state", "time", "memory", "gpus"});
+    for (const Json& rank : parsed.at("ranks")) add_ended_rank(rank, table);
+    return table.text("") + "\n";
+  });
 }
 
 }  // namespace plaunch::ctl

@@ -27,7 +27,7 @@ std::string jobs_table(const std::vector<JobRow>& rows);
 std::string jobs_json(const std::vector<JobRow>& rows);
 /// For a job that has answered about its ranks.
 std::string ranks_table(const JobAnswers& job, bool is_live);
-/// From a record's report.
-std::string ended_ranks_table(const std::string& report);
+/// From a record's report. Throws Error, naming `file`, if that is damaged.
+std::string ended_ranks_table(std::string_view report, std::string_view file);
 
 }  // namespace plaunch::ctl

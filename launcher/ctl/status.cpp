@@ -27,9 +27,11 @@ JobRow examine(const KnownJob& job, const RankQuestions& questions) {
   throw Error(rows[0].remark.empty() ? formatted("job {} has just ended", job.id) : rows[0].remark);
 }
 
+std::string report_path(const KnownJob& job) { return job.folder + "/report.json"; }
+
 std::string report_of(const KnownJob& job, JobRow row) {
   if (row.exit_code) {
-    const std::string path = job.folder + "/report.json";
+    const std::string path = report_path(job);
     const auto report = read_file(path);
     if (!report && errno != ENOENT) throw_errno(formatted("cannot read {}", path));
     return report.value_or(report_text({row.exit_code, row.remark}));
@@ -92,7 +94,7 @@ int show_jobs(const Strings& arguments) {
   if (wants_json) {
     print(report_of(job, std::move(row)));
   } else if (row.exit_code) {
-    print(jobs_table({row}) + "\n" + ended_ranks_table(report_of(job, row)));
+    print(jobs_table({row}) + "\n" + ended_ranks_table(report_of(job, row), report_path(job)));
   } else {
     print(jobs_table({row}) + (row.state == "waiting" ? "" : "\n" + ranks_table(row.answers, false)));
   }

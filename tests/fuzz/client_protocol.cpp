@@ -3,6 +3,7 @@
 #include "launcher/client/record.hpp"
 #include "launcher/control/protocol.hpp"
 #include "launcher/control/tree_spec.hpp"
+#include "launcher/ctl/listing.hpp"
 #include "tests/fuzz/support.hpp"
 
 using namespace plaunch;
@@ -45,7 +46,7 @@ const std::string& record_with(std::string_view name, std::string_view content) 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
   std::string_view input(data, size);
   unless_refused([&] {
-    switch (take_choice(input, 9)) {
+    switch (take_choice(input, 10)) {
       case 0: return round_trip<protocol::Request>(input);
       case 1: return round_trip<protocol::Event>(input);
       case 2: return round_trip<protocol::Query>(input);
@@ -54,7 +55,8 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
       case 5: return protocol::check_greeting(input, "the pool");
       case 6: return require(entries_in(input, 3) == entries_in(input, size));
       case 7: read_record_header(record_with("job.json", input)); return;
-      default: read_record_status(record_with("status.json", input)); return;
+      case 8: read_record_status(record_with("status.json", input)); return;
+      default: return require(!contains(ctl::ended_ranks_table(input, "report.json"), "\x1b"));
     }
   });
   return 0;

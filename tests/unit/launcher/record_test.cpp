@@ -1,5 +1,6 @@
 #include "launcher/client/record.hpp"
 
+#include "launcher/ctl/listing.hpp"
 #include "tests/unit/scratch_folder.hpp"
 #include "tests/unit/support.hpp"
 
@@ -129,6 +130,27 @@ TEST_F(ARecord, IsRefusedIfItIsNewerDamagedOrMissing) {
     EXPECT_THAT(refusal(text), HasSubstr("job.json is damaged"));
   EXPECT_THAT(error_of([&] { read_record_status(folder_); }),
               HasSubstr("cannot read " + folder_ + "/status.json"));
+}
+
+TEST_F(ARecord, IsDamagedIfANumberDoesNotFit) {
+  for (const std::string number : {"1e45", "4294967338", "4.5"}) {
+    scratch_.write("ab12/job.json", replaced(kJobJson, "42", number));
+    EXPECT_THAT(error_of([&] { read_record_header(folder_); }), HasSubstr("job.json is damaged")) << number;
+    scratch_.write("ab12/status.json", replaced(kStatusJson, "3", number));
+    EXPECT_THAT(error_of([&] { read_record_status(folder_); }), HasSubstr("status.json is damaged"))
+        << number;
+  }
+}
+
+TEST(ARecordsReport, IsShownAsTextOrNamedAsDamaged) {
+  const std::string report =
+      R"({"ranks":[{"rank":0,"host":"n\u001b1","pid":42,"exit_code":3,"signal":null,"seconds":1.5,)"
+      R"("max_rss_bytes":2048,"gpus":[]}]})";
+  const std::string table = ctl::ended_ranks_table(report, "r.json");
+  EXPECT_THAT(table, HasSubstr("exited with 3"));
+  EXPECT_THAT(table, testing::Not(HasSubstr("\x1b")));
+  for (const std::string& text : {report.substr(0, 40), replaced(report, "2048", "1e45")})
+    EXPECT_THAT(error_of([&] { ctl::ended_ranks_table(text, "r.json"); }), HasSubstr("r.json is damaged"));
 }
 
 TEST(EntryReader, ReadsVersion1CutAtEveryByte) {
