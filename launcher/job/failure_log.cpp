@@ -1,10 +1,23 @@
 #include "launcher/job/failure_log.hpp"
 
 #include <algorithm>
+#include <csignal>
 
 #include "common/values/error.hpp"
 
 namespace plaunch {
+namespace {
+
+/// No MPI library ends a rank in these ways because of another rank.
+bool is_its_own_doing(const Fault& fault) {
+  using Kind = Fault::Kind;
+  if (fault.kind == Kind::signalled)
+    return fault.number != SIGABRT && fault.number != SIGPIPE && fault.number != SIGTERM;
+  return fault.kind == Kind::no_finalize || fault.kind == Kind::over_memory ||
+         fault.kind == Kind::oom_killed || fault.kind == Kind::oom_suspected;
+}
+
+}  // namespace
 
 std::optional<RankFailure> failure_of(const wire::RankExit& exit, HostId host) {
   using Kind = Fault::Kind;
@@ -29,8 +42,13 @@ void FailureLog::add(RankFailure failure, bool is_running) {
   }
   // Once the job is ending, only failures like the first are news; the rest most likely follow from it.
   const bool is_like_the_first =
-      failure_.began_with_a_rank && (failure_.ranks.empty() || failure.fault == failure_.ranks.back().fault);
-  if (!is_running && !is_like_the_first) return;
+      failure_.began_with_a_rank && (failure_.ranks.empty() || failure.fault == latest_fault_);
+  // A library aborts when it loses a peer, and that can be heard before the peer's own end.
+  const bool may_be_the_cause = latest_fault_.kind == Fault::Kind::aborted &&
+                                !aborted_.contains(failure.rank) && is_its_own_doing(failure.fault);
+  if (failure.fault.kind == Fault::Kind::aborted) aborted_.insert(failure.rank);
+  if (!is_running && !is_like_the_first && !may_be_the_cause) return;
+  if (is_running || failure_.ranks.empty()) latest_fault_ = failure.fault;
   // Only the first one's is ever shown, and a queue may have millions.
   if (!failure_.ranks.empty()) failure.stderr_tail = {};
   failure_.ranks.push_back(std::move(failure));

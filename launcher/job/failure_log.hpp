@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "launcher/job/facts.hpp"
 #include "launcher/job/ledger.hpp"
 
@@ -29,6 +31,8 @@ class FailureLog {
 
   std::optional<int> status_;
   Failure failure_;
+  Fault latest_fault_;  // of the ranks that failed before the job was ending
+  std::set<Rank> aborted_;
   std::vector<HostFault> later_losses_;
 };
 

@@ -36,6 +36,25 @@ static void halo(void) {
   MPI_Recv(&never, 1, MPI_INT, 0, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
 }
 
+// A rank that is still in an MPI call when a peer ends may abort, and which of the two is heard first is
+// chance. So the others leave a file once they are out of MPI, and only then does rank 1 go on.
+static void leave_rank_1_alone(int rank, int size) {
+  char name[64];
+  if (rank != 1) {
+    snprintf(name, sizeof name, "idle.%d", rank);
+    fclose(fopen(name, "w"));
+    for (;;) pause();
+  }
+  for (int other = 0; other < size; ++other) {
+    snprintf(name, sizeof name, "idle.%d", other);
+    while (other != rank && remove(name) != 0) {
+      int has_message = 0;  // the call lets the library answer a peer that is still starting
+      MPI_Iprobe(MPI_ANY_SOURCE, 0, MPI_COMM_WORLD, &has_message, MPI_STATUS_IGNORE);
+      usleep(1000);
+    }
+  }
+}
+
 static void spawn(int rank) {
   MPI_Comm children;
   MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
@@ -55,9 +74,9 @@ int main(int argc, char** argv) {
   if (strcmp(what, "report") == 0) report(rank, size);
   if (strcmp(what, "hello") == 0) printf("%d of %d\n", rank, size);
   if (strcmp(what, "spawn") == 0) spawn(rank);
-  if (strcmp(what, "abort") == 0 && rank == 1) MPI_Abort(MPI_COMM_WORLD, (int)strtol(argv[2], NULL, 10));
-  if (strcmp(what, "vanish") == 0 && rank == 1) _exit(0);
-  if (strcmp(what, "abort") == 0 || strcmp(what, "vanish") == 0) pause();
+  if (strcmp(what, "abort") == 0 || strcmp(what, "vanish") == 0) leave_rank_1_alone(rank, size);
+  if (strcmp(what, "abort") == 0) MPI_Abort(MPI_COMM_WORLD, (int)strtol(argv[2], NULL, 10));
+  if (strcmp(what, "vanish") == 0) _exit(0);
   if (strcmp(what, "deadlock") == 0 || strcmp(what, "wait") == 0) {
     MPI_Barrier(MPI_COMM_WORLD);
     puts("up");

@@ -52,6 +52,17 @@ TEST_F(AFailureLog, AddsOnlyFailuresLikeTheFirstOnceTheJobEnds) {
   EXPECT_FALSE(failure.cause);
 }
 
+TEST_F(AFailureLog, NamesARankWhoseEndMayHaveCausedAnAbort) {
+  log_.add({0, kN0, 15, {Kind::aborted, 15}}, true);
+  log_.add({0, kN0, 1, {Kind::no_finalize}}, false);
+  log_.add({1, kN0, 134, {Kind::signalled, SIGABRT}}, false);
+  log_.add({2, kN0, 1, {Kind::no_finalize}}, false);
+  log_.add({3, kN0, 139, {Kind::signalled, SIGSEGV}}, false);
+  EXPECT_EQ(outcome().status, 15);
+  const auto rank = [](Rank number) { return testing::Field(&RankFailure::rank, number); };
+  EXPECT_THAT(outcome().failure.ranks, ElementsAre(rank(0), rank(2), rank(3)));
+}
+
 TEST_F(AFailureLog, TellsWhatEndsAJobThatWentOn) {
   log_.add(exited(1, 3), true);
   log_.add(124, TimedOut{}, true);
