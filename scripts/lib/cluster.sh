@@ -5,6 +5,8 @@
 state=/run/testbed
 readonly user_id=2000
 readonly openssh10_bin=$PLAUNCH_TEST_TOOLS/openssh10/bin
+user_path=$state/plaunch/bin:/usr/bin:/bin
+user_environment=()
 
 die() {
   echo "testbed: $*" >&2
@@ -20,6 +22,12 @@ wait_for() {
   done
 }
 
+# Shows a command's output only if it fails.
+quietly() {
+  local output
+  output=$("$@" 2>&1) || die "$* failed: $output"
+}
+
 # The login host is number 0.
 address_of() { echo "10.77.$(($1 / 250)).$(($1 % 250 + 1))"; }
 
@@ -32,7 +40,7 @@ enter_host() {
 # as_user HOST COMMAND...
 as_user() {
   enter_host "$1" setpriv --reuid $user_id --regid $user_id --clear-groups env -i TERM="${TERM:-dumb}" LANG=C.UTF-8 \
-    HOME=$state/home/tester USER=tester LOGNAME=tester SHELL=/bin/bash PATH=$state/plaunch/bin:/usr/bin:/bin "${@:2}"
+    HOME=$state/home/tester USER=tester LOGNAME=tester SHELL=/bin/bash PATH="$user_path" "${user_environment[@]}" "${@:2}"
 }
 
 # write_sshd_config FILE HOST_KEY AUTHORIZED_KEYS PID_FILE

@@ -115,6 +115,7 @@ class Cluster:
         self.size = int(os.environ["PLAUNCH_TESTBED_HOSTS"])
         self.home = state / "home/tester"
         self.daemon = state / "plaunch/libexec/plaunch/plaunch-orted"
+        self.login_environment = {"PATH": f"{state}/plaunch/bin:/usr/bin:/bin:/usr/sbin"}
         self.undo = contextlib.ExitStack()
         self.work = Path(tempfile.mkdtemp(dir=state / "work"))
         self.undo.callback(shutil.rmtree, self.work)
@@ -162,8 +163,8 @@ class Cluster:
             "USER": user,
             "LOGNAME": user,
             "SHELL": "/bin/bash",
-            "PATH": f"{self.state}/plaunch/bin:/usr/bin:/bin:/usr/sbin",
             "LANG": "C.UTF-8",
+            **self.login_environment,
         }
         sanitizers = {name: value for name, value in os.environ.items() if name.endswith("SAN_OPTIONS")}
         return dict(args=enter + ["-S", uid, "-G", uid] + argv, env={**login, **sanitizers, **(env or {})})
@@ -343,6 +344,16 @@ class Cluster:
         """Makes OpenSSH 10 the host's ssh."""
         self.needs_openssh10()
         self.mount(host, "--bind", self.state / "etc/ssh10", "/usr/bin/ssh")
+
+    def use_grid_engine(self):
+        """Makes it the batch system that the user finds."""
+        folder = self.state / "grid_engine"
+        if not folder.exists():
+            pytest.skip("needs a testbed with --grid-engine")
+        self.login_environment.update(line.split("=", 1) for line in (folder / "environment").read_text().splitlines())
+        self.login_environment["PATH"] += f":{folder}/commands"
+        if sbatch := shutil.which("sbatch"):
+            self.replace_file("login", sbatch, "")
 
     def forget_penalties(self):
         """OpenSSH 10 would hold one test's refused logins against the next."""

@@ -18,11 +18,13 @@ def pytest_runtest_setup(item):
 
 
 @pytest.fixture
-def cluster():
+def cluster(request):
     """The testbed. After the test it is put back as it was, and nothing of any job may be left on it."""
     bed = Cluster(Path(os.environ["PLAUNCH_TESTBED"]))
     with bed.undo:
         bed.forget_penalties()
+        if request.node.get_closest_marker("grid_engine"):
+            bed.use_grid_engine()
         yield bed
         bed.assert_nothing_left()
 
