@@ -1,4 +1,3 @@
-install(PROGRAMS scripts/plaunch-batch DESTINATION bin)
 install(FILES scripts/completions/plaunch.bash DESTINATION share/bash-completion/completions RENAME plaunch)
 install(FILES scripts/completions/plaunch-ctl.bash DESTINATION share/bash-completion/completions RENAME plaunch-ctl)
 install(FILES scripts/completions/plaunch-ctl.zsh DESTINATION share/zsh/vendor-completions RENAME _plaunch-ctl)

@@ -17,5 +17,10 @@ target_link_libraries(plaunch-ctl PRIVATE plaunch_launcher)
 plaunch_link_self_contained(plaunch-ctl)
 add_dependencies(plaunch-ctl plaunch)
 
-set_target_properties(plaunch plaunch-ctl PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
-install(TARGETS plaunch plaunch-ctl DESTINATION bin)
+add_executable(plaunch-batch submit/main.cpp)
+target_link_libraries(plaunch-batch PRIVATE plaunch_launcher)
+plaunch_link_self_contained(plaunch-batch)
+add_dependencies(plaunch-batch plaunch)
+
+set_target_properties(plaunch plaunch-ctl plaunch-batch PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+install(TARGETS plaunch plaunch-ctl plaunch-batch DESTINATION bin)

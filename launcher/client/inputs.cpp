@@ -8,6 +8,7 @@
 #include "common/sys/blocking.hpp"
 #include "common/sys/descriptor.hpp"
 #include "common/sys/folders.hpp"
+#include "launcher/batch/batch_system.hpp"
 
 namespace plaunch {
 namespace {
@@ -36,8 +37,10 @@ Inputs::Inputs(const Options& options, const Environment& environment) {
   add(options.topology, "the topology");
   add(options.commands_file, "the commands file");
   add("/proc/self/fd/0", "plaunch's stdin");
-  for (const char* name : {"PBS_NODEFILE", "PBS_GPUFILE", "LSB_DJOB_HOSTFILE", "PE_HOSTFILE", "OAR_NODEFILE"})
-    add(value_of(environment, name), "the batch system's list of hosts");
+  for (const BatchSystem* system : batch_systems()) {
+    for (const std::string& name : system->file_variables())
+      add(value_of(environment, name), "the batch system's list of hosts");
+  }
   for (const std::string& file : options.preload) add(file, "a file to preload");
   for (const std::string& word : options.spawn.ssh_arguments) add(word, "named in --ssh-args");
   for (const std::string& word : options.spawn.remote_shell) add(word, "named in --remote-shell");

@@ -34,26 +34,11 @@ bool belongs_to_this_login(std::string_view name) {
                                          "STY",
                                          "WINDOWID",
                                          "GPG_TTY",
-                                         "OLDPWD",
-                                         "SLURMD_NODENAME",
-                                         "SLURM_TOPOLOGY_ADDR",
-                                         "SLURM_TASK_PID"};
-  return name.starts_with("SSH_") || name.starts_with("XDG_SESSION_") || std::ranges::count(kNames, name) > 0;
-}
-
-/// As the shell names it, since the path through a symbolic link is the one that other hosts share.
-std::string working_directory(const Environment& environment) {
-  std::string named = value_of(environment, "PWD");
-  const Blocking blocking(named.starts_with('/') ? named : link_target("/proc/self/cwd"));
-  struct stat there {};
-  struct stat here {};
-  if (named.starts_with('/') && stat(named.c_str(), &there) == 0 && stat(".", &here) == 0 &&
-      there.st_dev == here.st_dev && there.st_ino == here.st_ino) {
-    return named;
-  }
-  std::array<char, PATH_MAX> path{};
-  if (getcwd(path.data(), path.size()) == nullptr) throw_errno("cannot tell the working directory");
-  return path.data();
+                                         "OLDPWD"};
+  return name.starts_with("SSH_") || name.starts_with("XDG_SESSION_") ||
+         std::ranges::count(kNames, name) > 0 ||
+         std::ranges::any_of(batch_systems(),
+                             [&](const BatchSystem* system) { return system->stays_on_host(name); });
 }
 
 wire::StdioOptions stdio_options(const Options& options) {
@@ -86,6 +71,20 @@ std::string shell_word(const std::string& word) {
 }
 
 }  // namespace
+
+std::string working_directory(const Environment& environment) {
+  std::string named = value_of(environment, "PWD");
+  const Blocking blocking(named.starts_with('/') ? named : link_target("/proc/self/cwd"));
+  struct stat there {};
+  struct stat here {};
+  if (named.starts_with('/') && stat(named.c_str(), &there) == 0 && stat(".", &here) == 0 &&
+      there.st_dev == here.st_dev && there.st_ino == here.st_ino) {
+    return named;
+  }
+  std::array<char, PATH_MAX> path{};
+  if (getcwd(path.data(), path.size()) == nullptr) throw_errno("cannot tell the working directory");
+  return path.data();
+}
 
 wire::Resize own_window() {
   for (const int fd : {STDOUT_FILENO, STDIN_FILENO}) {

@@ -6,6 +6,9 @@
 
 namespace plaunch {
 
+/// As the shell names it, since the path through a symbolic link is the one that other hosts share.
+std::string working_directory(const Environment& environment);
+
 /// The queue, if the options ask for one. The shell of a commands file becomes their program, and a warning
 /// about the file goes to `warn`. Throws Error.
 std::optional<QueueSpec> make_queue(Options& options, const std::function<void(const std::string&)>& warn);

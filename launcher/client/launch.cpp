@@ -92,8 +92,10 @@ void Launch::select() {
   queue_ = make_queue(options_, [this](const std::string& warning) { console_.say(warning); });
   if (!options_.topology.empty() && !pool) topology_ = read_topology_file(options_.topology);
   for (const std::string& warning : selection_.warnings) console_.say(warning);
-  if (selection_.uses_srun && !options_.spawn.ssh_arguments.empty())
-    console_.say("--ssh-args has no effect, since srun starts the daemons; --ssh system would use SSH");
+  if (selection_.starts_in_steps() && !options_.spawn.ssh_arguments.empty())
+    console_.say(
+        formatted("--ssh-args has no effect, since {} starts the daemons; --ssh system would use SSH",
+                  selection_.daemon_start.command.front()));
   if (queue_) selection_.request.queued_tasks = queue_->tasks;
   if (!pool)
     choose_hosts(selection_, options_, !options_.look.dry_run && (options_.skip_bad_hosts || options_.keep));

@@ -25,8 +25,8 @@ class Selector {
   Selector(const Options& options, const Environment& environment, const LocalIdentity& local)
       : options_(options), local_(local) {
     result_.allocation = find_allocation(environment);
-    result_.uses_srun = result_.allocation && result_.allocation->is_slurm() &&
-                        options.spawn.remote_shell.empty() && options.transport == Transport::automatic;
+    if (result_.allocation && options.spawn.remote_shell.empty() && options.transport == Transport::automatic)
+      result_.daemon_start = result_.allocation->system->daemon_start(environment);
     result_.is_in_allocation = result_.allocation.has_value();
     if (result_.allocation) granted_.emplace(result_.allocation->hosts);
     result_.request = options.placement;
@@ -76,7 +76,7 @@ class Selector {
       add_all(std::move(listing.hosts));
       if (result_.hosts.empty()) throw Error(formatted("{}: its ^ lines leave out every host", hostfile));
     } else if (result_.allocation) {
-      result_.source = formatted("the {} allocation", result_.allocation->system);
+      result_.source = formatted("the {} allocation", result_.allocation->system->name());
       add_all(result_.allocation->hosts);
     }
   }
@@ -115,7 +115,7 @@ class Selector {
       if (!host.has_count) host.slots = grant.slots;
     }
     if (!outside.empty()) {
-      throw Error(formatted("the {} allocation has {}, and not {}", result_.allocation->system,
+      throw Error(formatted("the {} allocation has {}, and not {}", result_.allocation->system->name(),
                             fold_host_names(names_of(granted)), fold_host_names(outside)));
     }
     return hosts;
@@ -126,14 +126,15 @@ class Selector {
     for (const Host& host : result_.hosts) {
       const Host& grant = granted[granted_->find(host.name).value()];
       if (host.slots <= grant.slots) continue;
-      throw Error(
-          formatted("{} is given {}, but has {} in the {} allocation; use --oversubscribe to allow that",
-                    host.name, counted(*host.slots, "slot"), *grant.slots, result_.allocation->system));
+      throw Error(formatted(
+          "{} is given {}, but has {} in the {} allocation; use --oversubscribe to allow that", host.name,
+          counted(*host.slots, "slot"), *grant.slots, result_.allocation->system->name()));
     }
   }
 
   bool is_this_machine(const Host& host) const {
-    if (result_.uses_srun || host.port != 0 || (!host.user.empty() && host.user != local_.user)) return false;
+    if (result_.starts_in_steps() || host.port != 0 || (!host.user.empty() && host.user != local_.user))
+      return false;
     if (host.name.size() > local_.host_name.size() && is_same_or_short_name(host.name, local_.host_name)) {
       return local_.resolves_here != nullptr && local_.resolves_here(host.name);
     }
@@ -156,9 +157,9 @@ class Selector {
 
   /// Slots add up, except that the first `settled` hosts keep what they were declared with.
   HostId add(Host host, size_t settled) {
-    if (result_.uses_srun && (host.port != 0 || (!host.user.empty() && host.user != local_.user))) {
-      throw Error(
-          formatted("{} has another user or a port, which srun cannot honour; add --ssh system", host.name));
+    if (result_.starts_in_steps() && (host.port != 0 || (!host.user.empty() && host.user != local_.user))) {
+      throw Error(formatted("{} has another user or a port, which {} cannot honour; add --ssh system",
+                            host.name, result_.daemon_start.command.front()));
     }
     host.is_local = is_this_machine(host);
     // All names of this machine are one host, or two daemons would hand out the same cores.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "launcher/batch/allocation.hpp"
+#include "launcher/batch/batch_system.hpp"
 #include "launcher/cli/options.hpp"
 #include "launcher/control/protocol.hpp"
 
@@ -19,12 +19,14 @@ struct Selection {
   Hosts hosts;
   std::string source;  // "hosts.txt", "-H", "the Slurm allocation", "this machine"
   std::optional<Allocation> allocation;
-  bool uses_srun = false;
+  DaemonStart daemon_start;
   PlacementRequest request;
   std::vector<protocol::HostChoice> chosen;  // those that the job may use, in its order
   bool names_hosts = false;
   bool is_in_allocation = false;  // its own, or its pool's
   Strings warnings;
+
+  bool starts_in_steps() const { return daemon_start.way == DaemonStart::Way::steps; }
 };
 
 /// Throws Error if the programs' -H lists together stand for too many names.

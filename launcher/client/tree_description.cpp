@@ -33,18 +33,18 @@ TreeSpec describe_tree_of(const Selection& selection, const Options& options, co
   SpawnOptions& spawn = tree.setup.options;
   spawn.installed_daemon = installed_daemon_path();
   spawn.report_steps = spawn.report_steps || !options.log_file.empty();
-  if (spawn.remote_shell.empty() && selection.allocation && options.transport == Transport::automatic)
-    spawn.remote_shell = selection.allocation->remote_shell;
-  const Transport transport = selection.uses_srun          ? Transport::dial
+  if (selection.daemon_start.way == DaemonStart::Way::remote_command)
+    spawn.remote_shell = selection.daemon_start.command;
+  const Transport transport = selection.starts_in_steps()  ? Transport::dial
                               : spawn.remote_shell.empty() ? options.transport
                                                            : Transport::remote_shell;
   std::vector<HostId> remote;
-  Hosts by_srun;
+  Hosts in_steps;
   for (const protocol::HostChoice& choice : selection.chosen) {
     const Host& host = selection.hosts[choice.id];
     if (host.is_local) tree.setup.self = choice.id;
     if (!host.is_local) remote.push_back(choice.id);
-    if (selection.uses_srun) by_srun.push_back(host);
+    if (selection.starts_in_steps()) in_steps.push_back(host);
   }
   const Routes routes(selection.hosts, remote, transport, spawn, [&](HostId host, const std::string& text) {
     log.note(formatted("{}: {}", selection.hosts[host].label, text));
@@ -52,8 +52,9 @@ TreeSpec describe_tree_of(const Selection& selection, const Options& options, co
   log.note(formatted("found the routes to {}", counted(remote.size(), "host")));
   tree.routes = routes.all();
   tree.key_files = routes.key_files();
-  if (selection.uses_srun && !options.look.dry_run)
-    tree.setup.slurm_steps = plan_slurm_steps(*selection.allocation, by_srun, environment);
+  if (selection.starts_in_steps() && !options.look.dry_run)
+    tree.setup.slurm_steps =
+        selection.allocation->system->plan_steps(*selection.allocation, in_steps, environment);
   return tree;
 }
 

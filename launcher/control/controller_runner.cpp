@@ -3,7 +3,7 @@
 #include <sys/wait.h>
 
 #include "common/sys/heap.hpp"
-#include "launcher/batch/allocation.hpp"
+#include "launcher/batch/batch_system.hpp"
 
 namespace plaunch {
 namespace {
@@ -160,14 +160,16 @@ void ControllerRunner::watch_allocation(Millis delay) {
   allocation_timer_.after(delay, [this] {
     const auto has_ended = std::make_shared<bool>(false);
     const Environment environment = own_environment();
-    const Millis interval = allocation_check_interval(environment);
+    const BatchSystem* system = detect_batch_system(environment);
+    if (system == nullptr) return;
+    const Millis interval = system->check_interval();
     const auto done = [this, has_ended, interval](const std::optional<Error>&) {
       if (*has_ended) return stop({.by_allocation = true});
       watch_allocation(interval);
     };
     try {
-      allocation_checker_.run([has_ended, environment] { *has_ended = allocation_has_ended(environment); },
-                              done);
+      allocation_checker_.run(
+          [has_ended, system, environment] { *has_ended = system->has_ended(environment); }, done);
     } catch (const Error& error) {
       done(error);
     }

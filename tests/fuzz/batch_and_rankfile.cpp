@@ -1,7 +1,8 @@
 // The rankfile with its lists of cores, and the batch systems' variables, files and GPU masks.
 // A | separates the parts of one input.
 
-#include "launcher/batch/allocation.hpp"
+#include "launcher/batch/batch_system.hpp"
+#include "launcher/batch/slurm.hpp"
 #include "launcher/hosts/rankfile.hpp"
 #include "launcher/placement/plan.hpp"
 #include "tests/fuzz/small_ranges.hpp"

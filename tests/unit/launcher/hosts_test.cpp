@@ -1,4 +1,5 @@
 #include "common/sys/text_file.hpp"
+#include "launcher/batch/slurm.hpp"
 #include "launcher/client/selection.hpp"
 #include "launcher/hosts/host_names.hpp"
 #include "launcher/hosts/hostfile.hpp"

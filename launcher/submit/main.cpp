@@ -1,0 +1,109 @@
+// plaunch-batch: writes a job script that runs plaunch, and submits it to a batch system.
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "common/sys/folders.hpp"
+#include "common/sys/process.hpp"
+#include "launcher/client/job_description.hpp"
+#include "launcher/submit/command_line.hpp"
+#include "launcher/submit/job_script.hpp"
+
+namespace plaunch::submit {
+namespace {
+
+constexpr Millis kTimeToReadArguments = 60s;
+
+void say(std::string_view text) { write_all(STDERR_FILENO, formatted("plaunch-batch: {}\n", escaped(text))); }
+
+int print(std::string_view text) {
+  errno = write_all(STDOUT_FILENO, text);
+  if (errno != 0) throw_errno("cannot write to stdout");
+  return 0;
+}
+
+std::optional<std::string> find_command(std::string_view name, const Environment& environment) {
+  const auto path = find_program(std::string(name), value_of(environment, "PATH"));
+  return path && is_executable_file(*path) ? path : std::nullopt;
+}
+
+std::string find_plaunch(const Environment& environment) {
+  std::string beside = folder_of(own_executable_path()) + "/plaunch";
+  if (is_executable_file(beside)) return beside;
+  if (const auto path = find_command("plaunch", environment)) return *path;
+  throw Error("plaunch is neither beside plaunch-batch nor on the PATH");
+}
+
+const BatchSystem& installed_system(const Environment& environment) {
+  for (const BatchSystem* system : submitting_systems()) {
+    const Submitter submitter = system->submitter().value();
+    if (!submitter.needed_variable.empty() && value_of(environment, submitter.needed_variable).empty())
+      continue;
+    if (find_command(submitter.command, environment)) return *system;
+  }
+  throw Error("found none of sbatch, bsub and qsub; name the scheduler with --scheduler");
+}
+
+[[noreturn]] void become(Strings command) {
+  std::vector<char*> words;
+  for (std::string& word : command) words.push_back(word.data());
+  words.push_back(nullptr);
+  execvp(words.front(), words.data());
+  const int cause = errno;
+  throw Error(formatted("cannot run {}: {}", command.front(), error_text(cause)),
+              cause == ENOENT ? exit_status::kNotFound : exit_status::kNotExecutable);
+}
+
+[[noreturn]] void submit(const Submitter& submitter, const CommandLine& line, std::string_view script,
+                         const Environment& environment) {
+  if (!find_command(submitter.command, environment))
+    throw Error(formatted("{} is not installed", submitter.command));
+  Strings command{std::string(submitter.command)};
+  if (line.wait) command.insert(command.end(), submitter.wait_options.begin(), submitter.wait_options.end());
+  command.insert(command.end(), line.submit_arguments.begin(), line.submit_arguments.end());
+  const std::string action = "cannot hold the job script in memory";
+  const Descriptor file = checked(memfd_create("job", MFD_CLOEXEC), action);
+  errno = write_all(file.get(), script);
+  if (errno != 0 || lseek(file.get(), 0, SEEK_SET) != 0 || dup2(file.get(), STDIN_FILENO) < 0)
+    throw_errno(action);
+  become(std::move(command));
+}
+
+int run(const Strings& arguments) {
+  const CommandLine line = parse_command_line(arguments);
+  if (line.help) return print(usage());
+  const Environment environment = own_environment();
+  Strings command = line.plaunch_arguments;
+  command.insert(command.begin(), find_plaunch(environment));
+  if (!line.print && detect_batch_system(environment) != nullptr) become(command);
+  const BatchSystem& system = line.system != nullptr ? *line.system : installed_system(environment);
+
+  // plaunch reads its own arguments, so a mistake in them shows now and not after the wait in the queue.
+  Strings question = command;
+  question.insert(question.begin() + 1, "--display-request");
+  const Captured needs = run_captured(helper_program(question), kTimeToReadArguments);
+  write_all(STDERR_FILENO, needs.err);
+  if (!needs.succeeded) return exit_status::kOwnFailure;
+
+  const Directives directives = system.size_request(with_needs(line.request, needs.out), environment);
+  for (const std::string& warning : directives.warnings) say(warning);
+  const Submitter submitter = system.submitter().value();
+  const std::string script =
+      job_script(submitter.directive_mark, directives.lines, working_directory(environment), command);
+  if (line.print) return print(script);
+  submit(submitter, line, script, environment);
+}
+
+}  // namespace
+}  // namespace plaunch::submit
+
+int main(int argc, char** argv) {
+  using namespace plaunch;
+  try {
+    fill_standard_descriptors();
+    return submit::run(Strings(argv + 1, argv + argc));
+  } catch (const std::exception& error) {
+    submit::say(text_of(error));
+    return exit_status::kOwnFailure;
+  }
+}
