@@ -24,10 +24,20 @@ if(PLAUNCH_FUZZ)
   add_compile_options(-fsanitize=fuzzer-no-link)
 endif()
 
-# The two programs need only glibc: the daemon is copied to other hosts, and both start faster so.
+# Packed relocations make the daemon, which is uploaded, much smaller.
+include(CheckLinkerFlag)
+include(CheckCXXSourceCompiles)
+check_linker_flag(CXX "-Wl,--fatal-warnings,-z,pack-relative-relocs" LINKER_PACKS_RELOCATIONS)
+check_cxx_source_compiles("#include <elf.h>
+  int main() { return DT_RELR; }" GLIBC_READS_PACKED_RELOCATIONS)
+
 function(plaunch_link_self_contained target)
   target_link_options(${target} PRIVATE -Wl,--gc-sections -Wl,--as-needed -Wl,--build-id=sha1)
-  if(NOT PLAUNCH_SANITIZE AND NOT PLAUNCH_FUZZ)
-    target_link_options(${target} PRIVATE -static-libstdc++ -static-libgcc $<$<CONFIG:Release>:-s>)
+  if(NOT PLAUNCH_STATIC)
+    return()
+  endif()
+  target_link_options(${target} PRIVATE -static-pie -Wl,--wrap=dlopen $<$<CONFIG:Release>:-s>)
+  if(LINKER_PACKS_RELOCATIONS AND GLIBC_READS_PACKED_RELOCATIONS)
+    target_link_options(${target} PRIVATE -Wl,-z,pack-relative-relocs)
   endif()
 endfunction()

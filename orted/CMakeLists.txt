@@ -1,5 +1,10 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER sources EXCLUDE REGEX "/main.cpp$")
+list(FILTER sources EXCLUDE REGEX "/main.cpp$|/pmi/loader/")
+
+add_subdirectory(pmi/loader)
+set(loader ${CMAKE_CURRENT_BINARY_DIR}/pmi/loader/pmix-loader)
+set_source_files_properties(pmi/loader_image.cpp PROPERTIES COMPILE_DEFINITIONS PLAUNCH_LOADER="${loader}"
+                            OBJECT_DEPENDS ${loader} SKIP_PRECOMPILE_HEADERS ON)
 
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS start/bootstrap.sh)
 file(READ start/bootstrap.sh script)
@@ -7,7 +12,7 @@ file(CONFIGURE OUTPUT bootstrap_script.inc CONTENT "R\"script(@script@)script\"\
 
 add_library(plaunch_daemon STATIC ${sources})
 target_include_directories(plaunch_daemon PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(plaunch_daemon PUBLIC ${ARCHIVE_ssh2} ${ARCHIVE_ssl} plaunch_common ${ARCHIVE_z})
+target_link_libraries(plaunch_daemon PUBLIC ${DAEMON_LIBRARIES} plaunch_common)
 target_precompile_headers(plaunch_daemon REUSE_FROM plaunch_common)
 target_include_directories(plaunch_daemon SYSTEM PRIVATE ${PMIX_INCLUDE_DIRS})
 

@@ -61,7 +61,7 @@ int run(const Strings& arguments) {
     unlink(arguments[1].c_str());
     serve(Origin::srun);
   }
-  if (mode == "--pmix") return run_pmix_helper();
+  if (mode == "--pmix") return run_built_in_pmix_helper();
   throw Error("plaunch-orted is plaunch's daemon, and only plaunch starts it");
 }
 

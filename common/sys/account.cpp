@@ -5,22 +5,44 @@
 #include <unistd.h>
 
 #include <array>
+#include <mutex>
 
 #include "common/sys/blocking.hpp"
+#include "common/sys/name_service.hpp"
 #include "common/values/environment.hpp"
 
 namespace plaunch {
 
-Account own_account() {
+namespace {
+
+Account look_up_own_account() {
   const Blocking blocking("the user database");
+  use_only_built_in_name_services();
   passwd entry{};
   passwd* found = nullptr;
   std::array<char, 16384> storage;
   if (getpwuid_r(getuid(), &entry, storage.data(), storage.size(), &found) == 0 && found != nullptr) {
     return {entry.pw_name, entry.pw_dir, entry.pw_shell};
   }
+  // "name:password:uid:gid:full name:home:shell"
+  for (const std::string& line : ask_getent("passwd", std::to_string(getuid()))) {
+    if (const auto fields = split(line, ':'); fields.size() >= 7)
+      return {std::string(fields[0]), std::string(fields[fields.size() - 2]), std::string(fields.back())};
+  }
   const Environment environment = own_environment();
   return {value_of(environment, "USER"), value_of(environment, "HOME"), "/bin/sh"};
+}
+
+}  // namespace
+
+Account own_account() {
+  // No lock is held during the look-up, so that each waiting thread can be named.
+  static std::mutex mutex;
+  static std::optional<Account> known;
+  if (const std::lock_guard lock(mutex); known) return *known;
+  const Account account = look_up_own_account();
+  const std::lock_guard lock(mutex);
+  return known.emplace(account);
 }
 
 std::string own_host_name() {

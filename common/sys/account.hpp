@@ -11,7 +11,7 @@ struct Account {
   std::string shell;
 };
 
-/// This user, from the password database as ssh would take it, else from the environment.
+/// This user, from the password database as ssh would take it, else from the environment. Throws Error.
 Account own_account();
 std::string own_host_name();
 /// Replaces a leading "~/" with `home`.

@@ -90,16 +90,6 @@ Strings own_addresses() {
   return addresses;
 }
 
-bool resolves_to_this_machine(const std::string& name) {
-  const Blocking blocking("the name service, about " + name);
-  addrinfo* list = nullptr;
-  if (getaddrinfo(name.c_str(), nullptr, nullptr, &list) != 0) return false;
-  SocketAddress address{.size = list->ai_addrlen};
-  std::memcpy(&address.storage, list->ai_addr, address.size);
-  freeaddrinfo(list);
-  return is_loopback(address.host()) || std::ranges::count(own_addresses(), address.host()) > 0;
-}
-
 Descriptor bind_free_port(Reach reach) {
   if (reach == Reach::everywhere) {
     Descriptor both(socket(AF_INET6, SOCK_STREAM | SOCK_CLOEXEC, 0));

@@ -52,7 +52,8 @@ struct PeerData {
 struct PmixSetup {
   std::string name_space;
   std::string folder;
-  Strings libraries;  // to try in order
+  std::string library;         // empty: the built-in one
+  bool only_if_newer = false;  // than the built-in one
   uint32_t node_rank = 0;
   Layout layout;
 };
@@ -61,6 +62,7 @@ struct PmixSetup {
 struct PmixListening {
   uint16_t port = 0;
   std::string error;
+  std::string version;
 };
 
 /// From the helper: what a rank did.

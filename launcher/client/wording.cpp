@@ -71,8 +71,7 @@ std::string fault_text(const Fault& fault, bool is_of_many) {
       return formatted("got no answer from {} within {}", detail, duration_text(fault.span));
     case Kind::no_pmix:
       return formatted(
-          "has no usable libpmix, which this MPI program needs ({}); install libpmix there, or name one in "
-          "PLAUNCH_PMIX_LIBRARY",
+          "has no usable libpmix, which this MPI program needs ({}); see PLAUNCH_PMIX_LIBRARY in plaunch(1)",
           detail);
     case Kind::pmix_lost:
       return formatted("lost its PMIx server, which {} {}", wait_status_text(fault.number), detail);

@@ -1,7 +1,5 @@
 #include "launcher/ssh/key_search.hpp"
 
-#include <netdb.h>
-
 #include <algorithm>
 #include <cerrno>
 #include <cstdint>
@@ -14,7 +12,7 @@
 #include <vector>
 
 #include "common/sys/blocking.hpp"
-#include "common/sys/sockets.hpp"
+#include "common/sys/name_service.hpp"
 #include "launcher/ssh/in_parallel.hpp"
 #include "launcher/ssh/known_hosts.hpp"
 
@@ -49,27 +47,22 @@ Strings files_of(const SshSettings& settings) {
 /// The addresses whose keys CheckHostIP would compare.
 Strings addresses_to_check(KeySearch& search) {
   const Route& route = *search.route;
-  const Blocking blocking(formatted("the look-up of {}", route.address));
   const AddressFamily family = search.settings->profile.family;
-  const addrinfo hints{.ai_family = family == AddressFamily::any    ? AF_UNSPEC
-                                    : family == AddressFamily::ipv4 ? AF_INET
-                                                                    : AF_INET6,
-                       .ai_socktype = SOCK_STREAM};
-  addrinfo* found = nullptr;
-  if (getaddrinfo(route.address.c_str(), nullptr, &hints, &found) != 0) {
+  const Resolution found = resolve(route.address, 0,
+                                   family == AddressFamily::any    ? AF_UNSPEC
+                                   : family == AddressFamily::ipv4 ? AF_INET
+                                                                   : AF_INET6);
+  if (found.addresses.empty()) {
     search.need.raise(Degree::only_on_head, "CheckHostIP is set, and its address is not known yet");
     return {};
   }
   Strings addresses;
-  for (const addrinfo* entry = found; entry != nullptr; entry = entry->ai_next) {
-    SocketAddress address{.size = entry->ai_addrlen};
-    std::memcpy(address.raw(), entry->ai_addr, entry->ai_addrlen);
+  for (const SocketAddress& address : found.addresses) {
     const std::string text = address.host();
     const std::string name = with_port(text, route.port);
     if (!is_loopback(text) && name != route.address && name != known_hosts_name(route))
       addresses.push_back(text);
   }
-  freeaddrinfo(found);
   return addresses;
 }
 

@@ -98,11 +98,15 @@ void MpiService::serve_pmi1(Descriptor connection) {
 
 void MpiService::serve_pmix(Descriptor connection) {
   if (!pmix_) {
-    PmixSetup setup{context_.job.pmix_namespace, *pmix_folder_, {}, plan().node_rank, *layout_};
+    PmixSetup setup{.name_space = context_.job.pmix_namespace,
+                    .folder = *pmix_folder_,
+                    .node_rank = plan().node_rank,
+                    .layout = *layout_};
     pmix_.emplace(loop_, reaper_, context_.environment, std::move(setup), context_.patience,
                   PmixGateway::Handlers{[this](const PmixClient& client) { on_pmix_client(client); },
                                         [this](JobUp message) { outbox_.send(std::move(message)); },
-                                        [this](Fault fault) { fail(std::move(fault)); }, context_.processes});
+                                        [this](Fault fault) { fail(std::move(fault)); }, context_.processes,
+                                        context_.log});
     for (const PeerData& early : std::exchange(early_requests_, {})) pmix_->send(early);
   }
   pmix_->relay(std::move(connection));

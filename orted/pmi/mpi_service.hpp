@@ -19,6 +19,7 @@ class MpiService : Pmi1Server::Actions {
     std::function<void(std::function<void(std::string)>)> make_folder;
     const Environment& environment;
     std::function<std::vector<Descendant>()> processes;
+    std::function<void(std::string)> log;
   };
 
   MpiService(EventLoop& loop, Reaper& reaper, wire::Outbox& outbox, Context context);

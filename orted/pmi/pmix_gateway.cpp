@@ -1,10 +1,13 @@
 #include "orted/pmi/pmix_gateway.hpp"
 
+#include <unistd.h>
+
 #include <csignal>
 #include <utility>
 
 #include "common/sys/sockets.hpp"
 #include "common/values/overloaded.hpp"
+#include "orted/pmi/loader_image.hpp"
 
 namespace plaunch {
 namespace {
@@ -29,41 +32,88 @@ struct PmixGateway::Relay {
   DescriptorLink server;
 };
 
-PmixGateway::PmixGateway(EventLoop& loop, Reaper& reaper, const Environment& environment,
-                         wire::PmixSetup setup, Millis patience, Handlers handlers)
-    : loop_(loop), handlers_(std::move(handlers)), listen_timer_(loop), close_timer_(loop) {
-  auto [ours, theirs] = make_socket_pair();
-  Pipe errors = make_pipe();
-  ProcessSpec spec{.path = "/proc/self/exe",
-                   .arguments = {"plaunch-orted", "--pmix"},
-                   .environment = environment,
-                   .stdio = {theirs.get(), -1, errors.write.get()},
-                   .dies_with_parent = false};
-  spec.environment.erase("LD_PRELOAD");
+PmixGateway::PmixGateway(EventLoop& loop, Reaper& reaper, Environment environment, wire::PmixSetup setup,
+                         Millis patience, Handlers handlers)
+    : loop_(loop),
+      reaper_(reaper),
+      environment_(std::move(environment)),
+      setup_(std::move(setup)),
+      patience_(patience),
+      handlers_(std::move(handlers)),
+      start_timer_(loop),
+      close_timer_(loop) {
+  environment_.erase("LD_PRELOAD");
+  // libpmix would look for the home in the user database, and crash on a user that it cannot find there.
+  environment_.try_emplace("HOME", setup_.folder);
   // These must match what the ranks were told, and hwloc's plug-ins would only slow the start.
-  overlay(spec.environment, {{"PMIX_MCA_psec", "native"},
-                             {"PMIX_MCA_gds", "hash"},
-                             {"HWLOC_PLUGINS_PATH", ""},
-                             {"TMPDIR", setup.folder}});
-  const std::string chosen = value_of(environment, "PLAUNCH_PMIX_LIBRARY");
-  setup.libraries = {chosen.empty() ? "libpmix.so.2" : chosen};
-  if (chosen.empty()) second_try_ = setup;
-  const std::string searched = value_of(environment, "LD_LIBRARY_PATH");
-  const Fault hangs{.kind = Fault::Kind::path_hangs,
-                    .detail = formatted("{} (with its files in {}{})", setup.libraries[0], setup.folder,
-                                        searched.empty() ? "" : ", and LD_LIBRARY_PATH=" + searched),
-                    .span = patience};
-  listen_timer_.after(patience, [this, hangs] { handlers_.failed(hangs); });
-  helper_.emplace(reaper, spec, SIGKILL, [this](const ProcessEnd& end) { on_helper_end(end.status); });
-  errors_.emplace(loop, std::move(errors.read), 2048);
-  link_ = std::make_shared<DescriptorLink>(loop, std::move(ours));
-  channel_.emplace(
-      loop, link_, [this](wire::FromPmix&& message) { on_message(std::move(message)); },
-      ChannelHandlers{[](const std::string&) {}});
-  channel_->send(std::move(setup));
+  overlay(environment_, {{"PMIX_MCA_psec", "native"},
+                         {"PMIX_MCA_gds", "hash"},
+                         {"HWLOC_PLUGINS_PATH", ""},
+                         {"TMPDIR", setup_.folder}});
+  setup_.library = value_of(environment_, "PLAUNCH_PMIX_LIBRARY");
+  if (setup_.library.empty()) {
+    setup_.library = library_of_a_rank(handlers_.job_processes()).value_or("");
+    setup_.only_if_newer = !setup_.library.empty();
+  }
+  start_timer_.soon([this] { start_helper(); });
 }
 
 PmixGateway::~PmixGateway() = default;
+
+void PmixGateway::start_helper() {
+  channel_.reset();
+  link_.reset();
+  helper_.reset();
+  const std::string searched = value_of(environment_, "LD_LIBRARY_PATH");
+  const Fault hangs{
+      .kind = Fault::Kind::path_hangs,
+      .detail = formatted(
+          "{} (with its files in {}{})", library_name(), setup_.folder,
+          searched.empty() || setup_.library.empty() ? "" : formatted(", and LD_LIBRARY_PATH={}", searched)),
+      .span = patience_};
+  start_timer_.after(patience_, [this, hangs] { handlers_.failed(hangs); });
+  try {
+    auto [ours, theirs] = make_socket_pair();
+    Pipe errors = make_pipe();
+    ProcessSpec spec{.path = "/proc/self/exe",
+                     .arguments = {"plaunch-orted", "--pmix"},
+                     .environment = environment_,
+                     .stdio = {theirs.get(), -1, errors.write.get()}};
+    if (setup_.library.empty()) {
+      overlay(spec.environment, {{"PMIX_MCA_mca_base_component_disable_dlopen", "1"}});
+    } else {
+      loader_ = open_pmix_loader();
+      spec.path = formatted("/proc/{}/fd/{}", getpid(), loader_.get());
+    }
+    helper_.emplace(reaper_, spec, SIGKILL, [this](const ProcessEnd& end) { on_helper_end(end.status); });
+    errors_.emplace(loop_, std::move(errors.read), 2048);
+    link_ = std::make_shared<DescriptorLink>(loop_, std::move(ours));
+    channel_.emplace(
+        loop_, link_, [this](wire::FromPmix&& message) { on_message(std::move(message)); },
+        ChannelHandlers{[](const std::string&) {}});
+    channel_->send(setup_);
+  } catch (const Error& error) {
+    const bool lacks_glibc = !setup_.library.empty() && error.status() == exit_status::kNotFound;
+    on_start_failure(lacks_glibc ? "the host has no glibc to load it with" : error.what());
+  }
+}
+
+std::string PmixGateway::library_name() const {
+  return setup_.library.empty() ? "the built-in libpmix" : setup_.library;
+}
+
+void PmixGateway::on_start_failure(const std::string& cause) {
+  if (link_) link_->mute();
+  helper_.reset();
+  start_timer_.cancel();
+  if (!std::exchange(setup_.only_if_newer, false)) {
+    return handlers_.failed(
+        {.kind = Fault::Kind::no_pmix, .detail = formatted("{} cannot serve: {}", library_name(), cause)});
+  }
+  handlers_.log(
+      formatted("PMIx is not served by the ranks' {}: {}", std::exchange(setup_.library, {}), cause));
+  start_timer_.soon([this] { start_helper(); });
+}
 
 void PmixGateway::on_message(wire::FromPmix&& message) {
   match(
@@ -74,17 +124,12 @@ void PmixGateway::on_message(wire::FromPmix&& message) {
 }
 
 void PmixGateway::on_listening(const wire::PmixListening& listening) {
-  auto second_try = std::exchange(second_try_, std::nullopt);
-  if (!listening.error.empty()) {
-    if (const auto loaded = second_try ? library_of_a_rank(handlers_.job_processes()) : std::nullopt) {
-      second_try->libraries.insert(second_try->libraries.begin(), *loaded);
-      return send(*second_try);
-    }
-    listen_timer_.cancel();
-    return handlers_.failed({.kind = Fault::Kind::no_pmix, .detail = listening.error});
-  }
-  listen_timer_.cancel();
+  if (!listening.error.empty()) return on_start_failure(listening.error);
+  start_timer_.cancel();
+  loader_.reset();
+  handlers_.log(formatted("PMIx is served by {}, version {}", library_name(), listening.version));
   port_ = listening.port;
+  for (const wire::ToPmix& message : std::exchange(unsent_, {})) send(message);
   for (Descriptor& connection : std::exchange(unrelayed_, {})) relay(std::move(connection));
 }
 
@@ -111,6 +156,7 @@ void PmixGateway::relay(Descriptor connection) {
 }
 
 void PmixGateway::send(const wire::ToPmix& message) {
+  if (port_ == 0) return unsent_.push_back(message);
   if (channel_) channel_->send(message);
 }
 
@@ -119,15 +165,17 @@ void PmixGateway::catch_up() {
 }
 
 void PmixGateway::on_helper_end(int status) {
-  listen_timer_.cancel();
   if (on_closed_) return std::exchange(on_closed_, nullptr)();
   catch_up();
-  handlers_.failed({Fault::Kind::pmix_lost, status, std::string(last_line(errors_->text()))});
+  if (!helper_) return;
+  const std::string said(last_line(errors_->text()));
+  if (port_ == 0) return on_start_failure(formatted("its helper {} {}", wait_status_text(status), said));
+  handlers_.failed({Fault::Kind::pmix_lost, status, said});
 }
 
 void PmixGateway::close(Callback on_closed) {
-  if (!helper_->is_running()) return on_closed();
-  listen_timer_.cancel();
+  start_timer_.cancel();
+  if (!helper_ || !helper_->is_running()) return on_closed();
   on_closed_ = std::move(on_closed);
   relays_.clear();
   channel_.reset();

@@ -11,7 +11,6 @@
 #include <set>
 #include <span>
 
-#include "common/sys/crypto.hpp"
 #include "common/sys/descriptor.hpp"
 #include "common/values/overloaded.hpp"
 #include "common/wire/framing.hpp"
@@ -48,9 +47,11 @@ class Server {
     return server;
   }
 
-  void receive(ToPmix message) {
+  using Open = std::function<PmixLibrary(const PmixSetup&)>;
+
+  void receive(ToPmix message, const Open& open) {
     match(
-        message, [&](PmixSetup& setup) { start(std::move(setup)); },
+        message, [&](PmixSetup& setup) { start(std::move(setup), open); },
         [&](FenceDone& done) {
           if (const auto delivery = take(fences_, done.key)) (*delivery)(PMIX_SUCCESS, std::move(done.data));
         },
@@ -70,12 +71,14 @@ class Server {
   }
 
  private:
-  void start(PmixSetup setup) {
+  void start(PmixSetup setup, const Open& open) {
     setup_ = std::move(setup);
     try {
-      library_.emplace(setup_.libraries);
+      library_ = open(setup_);
       set_callbacks();
-      send(PmixListening{library_->serve(callbacks_, setup_)});
+      const auto [major, minor, release] = library_->version();
+      send(PmixListening{.port = library_->serve(callbacks_, setup_),
+                         .version = formatted("{}.{}.{}", major, minor, release)});
     } catch (const Error& error) {
       send(PmixListening{0, error.what()});
     }
@@ -190,7 +193,10 @@ class Server {
 
   PmixSetup setup_;
   std::optional<PmixLibrary> library_;
-  pmix_server_module_t callbacks_{};
+  // A newer libpmix copies more callbacks than our header knows of.
+  struct : pmix_server_module_t {
+    std::array<void*, 32> unknown;
+  } callbacks_{};
   std::mutex send_mutex_;
   std::mutex mutex_;  // for all below
   std::map<std::string, Delivery> fences_;
@@ -202,7 +208,7 @@ class Server {
 
 }  // namespace
 
-int run_pmix_helper() {
+int run_pmix_helper(const Server::Open& open) {
   prctl(PR_SET_NAME, "plaunch-pmix");
   // A batch system signals every process of a job; this one ends when the daemon hangs up.
   for (const int signal : {SIGPIPE, SIGTERM, SIGINT, SIGUSR1, SIGUSR2}) std::signal(signal, SIG_IGN);
@@ -210,7 +216,7 @@ int run_pmix_helper() {
   std::array<char, 65536> block;
   for (ssize_t size = 0; (size = read(kDaemon, block.data(), block.size())) > 0;) {
     frames.feed({block.data(), static_cast<size_t>(size)});
-    while (auto message = frames.next<ToPmix>()) Server::instance().receive(std::move(*message));
+    while (auto message = frames.next<ToPmix>()) Server::instance().receive(std::move(*message), open);
   }
   alarm(2);  // should libpmix hang while it shuts down
   Server::instance().stop();

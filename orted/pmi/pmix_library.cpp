@@ -1,6 +1,5 @@
 #include "orted/pmi/pmix_library.hpp"
 
-#include <dlfcn.h>
 #include <unistd.h>
 
 #include <list>
@@ -99,12 +98,6 @@ InfoList describe_job(const wire::PmixSetup& setup) {
   return job;
 }
 
-template <class Function>
-bool load(void* library, const char* name, Function& function) {
-  function = reinterpret_cast<Function>(dlsym(library, name));
-  return function != nullptr;
-}
-
 }  // namespace
 
 pmix_proc_t pmix_process(const std::string& name_space, Rank rank) {
@@ -113,22 +106,15 @@ pmix_proc_t pmix_process(const std::string& name_space, Rank rank) {
   return process;
 }
 
-PmixLibrary::PmixLibrary(const Strings& candidates) {
-  Strings errors;
-  for (const std::string& candidate : candidates) {
-    void* library = dlopen(candidate.c_str(), RTLD_LAZY | RTLD_GLOBAL);
-    if (library != nullptr && load(library, "PMIx_server_init", init) &&
-        load(library, "PMIx_server_finalize", finalize) &&
-        load(library, "PMIx_server_register_nspace", register_namespace) &&
-        load(library, "PMIx_server_register_client", register_client) &&
-        load(library, "PMIx_server_setup_fork", setup_fork) &&
-        load(library, "PMIx_server_dmodex_request", request_rank_data) &&
-        load(library, "PMIx_Error_string", error_string)) {
-      return;
-    }
-    errors.emplace_back(dlerror());
+std::array<unsigned, 3> PmixLibrary::version() const {
+  // "3.2.3", or "OpenPMIx 5.0.8rc1 (PMIx Standard: 5.1, ...)"
+  std::string_view text = version_text();
+  std::array<unsigned, 3> numbers{};
+  for (unsigned& number : numbers) {
+    text.remove_prefix(std::min(text.size(), text.find_first_of("0123456789")));
+    text = {std::from_chars(text.begin(), text.end(), number).ptr, text.end()};
   }
-  throw Error(joined(errors, "; "));
+  return numbers;
 }
 
 uint16_t PmixLibrary::serve(pmix_server_module_t& callbacks, const wire::PmixSetup& setup) const {

@@ -3,14 +3,17 @@
 #include <pmix.h>
 #include <pmix_server.h>
 
+#include <array>
+
 #include "common/wire/mpi_messages.hpp"
 
 namespace plaunch {
 
-/// libpmix's server API, loaded at run time. Only calls that versions 3 to 5 share are used.
+/// libpmix's server API, either linked in or loaded at run time. Only calls that versions 3 to 5 share are
+/// used.
 struct PmixLibrary {
-  /// Takes the first that loads. Throws Error.
-  explicit PmixLibrary(const Strings& candidates);
+  /// As the library tells it: 4, 2 and 2.
+  std::array<unsigned, 3> version() const;
 
   /// Starts the server, describes the job to it, and returns its port. Throws Error.
   uint16_t serve(pmix_server_module_t& callbacks, const wire::PmixSetup& setup) const;
@@ -21,6 +24,7 @@ struct PmixLibrary {
   decltype(&PMIx_server_register_client) register_client = nullptr;
   decltype(&PMIx_server_setup_fork) setup_fork = nullptr;
   decltype(&PMIx_server_dmodex_request) request_rank_data = nullptr;
+  decltype(&PMIx_Get_version) version_text = nullptr;
   decltype(&PMIx_Error_string) error_string = nullptr;
 };
 

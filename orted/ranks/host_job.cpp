@@ -152,12 +152,13 @@ void HostJob::begin(Start start) {
     if (job_->confirms_start) send(Started{1});
     return;
   }
-  mpi_.emplace(
-      context_.loop, context_.reaper, static_cast<Outbox&>(*this),
-      MpiService::Context{
-          self(), *job_, start_, context_.facts.patience,
-          [this](std::function<void(std::string)> on_made) { make_subfolder("pmix", std::move(on_made)); },
-          programs_.front().environment, [this] { return processes_.everything(); }});
+  mpi_.emplace(context_.loop, context_.reaper, static_cast<Outbox&>(*this),
+               MpiService::Context{self(), *job_, start_, context_.facts.patience,
+                                   [this](std::function<void(std::string)> on_made) {
+                                     make_subfolder("pmix", std::move(on_made));
+                                   },
+                                   programs_.front().environment, [this] { return processes_.everything(); },
+                                   [this](std::string text) { log(std::move(text)); }});
 }
 
 void HostJob::start_some_tasks() {

@@ -23,7 +23,6 @@ constexpr std::string_view kScriptSource =
 constexpr size_t kUploadPiece = size_t{128} * 1024;
 constexpr Millis kRepeatAfter = 200ms;
 constexpr size_t kMostBlankLines = 1024;
-constexpr std::string_view kInstallAdvice = "build plaunch there and name its folder with --prefix";
 
 std::string as_one_line(std::string_view script) {
   std::string line;
@@ -92,18 +91,18 @@ std::string DaemonImage::read() const {
   return bytes;
 }
 
-std::optional<std::string> why_incompatible(std::string_view machine, std::string_view c_library) {
+std::string own_architecture() {
   utsname here{};
   uname(&here);
-  if (machine != here.machine)
-    return formatted("it is {} and this plaunch is for {}; {}", machine, here.machine, kInstallAdvice);
-  constexpr std::string_view kGlibc2 = "glibc 2.";
-  const int minor = c_library.starts_with(kGlibc2)
-                        ? to_number<int>(split(c_library.substr(kGlibc2.size()), '.').front()).value_or(0)
-                        : 0;
-  if (minor >= __GLIBC_MINOR__) return std::nullopt;
-  return formatted("it has {} and this plaunch needs glibc 2.{}; {}",
-                   c_library.empty() ? "no glibc" : c_library, __GLIBC_MINOR__, kInstallAdvice);
+  return here.machine;
+}
+
+std::string other_architecture_text(std::string_view architecture) {
+  return formatted(
+      "it is {} and this plaunch is for {}; put each host's own build of this version in one folder, the "
+      "same on "
+      "all hosts, and name that with --prefix",
+      architecture, own_architecture());
 }
 
 Bootstrap::Bootstrap(EventLoop& loop, Link& link, const DaemonImage& image, const SpawnOptions& options,
@@ -111,10 +110,10 @@ Bootstrap::Bootstrap(EventLoop& loop, Link& link, const DaemonImage& image, cons
     : link_(link), options_(options), repeat_(loop) {
   const bool has_prefix = !options.prefix.empty();
   const std::string path = options.remote_daemon();
-  const std::string_view own_mode = attempt.fresh_upload ? "fresh" : "usual";
+  const std::string own_mode = attempt.fresh_upload ? "fresh" : "usual";
   // A comment, should a login script start a shell that reads it.
-  request_ = formatted("#plaunch {} {} {} {}\n", has_prefix ? "prefix" : own_mode, image.name(), image.size(),
-                       contains(path, "\n") ? "" : path);
+  request_ = formatted("#plaunch {} {} {} {}\n", has_prefix ? "prefix:" + own_architecture() : own_mode,
+                       image.name(), image.size(), contains(path, "\n") ? "" : path);
   request(1);
 }
 
@@ -147,11 +146,11 @@ Bootstrap::Outcome Bootstrap::on_line(const std::string& line) {
     return failed(Kind::fatal,
                   formatted("the plaunch under --prefix {} is another version", options_.prefix));
   }
-  if (word == "upload" && fields.size() >= 2) {
-    const std::string c_library = joined({fields.begin() + 2, fields.end()}, " ");
-    if (auto why = why_incompatible(fields[1], c_library)) return failed(Kind::fatal, std::move(*why));
+  if (word == "upload" && fields.size() == 2) {
+    if (fields[1] != own_architecture()) return failed(Kind::fatal, other_architecture_text(fields[1]));
     return {.wants_upload = true};
   }
+  if (word == "foreign" && fields.size() == 2) return failed(Kind::fatal, other_architecture_text(fields[1]));
   if (word == "missing") {
     return failed(Kind::fatal,
                   formatted("it has no libexec/plaunch/plaunch-orted under --prefix {}", options_.prefix));

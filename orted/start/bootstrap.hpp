@@ -28,8 +28,10 @@ class DaemonImage {
   std::string name_;
 };
 
-/// Why a host of this architecture and C library ("glibc 2.31") cannot run our executable, if it cannot.
-std::optional<std::string> why_incompatible(std::string_view machine, std::string_view c_library);
+/// As `uname -m` names it.
+std::string own_architecture();
+/// Why a host of another architecture cannot run our daemon, and what to do.
+std::string other_architecture_text(std::string_view architecture);
 
 /// The parent's side of bootstrap.sh, up to the daemon's hello.
 class Bootstrap {

@@ -85,7 +85,7 @@ receive_into() {
   new=$(mktemp part.XXXXXX 2>/dev/null) || return
   # The test fails on a noexec mount.
   if chmod 700 "$new" && [ -x "$new" ]; then
-    say upload "$(uname -m)" "$(getconf GNU_LIBC_VERSION 2>/dev/null)"
+    say upload "$(uname -m)"
     until [ "$line" = "#upload" ]; do
       read -r line || break
     done
@@ -120,7 +120,11 @@ each_cache() {
 }
 
 say at "$installed"
-if [ "$mode" = prefix ]; then
+if [ "${mode%%:*}" = prefix ]; then
+  # The mode ends in the parent's architecture. On another, the folder may hold the parent's own build.
+  machine=$(uname -m)
+  [ "$mode" = "prefix:$machine" ] || "$installed" </dev/null >/dev/null 2>&1
+  [ $? = 126 ] && [ -x "$installed" ] && say foreign "$machine" && exit
   [ -x "$installed" ] && PATH=$login_path exec "$installed" --link
   say missing
   exit

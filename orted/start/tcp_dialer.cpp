@@ -1,12 +1,10 @@
 #include "orted/start/tcp_dialer.hpp"
-#include "common/sys/blocking.hpp"
-#include "common/sys/thread.hpp"
-
-#include <netdb.h>
 
 #include <algorithm>
 #include <atomic>
-#include <cstring>
+
+#include "common/sys/name_service.hpp"
+#include "common/sys/thread.hpp"
 
 namespace plaunch {
 namespace {
@@ -15,26 +13,10 @@ constexpr Millis kHeadStart = 250ms;
 }  // namespace
 
 struct TcpDialer::Lookup {
-  void run(int flags) {
-    const addrinfo hints{.ai_flags = flags | AI_NUMERICSERV, .ai_family = family, .ai_socktype = SOCK_STREAM};
-    addrinfo* list = nullptr;
-    error = getaddrinfo(name.c_str(), std::to_string(port).c_str(), &hints, &list);
-    system_error = errno;
-    if (error != 0) return;
-    for (const addrinfo* entry = list; entry != nullptr; entry = entry->ai_next) {
-      SocketAddress& address = addresses.emplace_back();
-      address.size = entry->ai_addrlen;
-      std::memcpy(&address.storage, entry->ai_addr, entry->ai_addrlen);
-    }
-    freeaddrinfo(list);
-  }
-
   std::string name;
   uint16_t port = 0;
   int family = AF_UNSPEC;
-  std::vector<SocketAddress> addresses;
-  int error = 0;
-  int system_error = 0;
+  Resolution found;
   std::atomic<bool> finished = false;
 };
 
@@ -48,16 +30,15 @@ TcpDialer::TcpDialer(EventLoop& loop, std::string name, uint16_t port, AddressFa
 }
 
 void TcpDialer::resolve() {
-  lookup_->run(AI_NUMERICHOST);
-  if (lookup_->error == 0) return on_resolved();
+  lookup_->found = resolve_digits(lookup_->name, lookup_->port, lookup_->family);
+  if (!lookup_->found.addresses.empty()) return on_resolved();
   // A thread for each name, since a look-up cannot be cancelled and one slow name must not delay the rest.
   try {
     lookup_done_.emplace(loop_, [this] {
       if (lookup_->finished) on_resolved();
     });
     start_thread([lookup = lookup_, sender = std::make_shared<Wakeup::Sender>(lookup_done_->sender())] {
-      const Blocking blocking("the name service, about " + lookup->name);
-      lookup->run(0);
+      lookup->found = plaunch::resolve(lookup->name, lookup->port, lookup->family);
       lookup->finished = true;
       sender->send();
     });
@@ -68,19 +49,17 @@ void TcpDialer::resolve() {
 
 void TcpDialer::on_resolved() {
   lookup_done_.reset();
-  if (lookup_->error != 0) {
-    const std::string why = lookup_->error == EAI_SYSTEM ? error_text(lookup_->system_error)
-                                                         : lowered(gai_strerror(lookup_->error));
-    return handlers_.failed(
-        {AttemptFailure::Kind::unreachable, formatted("the name does not resolve ({})", why)});
+  if (lookup_->found.addresses.empty()) {
+    return handlers_.failed({AttemptFailure::Kind::unreachable,
+                             formatted("the name does not resolve ({})", lookup_->found.error)});
   }
   handlers_.resolved();
-  sockets_.reserve(lookup_->addresses.size());
+  sockets_.reserve(lookup_->found.addresses.size());
   try_next_address();
 }
 
 void TcpDialer::try_next_address() {
-  const SocketAddress& address = lookup_->addresses[sockets_.size()];
+  const SocketAddress& address = lookup_->found.addresses[sockets_.size()];
   std::unique_ptr<Watched>& slot = sockets_.emplace_back();
   next_step_.cancel();
   Descriptor opened(socket(address.storage.ss_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
@@ -90,7 +69,7 @@ void TcpDialer::try_next_address() {
   send_without_delay(opened.get());
   slot = std::make_unique<Watched>(loop_, std::move(opened));
   slot->when_writable([this, &slot] { on_connect_result(slot); });
-  if (sockets_.size() < lookup_->addresses.size())
+  if (sockets_.size() < lookup_->found.addresses.size())
     next_step_.after(kHeadStart, [this] { try_next_address(); });
 }
 
@@ -106,7 +85,7 @@ void TcpDialer::on_connect_result(std::unique_ptr<Watched>& socket) {
 }
 
 void TcpDialer::fail_if_none_left(int error) {
-  if (sockets_.size() < lookup_->addresses.size()) return try_next_address();
+  if (sockets_.size() < lookup_->found.addresses.size()) return try_next_address();
   if (std::ranges::any_of(sockets_, [](const auto& socket) { return socket != nullptr; })) return;
   if (error == EMFILE) return handlers_.failed({AttemptFailure::Kind::fatal, error_text(error)});
   handlers_.failed(

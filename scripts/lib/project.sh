@@ -12,6 +12,9 @@ build_in() {
 }
 
 # rebuild FOLDER [CMAKE_BUILD_OPTION]... shows only warnings and errors. Ninja has --quiet only from 1.11.
+# glibc warns of each look-up function in a static program; common/sys/name_service.hpp is the answer.
 rebuild() {
-  cmake --build "$root/$1" --parallel "$(nproc)" "${@:2}" | sed -E '/^(\[[0-9]+\/|ninja: no work|-- )/d' >&2
+  cmake --build "$root/$1" --parallel "$(nproc)" "${@:2}" |
+    sed -E -e '/^(\[[0-9]+\/|ninja: no work|-- )/d' -e '/ld: .*: in function .*:$/ { N; /in statically linked app/d }' \
+      -e '/in statically linked app/d' >&2
 }

@@ -136,6 +136,56 @@ def test_a_host_without_libpmix(cluster):
     assert cluster.plaunch("-H", "n1,n2", program, env=MPI_ENV).clean().lines == expected_reports("12")
 
 
+def pmix_servers(cluster, *arguments):
+    """Runs an MPI job with a rank on n1 and on n2, and returns the libpmix that each host chose."""
+    log = cluster.write("log", "")
+    result = cluster.plaunch("--log-file", log, "-H", "n1,n2", *arguments, env=MPI_ENV)
+    assert result.clean().lines == expected_reports("12")
+    servers = dict(re.findall(r"(n\d)\W+PMIx is served by (.*), version", Path(log).read_text()))
+    return [re.sub(r"^/.*/openmpi5/.*", "the ranks' libpmix", servers[host]) for host in ("n1", "n2")]
+
+
+def test_the_ranks_libpmix_serves_only_if_it_is_newer(cluster):
+    assert pmix_servers(cluster, mpi_program("openmpi4")) == ["the built-in libpmix"] * 2
+    assert pmix_servers(cluster, mpi_program("openmpi5")) == ["the ranks' libpmix"] * 2
+
+
+def test_a_named_libpmix_serves_though_it_is_not_newer(cluster):
+    servers = pmix_servers(cluster, "-x", "PLAUNCH_PMIX_LIBRARY=libpmix.so.2", mpi_program("openmpi4"))
+    assert servers == ["libpmix.so.2"] * 2
+
+
+@pytest.mark.parametrize("trouble", ["unloadable", "crashing"])
+def test_the_built_in_libpmix_serves_where_the_ranks_cannot(cluster, trouble):
+    if "ASAN_OPTIONS" in os.environ:
+        pytest.skip("a sanitized loader does not need the library that this test breaks")
+    # The loader needs libpthread.so.0, and is the only one here that has this folder on its path.
+    program = mpi_program("openmpi5")
+    cluster.run("mkdir", "n2").clean()
+    if trouble == "unloadable":
+        cluster.write("n2/libpthread.so.0", "not a library, but long enough to be taken for one " * 20)
+    else:
+        crash = cluster.write("crash.c", "__attribute__((constructor)) void crash(void) { __builtin_trap(); }")
+        cluster.run("gcc", "-shared", "-fPIC", crash, "-o", "n2/libpthread.so.0").clean()
+    rank = ["env", "-u", "LD_LIBRARY_PATH", program]
+    cluster.mount("n1", "-t", "tmpfs", "cover", cluster.work / "n2")
+    servers = pmix_servers(cluster, "-x", f"LD_LIBRARY_PATH={cluster.work}/n2", *rank)
+    assert servers == ["the ranks' libpmix", "the built-in libpmix"]
+
+
+def test_the_loader_asks_for_no_glibc_newer_than_2_17(cluster):
+    if "ASAN_OPTIONS" in os.environ:
+        pytest.skip("a sanitized build is for this machine alone")
+    job = cluster.start("plaunch", "-H", "n1", mpi_program("openmpi5"), "wait", env=MPI_ENV)
+    job.read_lines(1)
+    (helper,) = cluster.processes("n1", "plaunch-pmix")
+    shutil.copy(f"/proc/{helper.pid}/exe", cluster.work / "loader")
+    job.finish(b"\n").clean()
+    needs = cluster.run("readelf", "--dynamic", "--version-info", "loader").clean().out
+    assert max(int(minor) for minor in re.findall(r"GLIBC_2\.(\d+)", needs)) <= 17
+    assert "GLIBC_ABI" not in needs and "libstdc++" not in needs
+
+
 def test_a_host_with_no_usable_libpmix_says_so(cluster):
     result = cluster.plaunch("-H", "n2", "-x", "PLAUNCH_PMIX_LIBRARY=/absent.so", mpi_program("openmpi4"))
     result.fails(125, "n2 has no usable libpmix", "/absent.so")

@@ -45,12 +45,12 @@ def test_bare_inner_hosts(cluster, shape, no_keys, not_installed):
     assert "uploading" not in cluster.plaunch(*options).ok().err
 
 
-def test_the_programs_need_only_glibc(cluster):
+def test_the_programs_need_no_library(cluster):
     if "ASAN_OPTIONS" in os.environ:
-        pytest.skip("a sanitized build has more libraries")
-    for program in (cluster.daemon, cluster.state / "plaunch/bin/plaunch"):
-        libraries = {line.split()[0] for line in cluster.run("ldd", program).ok().lines if "=>" in line}
-        assert libraries <= {"libc.so.6", "libm.so.6"}
+        pytest.skip("a sanitized build has shared libraries")
+    for program in (cluster.daemon, *(cluster.state / "plaunch/bin").iterdir()):
+        headers = cluster.run("readelf", "--dynamic", "--program-headers", program).clean().out
+        assert "LOAD" in headers and "NEEDED" not in headers and "INTERP" not in headers
 
 
 def test_concurrent_first_launches_share_one_cache(cluster):
@@ -168,11 +168,28 @@ def test_an_unfit_daemon_at_the_same_path_is_not_used(cluster, flaw):
     assert not cluster.path_on("n1", "/tmp/ran").exists()
 
 
-@pytest.mark.parametrize("tool, answer", [("uname", "riscv64"), ("getconf", "glibc 2.17")])
-def test_a_host_that_cannot_run_our_daemon_points_to_prefix(cluster, tool, answer):
+def test_an_old_glibc_is_no_obstacle(cluster):
     uninstall(cluster, "n1")
-    cluster.replace_file("n1", f"/usr/bin/{tool}", f"#!/bin/sh\necho {answer}\n", 0o755)
-    cluster.plaunch("-H", "n1", "true").fails(125, "cannot reach n1", answer, "--prefix")
+    cluster.replace_file("n1", "/usr/bin/getconf", "#!/bin/sh\necho glibc 2.17\n", 0o755)
+    assert ".cache/plaunch/orted-" in daemon_used(cluster)
+
+
+def test_another_architecture_is_named_though_it_shares_our_files(cluster):
+    # To this host, the installed daemon is what an x86-64 one is to a RISC-V kernel.
+    foreign = bytearray(cluster.daemon.read_bytes())
+    foreign[18:20] = (243).to_bytes(2, "little")
+    uninstall(cluster)
+    cluster.cover("n1", cluster.home / ".cache")
+    cluster.replace_file("n1", cluster.daemon, bytes(foreign), 0o755)
+    cluster.replace_file("n1", "/usr/bin/uname", "#!/bin/sh\necho riscv64\n", 0o755)
+    for options in ([], ["--prefix", cluster.state / "plaunch"]):
+        cluster.plaunch(*options, "-H", "n1", "true").fails(125, "n1: it is riscv64", "own build", "--prefix")
+
+
+def test_a_host_that_cannot_run_our_daemon_points_to_prefix(cluster):
+    uninstall(cluster, "n1")
+    cluster.replace_file("n1", "/usr/bin/uname", "#!/bin/sh\necho riscv64\n", 0o755)
+    cluster.plaunch("-H", "n1", "true").fails(125, "cannot reach n1", "riscv64", "--prefix")
     cluster.sh(f"cp -r {cluster.state}/plaunch 'my prefix'").clean()
     prefix = cluster.work / "my prefix"
     assert daemon_used(cluster, "n1", "--prefix", prefix) == f"{prefix}/libexec/plaunch/plaunch-orted"

@@ -6,6 +6,7 @@
 
 #include "common/hardware/gpu_drivers.hpp"
 #include "common/sys/crypto.hpp"
+#include "common/sys/name_service.hpp"
 #include "common/sys/text_file.hpp"
 #include "common/values/parse.hpp"
 #include "common/wire/greeting.hpp"
@@ -15,7 +16,6 @@
 #include "orted/probe/gpu_use.hpp"
 #include "orted/process/descendants.hpp"
 #include "orted/ranks/stack_tools.hpp"
-#include "orted/start/bootstrap.hpp"
 #include "orted/start/identities.hpp"
 #include "tests/fuzz/support.hpp"
 
@@ -79,7 +79,7 @@ void try_small_ones(std::string_view text) {
   require(from_base64(to_base64(text)).value_or("") == text);
   from_base64(text);
   ssh_key_type(text);
-  why_incompatible("x86_64", text);
+  require(parse_host_services(text).built_in.size() <= std::max<size_t>(text.size(), 9));
   Environment environment{{std::string(kDefaultedVariable), std::string(text)}, {"A", "1"}};
   drop_outer_rank_variables(environment);
   require(!environment.contains(kDefaultedVariable));

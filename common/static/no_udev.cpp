@@ -1,5 +1,5 @@
-// hwloc's static archive asks udev about disks, which we never look at. These stand in for libudev, so
-// that the programs need only glibc; hwloc takes a null context to mean that udev is absent.
+// hwloc's static archive asks udev about disks, which we never look at. These stand in for libudev, which
+// has no archive; hwloc takes a null context to mean that udev is absent.
 
 extern "C" {
 void* udev_new() { return nullptr; }
