@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2154
 # The testbed's cluster of namespaces: a bridge with no route out, and on it one network, UTS, IPC and
 # mount namespace for each host. All its files are in a private /run, so the machine's own stay untouched.
 
@@ -49,6 +49,19 @@ write_sshd_config() {
     "PasswordAuthentication no" "KbdInteractiveAuthentication no" >"$1"
 }
 
+# mount_root FOLDER puts the host that runs it on another release: it gets that root's programs, libraries and
+# settings, and keeps the testbed's names and accounts. Unmounting /etc and /usr undoes it.
+mount_root() {
+  mount --bind -o ro "$1/usr" /usr
+  mount --bind -o ro "$1/etc" /etc
+  mount_names
+}
+
+mount_names() {
+  local file
+  for file in hosts passwd group nsswitch.conf; do mount --bind $state/etc/$file /etc/$file; done
+}
+
 # become_host NAME NUMBER, in namespaces of its own. Its last process holds them open.
 become_host() {
   local folder=$state/hosts/$1 sshd=/usr/sbin/sshd
@@ -62,6 +75,7 @@ link set lo up
 link set eth0 up
 EOF
   if [[ -e /proc/net/if_inet6 ]]; then ip address add "fd77::1:$2/64" dev eth0 nodad; fi
+  if [[ -e $state/root ]]; then mount_root $state/root; fi
   if [[ -e $folder/openssh10 ]]; then
     sshd=$openssh10_bin/sshd
     mount --bind $state/etc/ssh10 /usr/bin/ssh
@@ -93,9 +107,9 @@ all_hosts_are_up() {
   [[ ${#pids[@]} == "$1" && -s ${pids[0]} ]]
 }
 
-# start_cluster COUNT BUILD_FOLDER SCRIPTS_FOLDER WHERE_OPENSSH10_IS
+# start_cluster COUNT BUILD_FOLDER SCRIPTS_FOLDER WHERE_OPENSSH10_IS ROOT_OR_NOTHING
 start_cluster() {
-  local number name folder file
+  local number name folder
   if (($1 > 30)) && (($(sysctl -n net.ipv4.neigh.default.gc_thresh3 2>/dev/null || echo 99999) < 8 * $1)); then
     echo "testbed: $1 hosts may overflow the ARP table; raise net.ipv4.neigh.default.gc_thresh2 and 3" >&2
   fi
@@ -104,6 +118,7 @@ start_cluster() {
   mkdir -p /run/sshd $state/{etc,hosts,home,authorized,work,bin}
   cmake --install "$2" --prefix $state/plaunch >/dev/null
   ln -s "$3/testbed" $state/bin/testbed
+  [[ -z $5 ]] || ln -s "$roots/$5" $state/root
   printf '127.0.0.1 localhost\n::1 localhost\n' >$state/etc/hosts
   printf '%s: files\n' passwd group hosts services protocols >$state/etc/nsswitch.conf
   # mount skips a line whose source and target are already mounted, so the sources have names of their own.
@@ -126,7 +141,7 @@ start_cluster() {
   done
   write_accounts
   chown -R $user_id:$user_id $state/work
-  for file in hosts passwd group nsswitch.conf; do mount --bind $state/etc/$file /etc/$file; done
+  mount_names
 
   ip link set lo up
   ip link add br0 up type bridge mcast_snooping 0

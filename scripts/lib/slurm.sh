@@ -4,14 +4,22 @@
 slurm_is_idle() { [[ $(as_user login sinfo --noheader --format=%t 2>/dev/null) == idle ]]; }
 
 start_slurm() {
-  local folder=$state/slurm nodes=$(($1 < 4 ? $1 : 4)) number
-  command -v slurmctld >/dev/null || die "Slurm is not installed; run scripts/install-deps --tests"
+  local folder=$state/slurm nodes=$(($1 < 4 ? $1 : 4)) number hardware
+  hardware=$(enter_host login slurmd -C) || die "the hosts have no Slurm; run scripts/install-deps --tests"
   mkdir -p "$folder"/{state,spool}
   # Slurm only asks that a GPU be a character device. These are copies of /dev/null.
   mknod -m 666 "$folder/gpu0" c 1 3
   mknod -m 666 "$folder/gpu1" c 1 3
   echo "Name=gpu File=$folder/gpu[0-1]" >"$folder/gres.conf"
-  printf '%s\n' CgroupPlugin=cgroup/v1 CgroupAutomount=no >"$folder/cgroup.conf"
+  # Either way Slurm leaves the machine's cgroups alone. 22.05 cannot be told so outright.
+  if [[ $(enter_host login slurmd -V) == *\ 2[0-2].* ]]; then
+    printf '%s\n' CgroupPlugin=cgroup/v1 CgroupAutomount=no
+  else
+    echo CgroupPlugin=disabled
+  fi >"$folder/cgroup.conf"
+  # A test that wants a task prolog writes it to task_prolog.
+  printf '#!/bin/sh\n[ ! -e "%s" ] || exec "%s"\n' "$folder/task_prolog"{,} >"$folder/run_task_prolog"
+  chmod +x "$folder/run_task_prolog"
   cat >"$folder/slurm.conf" <<EOF
 ClusterName=testbed
 SlurmctldHost=login
@@ -21,7 +29,9 @@ CredType=cred/none
 ProctrackType=proctrack/linuxproc
 TaskPlugin=task/affinity
 SelectType=select/cons_tres
-SelectTypeParameters=CR_CPU
+SelectTypeParameters=CR_CPU_Memory
+DefMemPerCPU=500
+TaskProlog=$folder/run_task_prolog
 SchedulerParameters=batch_sched_delay=0,sched_min_interval=0
 GresTypes=gpu
 MpiDefault=none
@@ -33,7 +43,7 @@ SlurmctldPidFile=$folder/slurmctld.pid
 SlurmdPidFile=$folder/slurmd.%n.pid
 SlurmctldLogFile=$folder/slurmctld.log
 SlurmdLogFile=$folder/slurmd.%n.log
-NodeName=n[1-$nodes] $(slurmd -C | grep -o 'CPUs=.*RealMemory=[0-9]*') Gres=gpu:2
+NodeName=n[1-$nodes] $(grep -o 'CPUs=.*RealMemory=[0-9]*' <<<"$hardware") Gres=gpu:2
 PartitionName=main Nodes=ALL Default=YES MaxTime=INFINITE State=UP
 EOF
   (enter_host login mount --bind "$folder" /etc/slurm)

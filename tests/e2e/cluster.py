@@ -345,6 +345,15 @@ class Cluster:
         self.needs_openssh10()
         self.mount(host, "--bind", self.state / "etc/ssh10", "/usr/bin/ssh")
 
+    def slurm_version(self):
+        """Such as (24, 11)."""
+        year, month, _ = self.run("sinfo", "--version").ok().out.split()[1].split(".", 2)
+        return int(year), int(month)
+
+    def use_task_prolog(self, script):
+        """Has Slurm run this script, which starts with #!, before each task."""
+        self.write(self.state / "slurm/task_prolog", script, 0o755)
+
     def use_grid_engine(self):
         """Makes it the batch system that the user finds."""
         folder = self.state / "grid_engine"

@@ -10,6 +10,11 @@ from mpi_programs import library  # noqa: E402, F401
 from skips import pytest_terminal_summary  # noqa: E402, F401
 
 
+def pytest_itemcollected(item):
+    if "slurm" in item.fixturenames:
+        item.add_marker("slurm")
+
+
 def pytest_runtest_setup(item):
     if "PLAUNCH_TESTBED" not in os.environ:
         pytest.exit("these tests run inside the testbed; use scripts/test", 2)
@@ -23,6 +28,8 @@ def cluster(request):
     bed = Cluster(Path(os.environ["PLAUNCH_TESTBED"]))
     with bed.undo:
         bed.forget_penalties()
+        if request.node.get_closest_marker("slurm") and not (bed.state / "slurm").exists():
+            pytest.skip("needs a testbed with --slurm")
         if request.node.get_closest_marker("grid_engine"):
             bed.use_grid_engine()
         yield bed
