@@ -1,4 +1,6 @@
 #define FMT_HEADER_ONLY
+// Our numbers never follow a locale, and this keeps all of std::locale out of the programs that are uploaded.
+#define FMT_STATIC_THOUSANDS_SEPARATOR ','
 #include "common/values/text.hpp"
 
 #include <fmt/format.h>
