@@ -50,6 +50,7 @@ function(copy_symbols soname)
 endfunction()
 
 copy_symbols(libc.so.6)
+copy_symbols(libm.so.6)
 # Before 2.34 these two had some of libc's symbols, so they must be loaded too.
 make_library(libpthread.so.0 "" "{ local: *; };")
 make_library(libdl.so.2 "" "{ local: *; };")

@@ -7,7 +7,7 @@ if(NOT PLAUNCH_STATIC)
   return()
 endif()
 
-set(old_glibc libc.so.6 libpthread.so.0 libdl.so.2)
+set(old_glibc libc.so.6 libm.so.6 libpthread.so.0 libdl.so.2)
 list(TRANSFORM old_glibc PREPEND ${CMAKE_CURRENT_BINARY_DIR}/)
 add_custom_command(
   OUTPUT ${old_glibc}
