@@ -50,7 +50,7 @@ write_sshd_config() {
 }
 
 # mount_root FOLDER puts the host that runs it on another release: it gets that root's programs, libraries and
-# settings, and keeps the testbed's names and accounts. Unmounting /etc and /usr undoes it.
+# settings, and keeps the testbed's names and accounts.
 mount_root() {
   mount --bind -o ro "$1/usr" /usr
   mount --bind -o ro "$1/etc" /etc

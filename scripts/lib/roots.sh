@@ -34,6 +34,7 @@ remove_root() { rm -rf --one-file-system "$1"; }
 # bootstrap RELEASE FOLDER makes the smallest root that has apt. Its apt reaches the mirror as the machine's does.
 bootstrap() {
   local log
+  [[ -n $(debian_mirror) ]] || { echo "a root of $1 needs an apt that uses a Debian mirror" >&2 && return 1; }
   remove_root "$2"
   mkdir -p "$2"
   echo "Making a root of $1 in $2" >&2

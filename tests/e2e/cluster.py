@@ -17,7 +17,8 @@ import pytest
 UIDS = {"root": 0, "tester": 2000, "other": 2001}
 # Only a guard against a hang: no test passes or fails on speed.
 PATIENCE = 120
-OPENSSH10 = Path(os.environ.get("PLAUNCH_TEST_TOOLS", "/opt/plaunch-test-tools")) / "openssh10/bin"
+TOOLS = Path(os.environ.get("PLAUNCH_TEST_TOOLS", "/opt/plaunch-test-tools"))
+OPENSSH10 = TOOLS / "openssh10/bin"
 
 
 def wait_until(condition, what):
@@ -331,6 +332,15 @@ class Cluster:
             self.needs_openssh10()
         self.undo.callback(self._start_sshd, host)
         self._start_sshd(host, *settings, openssh10=openssh10)
+
+    def use_root(self, host, folder):
+        """Gives the host the programs, libraries, settings and sshd of that root file system."""
+        self.undo.callback(self._start_sshd, host)
+        for name in ("usr", "etc"):
+            self.mount(host, "--bind", "-o", "ro", folder / name, f"/{name}")
+        for name in ("hosts", "passwd", "group", "nsswitch.conf"):
+            self.mount(host, "--bind", self.state / "etc" / name, f"/etc/{name}")
+        self._start_sshd(host)
 
     def needs_openssh10(self):
         if not (OPENSSH10 / "sshd").exists():

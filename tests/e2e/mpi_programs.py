@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-TOOLS = Path(os.environ.get("PLAUNCH_TEST_TOOLS", "/opt/plaunch-test-tools"))
+from cluster import TOOLS
+
 COMPILERS = {
     "openmpi4": Path("/usr/bin/mpicc.openmpi"),
     "mpich4": Path("/usr/bin/mpicc.mpich"),
@@ -25,14 +26,27 @@ MPI_ENV = {
 
 @functools.cache
 def mpi_program(library):
-    compiler = COMPILERS[library]
+    return build(library, COMPILERS[library])
+
+
+@functools.cache
+def portable_mpi_program(name):
+    """It needs only glibc 2.17, and conda-forge's openmpi4 or openmpi5."""
+    if not (sysroot := next(TOOLS.glob("openmpi4/*/sysroot"), None)):
+        pytest.skip("needs an old glibc to link with, which scripts/install-deps --roots takes from conda-forge")
+    old_glibc = [f"--sysroot={sysroot}", f"-B{sysroot}/usr/lib64", f"-L{sysroot}/usr/lib64"]
+    return build(f"portable_{name}", TOOLS / name / "bin/mpicc", *old_glibc)
+
+
+def build(library, compiler, *options):
     if not compiler.exists():
         pytest.skip(f"{library} comes from conda-forge, and micromamba was not there to install it")
     program = Path(os.environ["PLAUNCH_TESTBED"]) / "work" / f"mpi_{library}"
     flags = shlex.split(subprocess.check_output([compiler, "-show"], text=True))[1:]
     source = Path(__file__).parent / "programs/mpi_cases.c"
     subprocess.run(
-        ["gcc", "-g", "-O0", source, "-o", program, *flags, f"-Wl,-rpath,{compiler.parent.parent}/lib"], check=True
+        ["gcc", "-g", "-O0", *options, source, "-o", program, *flags, f"-Wl,-rpath,{compiler.parent.parent}/lib"],
+        check=True,
     )
     return str(program)
 

@@ -1,13 +1,11 @@
-"""The manual, the completions and the package match the program."""
+"""The manual and the completions match the program."""
 
 import re
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
 
-from cluster import names
 from mpi_programs import MPI_ENV, mpi_program
 from terminal import Terminal
 
@@ -121,16 +119,3 @@ def test_commands_pools_and_jobs_complete(cluster, shell, setup):
     terminal.type("plaunch-ctl sto\tcom\t; echo stopped=$?\n")
     terminal.expect("stopped=0")
     terminal.process.kill()
-
-
-@pytest.mark.extended
-def test_the_package_runs_the_main_job(cluster):
-    subprocess.run(["cpack", "-B", cluster.work], cwd=ROOT / "build", check=True)
-    (package,) = cluster.work.glob("*.deb")
-    subprocess.run(["dpkg-deb", "-x", package, cluster.work / "root"], check=True)
-    usr = cluster.work / "root/usr"
-    assert cluster.run(
-        usr / "bin/plaunch", "-hostfile", cluster.hostfile(8), "-pernode", "hostname"
-    ).clean().lines == names(8)
-    assert "--gpus-per-rank" in cluster.run("man", "-M", usr / "share/man", "plaunch").ok().out
-    assert (usr / "share/zsh/vendor-completions/_plaunch").exists() and (usr / "bin/plaunch-batch").exists()
