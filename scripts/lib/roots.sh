@@ -11,15 +11,17 @@ debian_mirror() {
 }
 
 # in_root FOLDER COMMAND... Its mounts and processes are in namespaces of their own, and end with it. It is
-# pivot_root and not chroot, since the testbed cannot enter its hosts from a chroot.
+# pivot_root and not chroot, since the testbed cannot enter its hosts from a chroot. Packages then cannot tell that
+# the kernel is not theirs, so they are told that this is a container, and its settings are read-only.
 in_root() {
   # shellcheck disable=SC2016
   setpriv --pdeathsig KILL unshare --mount --uts --ipc --pid --fork --kill-child \
-    env -i PATH=/usr/sbin:/usr/bin:/sbin:/bin HOME=/root LANG=C.UTF-8 TERM="${TERM:-dumb}" bash -ec '
+    env -i container=plaunch PATH=/usr/sbin:/usr/bin:/sbin:/bin HOME=/root LANG=C.UTF-8 TERM="${TERM:-dumb}" bash -ec '
       mount --bind "$0" "$0"
       cd "$0"
       mount -t proc proc proc
-      mount --rbind /sys sys
+      mount --bind -o ro proc/sys proc/sys
+      mount --bind -o ro /sys sys
       mount --rbind /dev dev
       mount -t tmpfs -o mode=755 run run
       pivot_root . mnt
