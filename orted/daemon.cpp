@@ -7,6 +7,7 @@
 #include "common/sys/crypto.hpp"
 #include "common/sys/heap.hpp"
 #include "common/wire/packing.hpp"
+#include "orted/probe/batch_job.hpp"
 
 namespace plaunch {
 
@@ -51,21 +52,58 @@ void Daemon::set_up(wire::Setup setup) {
   if (!setup.slurm_steps.empty()) dial_secret_ = to_hex(random_bytes(32));
   children_.emplace(loop_, reaper_, static_cast<ChildLinks::Events&>(*this), setup.options, setup.is_head,
                     dial_secret_);
-  if (setup.self) probe(setup);
+  if (setup.by_batch_command) {
+    facts_.batch = setup.options.batch;
+    // The system may kill the guardian's process group at any time, and we must outlive that to end the
+    // ranks.
+    setpgid(0, 0);
+  }
+  if (setup.self) prober_.emplace(loop_, facts_.patience);
+  if (!setup.is_head && !setup.options.batch.attach_command.empty()) {
+    attach_then_probe(setup);
+  } else if (setup.self) {
+    probe(setup.lineage, setup.probe_devices);
+  }
   node_.emplace(static_cast<Node::Actions&>(*this), std::move(setup), Clock::now());
 }
 
-void Daemon::probe(const wire::Setup& setup) {
+// Being attached can change our CPUs and devices.
+void Daemon::attach_then_probe(const wire::Setup& setup) {
+  held_for_ranks_.emplace();
+  const auto masks = std::make_shared<Environment>();
+  prober_->run(
+      [masks, batch = setup.options.batch, guardian = facts_.guardian] {
+        *masks = recorded_gpu_masks(batch);
+        attach_to_batch_job(batch, guardian);
+      },
+      [this, masks, lineage = setup.lineage, with_devices = setup.probe_devices,
+       reports = setup.options.report_steps](const std::optional<Fault>& fault) {
+        // A worker that hangs may still write to them.
+        if (!fault || fault->kind != Fault::Kind::path_hangs) overlay(facts_.environment, *masks);
+        if (reports) {
+          const std::string text =
+              fault ? "stays outside the batch job: " + fault->detail : "attached to the batch job";
+          in_tree([&](Tree& tree, Instant now) {
+            tree.from_self(wire::HostStep{facts_.self, lineage.parent, text}, now);
+          });
+        }
+        probe(lineage, with_devices);
+        const auto held = std::exchange(held_for_ranks_, std::nullopt);
+        for (const wire::ToJob& message : *held) to_ranks(message);
+      });
+}
+
+void Daemon::probe(const wire::Lineage& lineage, bool with_devices) {
   const auto joined = std::make_shared<wire::Joined>();
-  prober_.emplace(loop_, facts_.patience)
-      .run([joined, facts = facts_, lineage = setup.lineage,
-            with_devices = setup.probe_devices] { *joined = describe_host(facts, lineage, with_devices); },
-           [this, joined](const std::optional<Fault>& fault) {
-             probe_timer_.soon([this] { prober_.reset(); });
-             wire::TreeUp answer =
-                 fault ? wire::TreeUp(wire::HostUnfit{facts_.self, *fault}) : std::move(*joined);
-             in_tree([&](Tree& tree, Instant now) { tree.from_self(std::move(answer), now); });
-           });
+  prober_->run(
+      [joined, facts = facts_, lineage, with_devices] {
+        *joined = describe_host(facts, lineage, with_devices);
+      },
+      [this, joined](const std::optional<Fault>& fault) {
+        probe_timer_.soon([this] { prober_.reset(); });
+        wire::TreeUp answer = fault ? wire::TreeUp(wire::HostUnfit{facts_.self, *fault}) : std::move(*joined);
+        in_tree([&](Tree& tree, Instant now) { tree.from_self(std::move(answer), now); });
+      });
 }
 
 void Daemon::on_parent_closed() {
@@ -83,6 +121,7 @@ void Daemon::to_parent(wire::Up message) {
 }
 
 void Daemon::to_ranks(wire::ToJob message) {
+  if (held_for_ranks_) return held_for_ranks_->push_back(std::move(message));
   const RunId run = message.run;
   if (const auto job = jobs_.find(run); job != jobs_.end())
     return job->second.receive(std::move(message.message));
@@ -154,7 +193,9 @@ void Daemon::on_closed(HostId host, const std::string& cause) {
 void Daemon::on_signal(int signal) {
   if (!node_) return loop_.stop();
   // A batch system ends a job this way.
-  const bool is_in_batch = facts_.origin == Origin::srun || !node_->tree().setup().slurm_steps.empty();
+  const wire::Setup& setup = node_->tree().setup();
+  const bool is_in_batch =
+      facts_.origin == Origin::srun || !setup.slurm_steps.empty() || setup.options.batch.is_used();
   const auto kind =
       getppid() == facts_.guardian ? Fault::Kind::daemon_signalled : Fault::Kind::guardian_killed;
   node_->on_signal(is_in_batch ? exit_status::for_signal(signal) : exit_status::kOwnFailure, {kind, signal},

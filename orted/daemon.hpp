@@ -38,7 +38,8 @@ class Daemon final : Node::Actions, ChildLinks::Events {
   void from_parent(wire::Down message);
   void on_parent_closed();
   void set_up(wire::Setup setup);
-  void probe(const wire::Setup& setup);
+  void attach_then_probe(const wire::Setup& setup);
+  void probe(const wire::Lineage& lineage, bool with_devices);
   void on_signal(int signal);
   void close_starters();
   void stop_when_flushed();
@@ -58,6 +59,7 @@ class Daemon final : Node::Actions, ChildLinks::Events {
   std::list<SlurmStarter> starters_;
   std::map<RunId, HostJob> jobs_;
   std::deque<wire::FromJob> from_ranks_;
+  std::optional<std::vector<wire::ToJob>> held_for_ranks_;  // until the daemon is inside its batch job
   Timer node_timer_;
   std::optional<FileWork> prober_;
   Timer probe_timer_;

@@ -10,7 +10,7 @@
 namespace plaunch {
 
 /// How a host may be reached. `automatic` is libssh2, then system ssh if that cannot serve.
-enum class Transport : uint8_t { automatic, libssh2, system_ssh, remote_shell, dial };
+enum class Transport : uint8_t { automatic, libssh2, system_ssh, remote_shell, dial, batch_command };
 /// How a host was reached.
 enum class LinkKind : uint8_t { local, libssh2, command, dial };
 enum class Step : uint8_t { resolve, connect, handshake, host_key, login, exec, upload, hello };
@@ -76,6 +76,9 @@ struct Route {
   std::optional<HostId> tried_from;  // the daemon that failed to start it and handed it back
   Millis spent{};                    // how much of the launch time-out that attempt used
   Strings new_names;                 // under which known_hosts is to get its key, once that is accepted
+  bool tries_batch_command = false;  // first, and `transport` only if that cannot serve
+
+  Transport first_transport() const { return tries_batch_command ? Transport::batch_command : transport; }
 };
 
 /// A daemon's child, and the hosts that the child will start in its turn.
@@ -91,6 +94,17 @@ std::vector<Subtree> split_among_children(std::vector<Route> routes, uint32_t ra
 inline std::string daemon_path_under(const std::string& prefix) {
   return prefix + "/libexec/plaunch/plaunch-orted";
 }
+
+/// How the daemons come to be inside a batch job, where each is started by itself.
+struct BatchStart {
+  Strings remote_command;           // it takes a host and a shell command, as ssh does
+  bool passes_environment = false;  // its caller's, which is then not the host's own
+  Strings host_variables;           // it sets these for each host; one that ends in _ is a prefix
+  Strings attach_command;           // else this, with a process id, puts that one's session into the job
+  std::string masks_file;           // and this has the job's GPU masks on that host, as NAME=VALUE lines
+
+  bool is_used() const { return !remote_command.empty() || !attach_command.empty(); }
+};
 
 struct SpawnOptions {
   static constexpr uint32_t kFlat = std::numeric_limits<uint32_t>::max();
@@ -109,6 +123,7 @@ struct SpawnOptions {
   std::string prefix;
   std::string installed_daemon;             // the daemon's path on the launching machine
   std::map<uint32_t, SshProfile> profiles;  // by Route::profile; a daemon has only those of its share
+  BatchStart batch;
 };
 
 /// ssh and its options for a host, on the launching machine. `ssh -G` is asked with the same.

@@ -34,6 +34,7 @@ struct Setup {
   bool probe_devices = false;
   std::vector<Route> share;            // the head daemon gets its hosts by AddHosts
   std::vector<SlurmStep> slurm_steps;  // head only: how srun starts the daemons of added hosts
+  bool by_batch_command = false;
 };
 
 /// To the head daemon: start these hosts too.

@@ -36,8 +36,20 @@ std::optional<Allocation> find_allocation(const Environment& environment) {
   if (system == nullptr) return std::nullopt;
   Allocation allocation =
       at_place("cannot read the batch allocation", [&] { return system->read_grant(environment); });
-  if (allocation.hosts.empty()) throw Error(formatted("the {} allocation names no host", system->name()));
+  if (allocation.hosts.empty()) {
+    const Strings files = system->file_variables();
+    throw Error(formatted("the {} allocation names no host{}", system->name(),
+                          files.empty() ? "" : " in " + files.front()));
+  }
   return allocation;
+}
+
+void check_for_missing_grant(const Environment& environment) {
+  for (const BatchSystem* system : batch_systems()) {
+    if (const auto why = system->missing_grant(environment))
+      throw Error(
+          formatted("cannot read the batch allocation: {}; to run on this machine, give -H localhost", *why));
+  }
 }
 
 }  // namespace plaunch

@@ -29,7 +29,12 @@ struct DaemonStart {
     steps,           // a few for all hosts, this machine included; the daemons listen for their parents
   };
   Way way = Way::ssh;
-  Strings command;
+  Strings command;  // for steps
+  BatchStart details;
+  bool only_from_this_host = false;  // the remote command may not work from the others
+  std::string why_ssh;
+
+  static DaemonStart by_ssh(std::string why) { return {.why_ssh = std::move(why)}; }
 };
 
 /// How a job script is submitted.
@@ -51,12 +56,21 @@ class BatchSystem {
   /// It blocks. Throws an Error that names the variable at fault.
   virtual Allocation read_grant(const Environment& environment) const = 0;
 
+  /// For when none is detected: why the job that we seem to be in cannot be just this machine, if it cannot.
+  virtual std::optional<std::string> missing_grant(const Environment& /*environment*/) const {
+    return std::nullopt;
+  }
+
   /// The variables that name the files of a grant.
   virtual Strings file_variables() const { return {}; }
   /// Whether a variable is true of this host or process only, and so is not forwarded.
   virtual bool stays_on_host(std::string_view /*variable*/) const { return false; }
 
-  virtual DaemonStart daemon_start(const Environment& /*environment*/) const { return {}; }
+  /// Removes what the system set, and what would be taken for the user's own choice.
+  virtual void drop_own_settings(Environment& /*environment*/) const {}
+
+  /// It blocks.
+  virtual DaemonStart daemon_start(const Environment& environment) const = 0;
   /// For Way::steps: those that start a daemon on each of `used`. It blocks, and throws Error.
   virtual std::vector<wire::SlurmStep> plan_steps(const Allocation& /*allocation*/, const Hosts& /*used*/,
                                                   const Environment& /*environment*/) const {
@@ -91,5 +105,7 @@ std::span<const BatchSystem* const> submitting_systems();
 const BatchSystem* detect_batch_system(const Environment& environment);
 /// Empty outside an allocation. One that cannot be read is an Error, never a silent local run.
 std::optional<Allocation> find_allocation(const Environment& environment);
+/// Outside an allocation: throws Error if a batch system's variables tell of hosts that are not listed.
+void check_for_missing_grant(const Environment& environment);
 
 }  // namespace plaunch

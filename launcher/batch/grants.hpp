@@ -29,5 +29,15 @@ void read_lines(const Environment& environment, std::string_view variable,
                 const std::function<void(const Fields&)>& use);
 /// From a file that lists a host once for each slot.
 Hosts read_slot_lines(const Environment& environment, std::string_view variable);
+/// For a system whose slot is a core.
+void grant_a_core_per_slot(Hosts& hosts);
+/// The number in a variable, if it holds one.
+std::optional<uint32_t> number_in(const Environment& environment, std::string_view variable);
+
+/// The path of a batch system's command: on the PATH, or else in `own_folder`. It blocks.
+std::optional<std::string> find_command(std::string_view name, const Environment& environment,
+                                        const std::string& own_folder = {});
+/// What one of its commands printed, or nothing if it failed or took too long.
+std::optional<std::string> answer_of(const std::optional<std::string>& command, const Strings& arguments);
 
 }  // namespace plaunch

@@ -11,8 +11,8 @@ namespace {
 
 LinkKind link_for(Transport transport) {
   if (transport == Transport::dial) return LinkKind::dial;
-  return transport == Transport::system_ssh || transport == Transport::remote_shell ? LinkKind::command
-                                                                                    : LinkKind::libssh2;
+  return transport == Transport::automatic || transport == Transport::libssh2 ? LinkKind::libssh2
+                                                                              : LinkKind::command;
 }
 
 }  // namespace
@@ -28,14 +28,14 @@ std::vector<protocol::HostView> assume_hosts(const TreeSpec& tree, const Invento
   if (tree.setup.self) add(*tree.setup.self, {}, inherited_gpu_masks(job, LinkKind::local, {}));
   const uint32_t radix = tree.setup.options.radix;
   for (const Subtree& subtree : split_among_children(tree.routes, radix)) {
-    add(subtree.child.host, {std::nullopt, link_for(subtree.child.transport)}, elsewhere);
+    add(subtree.child.host, {std::nullopt, link_for(subtree.child.first_transport())}, elsewhere);
     // Lower shares are split in place: copying them at each level of a deep tree would take quadratic time.
     std::deque<std::pair<HostId, std::span<const Route>>> shares{{subtree.child.host, subtree.share}};
     for (; !shares.empty(); shares.pop_front()) {
       auto [parent, share] = shares.front();
       for (size_t children = std::min<size_t>(radix, share.size()); children > 0; --children) {
         const size_t size = (share.size() + children - 1) / children;
-        add(share.front().host, {parent, link_for(share.front().transport)}, elsewhere);
+        add(share.front().host, {parent, link_for(share.front().first_transport())}, elsewhere);
         shares.emplace_back(share.front().host, share.subspan(1, size - 1));
         share = share.subspan(size);
       }

@@ -117,6 +117,7 @@ wire::JobDescription describe_job(const Options& options, const Selection& selec
                            .logs = options.look.verbose || !options.log_file.empty()};
   Environment own = environment;
   drop_outer_rank_variables(own);
+  if (const BatchSystem* system = detect_batch_system(environment)) system->drop_own_settings(own);
   for (auto& entry : own) {
     // Even a clean environment must not widen the GPUs that this machine was given.
     const bool stays_here =

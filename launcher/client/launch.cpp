@@ -164,6 +164,8 @@ void Launch::real_run() {
 
 void Launch::run_on_kept_tree(TreeSpec tree) {
   tree.lifetime = Lifetime::kept;
+  // Daemons in steps are ended by the system, and the tree with them. Others may be out of its reach.
+  tree.is_in_allocation = selection_.is_in_allocation && !selection_.starts_in_steps();
   // A later job may want them.
   tree.setup.probe_devices = true;
   tree.socket_name = kept_tree_socket(tree, selection_.allocation ? selection_.allocation->job_id : "");

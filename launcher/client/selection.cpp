@@ -23,10 +23,13 @@ Strings names_of(const Hosts& hosts) {
 class Selector {
  public:
   Selector(const Options& options, const Environment& environment, const LocalIdentity& local)
-      : options_(options), local_(local) {
+      : options_(options), environment_(environment), local_(local) {
     result_.allocation = find_allocation(environment);
-    if (result_.allocation && options.spawn.remote_shell.empty() && options.transport == Transport::automatic)
+    if (result_.allocation && options.transport != Transport::automatic) {
+      result_.daemon_start = DaemonStart::by_ssh("--ssh was given");
+    } else if (result_.allocation && options.spawn.remote_shell.empty()) {
       result_.daemon_start = result_.allocation->system->daemon_start(environment);
+    }
     result_.is_in_allocation = result_.allocation.has_value();
     if (result_.allocation) granted_.emplace(result_.allocation->hosts);
     result_.request = options.placement;
@@ -86,6 +89,7 @@ class Selector {
     for (const RankfileLine& line : rankfile_) {
       if (!line.host.starts_with('+')) names.push_back(line.host);
     }
+    if (names.empty()) check_for_missing_grant(environment_);
     result_.source = names.empty() ? "this machine" : options_.rankfile;
     add_all(names.empty() ? Hosts{{.name = local_.host_name}} : parse_host_lists(names).hosts);
   }
@@ -112,6 +116,9 @@ class Selector {
 
       host.name = grant.name;
       host.granted_gpus = grant.granted_gpus;
+      host.granted_cores = grant.granted_cores;
+      host.granted_memory = grant.granted_memory;
+      host.granted_gpu_count = grant.granted_gpu_count;
       if (!host.has_count) host.slots = grant.slots;
     }
     if (!outside.empty()) {
@@ -204,6 +211,7 @@ class Selector {
   }
 
   const Options& options_;
+  const Environment& environment_;
   const LocalIdentity& local_;
   std::vector<RankfileLine> rankfile_;
   std::unordered_map<std::string, HostId> ids_;

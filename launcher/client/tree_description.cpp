@@ -3,6 +3,8 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
+#include <algorithm>
+
 #include "common/sys/account.hpp"
 #include "common/sys/crypto.hpp"
 #include "common/sys/folders.hpp"
@@ -11,6 +13,43 @@
 #include "launcher/control/named_socket.hpp"
 
 namespace plaunch {
+namespace {
+
+void add_routes(TreeSpec& tree, const std::vector<HostId>& remote, Transport transport,
+                const Routes::Note& note) {
+  const Routes routes(tree.hosts, remote, transport, tree.setup.options, note);
+  tree.routes = routes.all();
+  tree.key_files = routes.key_files();
+}
+
+/// By the batch system's remote command, each with the route by SSH to fall back on.
+void add_batch_routes(TreeSpec& tree, const std::vector<HostId>& remote, const DaemonStart& start, Log& log) {
+  const std::string name = base_name(start.details.remote_command.front());
+  const auto needs_ssh = [&](HostId id) {
+    const Host& host = tree.hosts[id];
+    return host.port != 0 || (!host.user.empty() && host.user != own_account().name);
+  };
+  const Routes::Note unsaid = [](HostId, const std::string&) {};
+  if (!remote.empty()) log.note(formatted("daemons start inside the job, by {}", name));
+  try {
+    add_routes(tree, remote, Transport::automatic, unsaid);
+  } catch (const Error& error) {
+    if (std::ranges::any_of(remote, needs_ssh)) throw;
+    log.note(formatted("SSH cannot stand in for {}: {}", name, error.what()));
+    add_routes(tree, remote, Transport::batch_command, unsaid);
+  }
+  for (Route& route : tree.routes) {
+    if (needs_ssh(route.host)) {
+      log.note(
+          formatted("{}: using SSH, since {} takes no user or port", tree.hosts[route.host].label, name));
+      continue;
+    }
+    route.tries_batch_command = route.transport != Transport::batch_command;
+    route.head_only = route.head_only || start.only_from_this_host;
+  }
+}
+
+}  // namespace
 
 void choose_hosts(Selection& selection, const Options& options, bool all_with_slots) {
   if (!options.look.check && !all_with_slots) {
@@ -33,8 +72,7 @@ TreeSpec describe_tree_of(const Selection& selection, const Options& options, co
   SpawnOptions& spawn = tree.setup.options;
   spawn.installed_daemon = installed_daemon_path();
   spawn.report_steps = spawn.report_steps || !options.log_file.empty();
-  if (selection.daemon_start.way == DaemonStart::Way::remote_command)
-    spawn.remote_shell = selection.daemon_start.command;
+  spawn.batch = selection.daemon_start.details;
   const Transport transport = selection.starts_in_steps()  ? Transport::dial
                               : spawn.remote_shell.empty() ? options.transport
                                                            : Transport::remote_shell;
@@ -46,12 +84,16 @@ TreeSpec describe_tree_of(const Selection& selection, const Options& options, co
     if (!host.is_local) remote.push_back(choice.id);
     if (selection.starts_in_steps()) in_steps.push_back(host);
   }
-  const Routes routes(selection.hosts, remote, transport, spawn, [&](HostId host, const std::string& text) {
-    log.note(formatted("{}: {}", selection.hosts[host].label, text));
-  });
+  if (!remote.empty() && !selection.daemon_start.why_ssh.empty())
+    log.note("daemons start by SSH, since " + selection.daemon_start.why_ssh);
+  if (selection.daemon_start.way == DaemonStart::Way::remote_command) {
+    add_batch_routes(tree, remote, selection.daemon_start, log);
+  } else {
+    add_routes(tree, remote, transport, [&](HostId host, const std::string& text) {
+      log.note(formatted("{}: {}", selection.hosts[host].label, text));
+    });
+  }
   log.note(formatted("found the routes to {}", counted(remote.size(), "host")));
-  tree.routes = routes.all();
-  tree.key_files = routes.key_files();
   if (selection.starts_in_steps() && !options.look.dry_run)
     tree.setup.slurm_steps =
         selection.allocation->system->plan_steps(*selection.allocation, in_steps, environment);

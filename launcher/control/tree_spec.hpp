@@ -20,6 +20,7 @@ struct TreeSpec {
   wire::Setup setup;
   std::vector<Route> routes;  // in the order of their hosts, for all that may be needed except this machine
   std::vector<KeyFile> key_files;
+  bool is_in_allocation = false;  // and is to watch for its end
 
   // Only for a pool.
   std::optional<Inventory> topology;
@@ -27,7 +28,6 @@ struct TreeSpec {
   wire::JobDescription masks;  // only its GPU masks count: those that a plain run would bring
   std::optional<Millis> idle;
   bool skip_bad_hosts = false;
-  bool is_in_allocation = false;
   std::string log_file;
 };
 

@@ -23,6 +23,10 @@ struct Host {
   std::optional<std::string> granted_gpus;  // a mask, from a batch system that sets none on the host
   bool is_local = false;
   std::string label;  // the name, with user@ or :port where two hosts would otherwise share one
+  // How much of it a batch system has granted, where nothing on the host need enforce that.
+  std::optional<uint32_t> granted_cores;
+  std::optional<uint64_t> granted_memory;
+  std::optional<uint32_t> granted_gpu_count;
 };
 
 using Hosts = std::vector<Host>;

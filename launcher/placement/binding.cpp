@@ -224,4 +224,12 @@ std::vector<Binding> bind_ranks(std::string_view host, const Inventory& usable, 
   }
 }
 
+void unbind_by_default(std::vector<Binding>& bindings, const PlacementRequest& request) {
+  if (!request.pins.empty() || request.binding_requested) return;
+  for (Binding& binding : bindings) {
+    binding.cpus.clear();
+    binding.numa_nodes.clear();
+  }
+}
+
 }  // namespace plaunch

@@ -28,4 +28,8 @@ struct LocalRanks {
 std::vector<Binding> bind_ranks(std::string_view host, const Inventory& usable, const LocalRanks& local_ranks,
                                 const PlacementRequest& request);
 
+/// For a host with unnamed cores. Other jobs there would choose the same ones, so the ranks keep their
+/// numbers of threads but are not bound, unless the user asked for it.
+void unbind_by_default(std::vector<Binding>& bindings, const PlacementRequest& request);
+
 }  // namespace plaunch

@@ -83,6 +83,8 @@ std::vector<Gpu> gpu_pool(const Host& host, const Survey& survey, bool believe_m
     }
   }
   if (host.gpus && pool.size() > *host.gpus) pool.resize(*host.gpus);
+  if (!host.gpus && host.granted_gpu_count && pool.size() > *host.granted_gpu_count)
+    pool.resize(*host.granted_gpu_count);
   return pool;
 }
 
@@ -131,6 +133,9 @@ Machine make_machine(const Host& host, const Survey& survey, const PlacementRequ
     usable.cores.clear();
     for (uint32_t cpu = 0; cpu < *host.cores; ++cpu) usable.cores.push_back({{cpu}});
   }
+  const size_t found_cores = usable.cores.size();
+  const bool is_partly_granted = !host.cores && host.granted_cores && *host.granted_cores < found_cores;
+  if (is_partly_granted) keep_only(usable, std::max(*host.granted_cores, 1U));
   const size_t whole_cores = usable.cores.size();
   if (request.use_hwthreads) usable = split_into_threads(usable);
 
@@ -139,7 +144,11 @@ Machine make_machine(const Host& host, const Survey& survey, const PlacementRequ
   capacity.cores = static_cast<uint32_t>(usable.cores.size());
   if (host.cores > whole_cores)
     capacity.cores = static_cast<uint32_t>(*host.cores * usable.cores.size() / whole_cores);
-  capacity.memory = host.memory.value_or(survey.inventory->memory);
+  capacity.has_unnamed_cores = is_partly_granted;
+  if (is_partly_granted && request.oversubscribe)
+    capacity.cores = static_cast<uint32_t>(found_cores * usable.cores.size() / whole_cores);
+  capacity.memory =
+      host.memory.value_or(std::min(survey.inventory->memory, host.granted_memory.value_or(UINT64_MAX)));
   capacity.gpus = static_cast<uint32_t>(usable.gpus.size());
   capacity.slots = host.slots.value_or(request.default_slots.value_or(capacity.cores));
   capacity.most_ranks =

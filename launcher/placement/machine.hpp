@@ -23,6 +23,7 @@ struct Capacity {
   const Host* host = nullptr;
   std::map<std::string, uint32_t> held_resources;  // by other jobs
   std::optional<uint32_t> idle_slots;              // what it would have, where other jobs hold some of it
+  bool has_unnamed_cores = false;  // it was granted a number of the cores, and nothing tells which
 };
 
 struct Machine {

@@ -302,15 +302,18 @@ Plan make_plan(const PlacementRequest& request, const Hosts& hosts, const std::v
                const std::string& source) {
   const Offers offers(request, hosts, surveys);
   Plan plan = map_ranks(request, offers.all, source);
-  std::map<std::pair<const Inventory*, LocalRanks>, std::shared_ptr<const std::vector<Binding>>> known;
+  std::map<std::tuple<const Inventory*, bool, LocalRanks>, std::shared_ptr<const std::vector<Binding>>> known;
   for (NodePlan& node : plan.nodes) {
     const Inventory& usable = *offers.all[node.host].usable;
     const LocalRanks ranks = local_ranks_of(node, plan, request);
     node.oversubscribed = node.ranks.size() > usable.cores.size();
-    auto& bindings = known[{&usable, ranks}];
-    if (!bindings)
-      bindings = std::make_shared<const std::vector<Binding>>(
-          bind_ranks(hosts[node.host].label, usable, ranks, request));
+    const bool has_unnamed_cores = offers.all[node.host].capacity.has_unnamed_cores;
+    auto& bindings = known[{&usable, has_unnamed_cores, ranks}];
+    if (!bindings) {
+      std::vector<Binding> made = bind_ranks(hosts[node.host].label, usable, ranks, request);
+      if (has_unnamed_cores) unbind_by_default(made, request);
+      bindings = std::make_shared<const std::vector<Binding>>(std::move(made));
+    }
     node.bindings = bindings;
   }
   return plan;

@@ -126,6 +126,7 @@ class Claimant {
       if (!ranks_.pinned_cores.empty()) claim.cores = cores_of(bindings);
       claims.push_back(std::move(claim));
     }
+    if (whole_.has_unnamed_cores) unbind_by_default(bindings, request_);
     node.bindings = std::make_shared<const std::vector<Binding>>(std::move(bindings));
   }
 

@@ -133,9 +133,7 @@ class Explainer {
   const std::string& source_;
 };
 
-}  // namespace
-
-std::string explain_refusal(const FitProblem& problem, Fit::Verdict verdict, const std::string& source) {
+std::string explain_misfit(const FitProblem& problem, Fit::Verdict verdict, const std::string& source) {
   const Explainer explainer(problem, source);
   const std::vector<uint64_t> room = problem.room_alone_in_all();
   for (size_t program = 0; program < problem.programs.size(); ++program) {
@@ -156,6 +154,18 @@ std::string explain_refusal(const FitProblem& problem, Fit::Verdict verdict, con
       "the ranks cannot fit: there is enough in all, but no division among the hosts gives each rank its {} "
       "on one host{}",
       joined(counted_things, ", "), problem.reserve_per_core > 0 ? " and keeps the memory reserve" : "");
+}
+
+}  // namespace
+
+std::string explain_refusal(const FitProblem& problem, Fit::Verdict verdict, const std::string& source) {
+  const bool counts_granted_cores =
+      std::ranges::any_of(problem.hosts, &Capacity::has_unnamed_cores) &&
+      std::ranges::any_of(problem.programs, [](const Demand& demand) { return demand.cpus.has_value(); });
+  return explain_misfit(problem, verdict, source) +
+         (counts_granted_cores
+              ? "; only the cores that the batch system granted count, unless a hostfile declares cores="
+              : "");
 }
 
 }  // namespace plaunch

@@ -151,7 +151,9 @@ Routes::Routes(const Hosts& hosts, const std::vector<HostId>& wanted, Transport 
       throw Error(formatted("{} has a port, which --remote-shell has no way to use", hosts[id].name));
     }
   }
-  if (routes_.empty() || transport == Transport::remote_shell || transport == Transport::dial) return;
+  if (routes_.empty() || transport == Transport::remote_shell || transport == Transport::dial ||
+      transport == Transport::batch_command)
+    return;
 
   const Inquiry inquiry(routes_, options);
   std::map<std::pair<SshProfile, KeyFile>, uint32_t> numbers;

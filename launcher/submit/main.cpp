@@ -5,6 +5,7 @@
 
 #include "common/sys/folders.hpp"
 #include "common/sys/process.hpp"
+#include "launcher/batch/grants.hpp"
 #include "launcher/client/job_description.hpp"
 #include "launcher/submit/command_line.hpp"
 #include "launcher/submit/job_script.hpp"
@@ -20,11 +21,6 @@ int print(std::string_view text) {
   errno = write_all(STDOUT_FILENO, text);
   if (errno != 0) throw_errno("cannot write to stdout");
   return 0;
-}
-
-std::optional<std::string> find_command(std::string_view name, const Environment& environment) {
-  const auto path = find_program(std::string(name), value_of(environment, "PATH"));
-  return path && is_executable_file(*path) ? path : std::nullopt;
 }
 
 std::string find_plaunch(const Environment& environment) {

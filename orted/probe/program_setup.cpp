@@ -7,6 +7,7 @@
 #include "common/sys/blocking.hpp"
 #include "common/sys/folders.hpp"
 #include "common/sys/process.hpp"
+#include "orted/probe/batch_job.hpp"
 
 namespace plaunch {
 namespace {
@@ -29,7 +30,8 @@ Environment job_environment(const wire::JobDescription& job, const HostFacts& fa
   Environment own = facts.environment;
   const Origin origin = facts.origin;
   drop_outer_rank_variables(own);
-  Environment environment = origin == Origin::login ? own : bare_login_environment(account);
+  const bool has_login = origin == Origin::login && !(facts.batch && facts.batch->passes_environment);
+  Environment environment = has_login ? own : bare_login_environment(account);
   environment.erase("OLDPWD");
 
   Environment forwarded = job.forwarded;
@@ -42,6 +44,14 @@ Environment job_environment(const wire::JobDescription& job, const HostFacts& fa
   if (origin == Origin::launcher) overlay(environment, job.launcher.environment);
   if (origin == Origin::srun) {
     std::erase_if(own, [](const auto& entry) { return !is_set_by_slurm(entry.first); });
+    overlay(environment, own);
+  }
+  if (facts.batch) {
+    for (const auto& [name, value] : job.forwarded) {
+      // The first host's would be wrong here, but the user may have named a folder that all hosts have.
+      if (name != "TMPDIR" && is_host_variable(*facts.batch, name)) environment.erase(name);
+    }
+    std::erase_if(own, [&](const auto& entry) { return !is_host_variable(*facts.batch, entry.first); });
     overlay(environment, own);
   }
   return environment;

@@ -100,8 +100,8 @@ void ChildConnection::begin() {
     return attach(std::make_shared<DialLink>(loop_, route_, supplies_.dial_secret()));
   ask<LoginSupplies::Basics>(supplies_.basics(), [this](const auto& basics) {
     basics_ = basics;
-    if (route_.transport != Transport::automatic && route_.transport != Transport::libssh2)
-      return begin_with_command();
+    const Transport wanted = route_.first_transport();
+    if (wanted != Transport::automatic && wanted != Transport::libssh2) return begin_with_command();
     ask<Identities>(supplies_.identities(route_.profile), [this](const auto& identities) {
       identities_ = identities;
       attempt_.transport == Transport::libssh2 ? begin_with_libssh2() : begin_with_command();
@@ -133,14 +133,17 @@ void ChildConnection::begin_with_command() {
       if (!open.expired()) begin_with_command();
     });
   }
-  command_.emplace(
-      loop_, [is_ssh, route = route_, options = supplies_.options(), inner = supplies_.inner_ssh().answer()] {
-        if (is_ssh) touch_key_files(options->profiles.at(route.profile));
-        Command command{is_ssh ? system_ssh_command(route, *options, inner)
+  const bool is_batch = attempt_.transport == Transport::batch_command;
+  command_.emplace(loop_, [is_ssh, is_batch, route = route_, options = supplies_.options(),
+                           inner = supplies_.inner_ssh().answer()] {
+    if (is_ssh) touch_key_files(options->profiles.at(route.profile));
+    Command command{is_ssh     ? system_ssh_command(route, *options, inner)
+                    : is_batch ? batch_command(route, *options)
                                : remote_shell_command(route, *options)};
-        command.program = helper_program(command.remote.arguments);
-        return command;
-      });
+    command.program = helper_program(command.remote.arguments);
+    if (is_batch) drop_this_hosts_variables(command.program.environment);
+    return command;
+  });
   ask<Command>(*command_, [this, is_ssh](const auto& command) {
     command_->let_go();
     if (is_ssh) {
@@ -180,7 +183,13 @@ void ChildConnection::attach(std::shared_ptr<ChildLink> carrier) {
                             if (bootstrap_) bootstrap_->continue_upload();
                           }},
       wire::unpack);
-  if (basics_) bootstrap_.emplace(loop_, *carrier_, basics_->image, *supplies_.options(), attempt_);
+  // qrsh hangs if its input fills a pipe before the command has started, so there the script speaks first.
+  if (attempt_.transport != Transport::batch_command) begin_bootstrap();
+}
+
+void ChildConnection::begin_bootstrap() {
+  if (basics_ && !bootstrap_)
+    bootstrap_.emplace(loop_, *carrier_, basics_->image, *supplies_.options(), attempt_);
 }
 
 void ChildConnection::on_step(Step step) {
@@ -210,6 +219,7 @@ std::optional<std::string> ChildConnection::on_text(std::string_view bytes) {
 void ChildConnection::on_line(const std::string& line) {
   if (greeting_.came_through_terminal())
     return fail({Kind::fatal, "its login has a terminal, which changes the bytes sent: leave out -t"});
+  begin_bootstrap();
   Bootstrap::Outcome outcome{.greeted = wire::marked_line(line) == wire::hello_line()};
   if (bootstrap_) {
     outcome = bootstrap_->on_line(line);
@@ -272,8 +282,9 @@ void ChildConnection::on_closed(const std::string& cause) {
 AttemptFailure ChildConnection::explain_failure() const {
   const bool has_started = bootstrap_ && bootstrap_->has_started();
   const bool had_session = carrier_->failure().kind == Kind::bad_daemon;
-  if (!had_session && (!has_started || attempt_.transport == Transport::remote_shell))
-    return carrier_->failure();
+  const bool is_other_command =
+      attempt_.transport == Transport::remote_shell || attempt_.transport == Transport::batch_command;
+  if (!had_session && (!has_started || is_other_command)) return carrier_->failure();
   return has_started ? explain_failed_start(carrier_->session_end())
                      : explain_short_login(carrier_->session_end(), greeting_.last_other_line());
 }

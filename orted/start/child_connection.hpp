@@ -34,6 +34,7 @@ class ChildConnection {
   void begin_with_libssh2();
   void begin_with_command();
   void attach(std::shared_ptr<ChildLink> carrier);
+  void begin_bootstrap();
   void on_step(Step step);
   void on_holdup(Holdup holdup);
   std::optional<std::string> on_text(std::string_view bytes);

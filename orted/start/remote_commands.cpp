@@ -7,10 +7,12 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
 
+#include "common/sys/folders.hpp"
 #include "orted/start/bootstrap.hpp"
 #include "orted/start/host_key.hpp"
 
@@ -66,6 +68,12 @@ AttemptFailure explain_ssh(const std::string& user, uint16_t port, int status, c
   return {Kind::fatal, line};
 }
 
+AttemptFailure explain_other_command(const std::string& program, int status, const std::string& errors) {
+  // We cannot tell its own failures from the host's, and the host may be a pod that is still starting.
+  const bool daemon_failed = WIFSIGNALED(status) || (WEXITSTATUS(status) >= 125 && WEXITSTATUS(status) < 255);
+  return {daemon_failed ? Kind::bad_daemon : Kind::unreachable, said_or_status(program, status, errors)};
+}
+
 }  // namespace
 
 RemoteCommand system_ssh_command(const Route& route, const SpawnOptions& options,
@@ -107,14 +115,22 @@ RemoteCommand remote_shell_command(const Route& route, const SpawnOptions& optio
   } else {
     command.arguments.insert(command.arguments.end(), {host, bootstrap_command()});
   }
-  command.explain = [program = options.remote_shell.front()](int status, const std::string& errors) {
-    // We cannot tell its own failures from the host's, and the host may be a pod that is still starting.
-    const bool daemon_failed =
-        WIFSIGNALED(status) || (WEXITSTATUS(status) >= 125 && WEXITSTATUS(status) < 255);
-    return AttemptFailure{daemon_failed ? Kind::bad_daemon : Kind::unreachable,
-                          said_or_status(program, status, errors)};
-  };
+  command.explain = std::bind_front(explain_other_command, options.remote_shell.front());
   return command;
+}
+
+RemoteCommand batch_command(const Route& route, const SpawnOptions& options) {
+  RemoteCommand command;
+  command.arguments = options.batch.remote_command;
+  command.arguments.insert(command.arguments.end(), {route.name, bootstrap_command()});
+  command.explain = std::bind_front(explain_other_command, base_name(command.arguments.front()));
+  return command;
+}
+
+void drop_this_hosts_variables(Environment& environment) {
+  std::erase_if(environment, [](const auto& entry) {
+    return is_gpu_mask(entry.first) || entry.first == "SSH_CONNECTION";
+  });
 }
 
 }  // namespace plaunch

@@ -16,6 +16,10 @@ constexpr Millis kLongestRetryDelay = 500ms;
 
 bool is_unconnected(Step step) { return step <= Step::connect; }
 
+Attempt first_attempt(Transport transport) {
+  return {transport == Transport::automatic ? Transport::libssh2 : transport};
+}
+
 Fault::Kind fault_kind(Kind kind) {
   return kind == Kind::unreachable || kind == Kind::dropped ? Fault::Kind::unreachable : Fault::Kind::refused;
 }
@@ -32,8 +36,7 @@ void Spawner::add(std::vector<Route> routes, Instant now) {
 void Spawner::enqueue(Route route, std::vector<Route> share) {
   queue_.push_back(route.host);
   Candidate& candidate = candidates_[route.host];
-  candidate.attempt.transport =
-      route.transport == Transport::automatic ? Transport::libssh2 : route.transport;
+  candidate.attempt = first_attempt(route.first_transport());
   candidate.route = std::move(route);
   candidate.share = std::move(share);
 }
@@ -94,7 +97,8 @@ void Spawner::on_hello(HostId host, const Arrival& arrival, Instant now) {
   Candidate candidate = remove(candidates_.at(host));
   if (!arrival.learned_key.empty()) actions_.report(wire::KeyLearned{host, arrival.learned_key});
   const auto login_time = std::chrono::duration_cast<Micros>(now - candidate.attempt_began);
-  actions_.adopt(host, {self_, arrival.link, login_time}, std::move(candidate.share));
+  actions_.adopt(host, {self_, arrival.link, login_time}, std::move(candidate.share),
+                 candidate.attempt.transport == Transport::batch_command);
   fill_window(now);
 }
 
@@ -108,7 +112,7 @@ void Spawner::on_failure(HostId host, const AttemptFailure& failure, Instant now
     candidate.attempt.has_no_ssh = true;
     candidate.retry_at = now;
     schedule(candidate);
-  } else if (!try_again(candidate, failure, now)) {
+  } else if (!try_again(candidate, failure, now) && !fall_back_on_ssh(candidate, failure.cause, now)) {
     // With no system ssh to fall back on, what libssh2 said is the cause.
     const bool has_no_ssh = failure.kind == Kind::unsupported && !earlier.cause.empty();
     const std::string cause =
@@ -156,6 +160,20 @@ bool Spawner::try_again(Candidate& candidate, const AttemptFailure& failure, Ins
   return true;
 }
 
+// Only the head does so: the command may work from there alone.
+bool Spawner::fall_back_on_ssh(Candidate& candidate, const std::string& cause, Instant now) {
+  if (!is_head() || !candidate.route.tries_batch_command) return false;
+  if (candidate.state == State::in_flight) actions_.disconnect(candidate.route.host);
+  candidate.route.tries_batch_command = false;
+  candidate.batch_failure = formatted("the batch system's command did not serve: {}", cause);
+  note(candidate.route.host, "using SSH, since " + candidate.batch_failure);
+  candidate.attempt = first_attempt(candidate.route.transport);
+  candidate.last_failure = {};
+  candidate.retry_at = now;
+  set_state(candidate, State::resting);
+  return true;
+}
+
 void Spawner::on_time(Instant now) {
   while (has_passed(deadline(), now)) wake(candidates_.at(wakes_.begin()->second), now);
   fill_window(now);
@@ -180,11 +198,19 @@ void Spawner::wake(Candidate& candidate, Instant now) {
   if (now >= *candidate.began + options_.launch_timeout)
     return give_up(candidate, time_out_of(candidate, now));
   if (!candidate.overdue && now >= overdue_at(candidate)) {
+    // A batch system's command that passes no stdin may hold it open, and so never fail.
+    const bool has_stalled = candidate.route.tries_batch_command && candidate.holdup.path.empty() &&
+                             candidate.step != Step::upload;
     // The head may have a way to it that we lack, and needs the rest of the time to try.
-    if (!is_head() && is_unconnected(candidate.step)) {
+    if (!is_head() && (has_stalled || is_unconnected(candidate.step))) {
       note(host, "still not connected; handing it back");
       // A file of this host's that hangs would hold the others up too.
       return hand_back(candidate, !candidate.holdup.path.empty(), now);
+    }
+    if (has_stalled) {
+      const std::string silence = "no daemon answered within " + duration_text(options_.launch_timeout / 2);
+      fall_back_on_ssh(candidate, candidate.state == State::resting ? candidate.last_failure.cause : silence,
+                       now);
     }
     candidate.overdue = true;
     pass_share_on(candidate);
@@ -229,6 +255,9 @@ void Spawner::give_up(Candidate& candidate, Fault fault) {
   const std::string& advice = candidate.last_failure.advice;
   if (!advice.empty() && fault.kind != Fault::Kind::path_hangs)
     fault.detail += (fault.detail.empty() ? "" : "; ") + advice;
+  if (!candidate.batch_failure.empty() && fault.kind != Fault::Kind::path_hangs)
+    fault.detail +=
+        formatted("{}SSH was tried since {}", fault.detail.empty() ? "" : "; ", candidate.batch_failure);
   wire::HostFailed failed{candidate.route.host, {}, std::move(fault)};
   if (candidate.route.tried_from) failed.tried_from.push_back(candidate.route.tried_from);
   failed.tried_from.push_back(self_);

@@ -22,7 +22,8 @@ class Spawner {
     virtual void connect(const Route& route, const Attempt& attempt) = 0;
     virtual void disconnect(HostId host) = 0;
     /// `host` said hello, and is now to start `share`.
-    virtual void adopt(HostId host, const wire::Lineage& lineage, std::vector<Route> share) = 0;
+    virtual void adopt(HostId host, const wire::Lineage& lineage, std::vector<Route> share,
+                       bool by_batch_command) = 0;
     virtual void report(wire::TreeUp message) = 0;
   };
 
@@ -59,6 +60,7 @@ class Spawner {
     bool overdue = false;
     Deadline wake;
     AttemptFailure last_failure;
+    std::string batch_failure;  // why it is tried by SSH, and not by the batch system's command
   };
 
   bool is_head() const { return !self_; }
@@ -71,6 +73,7 @@ class Spawner {
   Fault time_out_of(const Candidate& candidate, Instant now) const;
   Millis patience_after(AttemptFailure::Kind kind) const;
   bool try_again(Candidate& candidate, const AttemptFailure& failure, Instant now);
+  bool fall_back_on_ssh(Candidate& candidate, const std::string& cause, Instant now);
   void pass_share_on(Candidate& candidate);
   void hand_back(Candidate& candidate, bool with_all_untried, Instant now);
   void give_up(Candidate& candidate, Fault fault);

@@ -59,13 +59,14 @@ void Tree::on_batch_started(std::vector<Route> routes, const std::vector<HostFai
   spawner_.add(std::move(routes), now);
 }
 
-void Tree::adopt(HostId host, const Lineage& lineage, std::vector<Route> share) {
+void Tree::adopt(HostId host, const Lineage& lineage, std::vector<Route> share, bool by_batch_command) {
   children_[host] = {};
   child_toward_[host] = host;
   for (const Route& route : share) child_toward_[route.host] = host;
   // The profiles are set aside, so that the other options are copied without them.
   auto profiles = std::exchange(setup_.options.profiles, {});
   Setup setup{host, false, lineage, setup_.options, setup_.probe_devices, std::move(share)};
+  setup.by_batch_command = by_batch_command;
   for (const Route& route : setup.share) {
     if (const auto found = profiles.find(route.profile); found != profiles.end())
       setup.options.profiles.try_emplace(found->first, found->second);

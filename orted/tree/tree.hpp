@@ -86,7 +86,8 @@ class Tree : private Spawner::Actions {
 
   void connect(const Route& route, const Attempt& attempt) override { actions_.connect(route, attempt); }
   void disconnect(HostId host) override { actions_.disconnect(host); }
-  void adopt(HostId host, const wire::Lineage& lineage, std::vector<Route> share) override;
+  void adopt(HostId host, const wire::Lineage& lineage, std::vector<Route> share,
+             bool by_batch_command) override;
   void report(wire::TreeUp message) override { own_reports_.push_back(std::move(message)); }
 
   DaemonId id() const { return setup_.is_head ? std::nullopt : setup_.self; }

@@ -1,4 +1,4 @@
-"""The other batch systems, given as the files and variables that they set. None of them really runs here."""
+"""The other batch systems, given only as the files and variables that they set, and plaunch-batch's scripts."""
 
 import pytest
 
@@ -60,7 +60,7 @@ def test_the_mpi_operators_pods_with_long_names_that_resolve_late(cluster):
         ),
         ("pbs", "-l select=2:ncpus=8:mpiprocs=4:mem=4096mb:ngpus=4|-l walltime=01:30:00|-q big"),
         ("lsf", '-n 16|-R "span[ptile=8]"|-gpu "num=4"|-W 90|-q big'),
-        ("sge", "-pe mpi 16|-l gpu=1|-l h_rt=01:30:00|-q big"),
+        ("sge", "-pe mpi 16|-l gpu=0.5|-l h_rt=01:30:00|-q big"),
     ],
 )
 def test_job_scripts_ask_for_what_the_ranks_need(cluster, scheduler, directives):

@@ -2,6 +2,7 @@
 // A | separates the parts of one input.
 
 #include "launcher/batch/batch_system.hpp"
+#include "launcher/batch/pbs.hpp"
 #include "launcher/batch/slurm.hpp"
 #include "launcher/hosts/rankfile.hpp"
 #include "launcher/placement/plan.hpp"
@@ -57,6 +58,11 @@ void try_allocation(const Environment& environment) {
             host.name.find_first_of(" \n,;") == std::string::npos);
 }
 
+void try_pbs_status(std::string_view status) {
+  Hosts hosts{{.name = "n1.example"}, {.name = "n2"}};
+  if (!read_pbs_status(status, hosts)) require(!hosts[0].granted_cores && !hosts[1].granted_cores);
+}
+
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
@@ -70,7 +76,7 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
     switch (choice) {
       case 0: return try_rankfile(input);
       case 1: return try_masks(parts);
-      case 2: parse_slurm_gpus(input); return;
+      case 2: parse_slurm_gpus(input); return try_pbs_status(input);
       case 3:
         return try_allocation({{"SLURM_JOB_NODELIST", parts[0]},
                                {"SLURM_TASKS_PER_NODE", parts[1]},
@@ -78,11 +84,13 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
                                {"SLURM_STEP_NODELIST", parts[0] + parts[3]},
                                {"SLURM_JOB_CPUS_PER_NODE", parts[4]}});
       case 4:
-        return try_allocation(
-            {{"PBS_NODEFILE", MemoryFile(parts[0]).path()}, {"PBS_GPUFILE", MemoryFile(parts[1]).path()}});
+        return try_allocation({{"PBS_NODEFILE", MemoryFile(parts[0]).path()},
+                               {"PBS_GPUFILE", MemoryFile(parts[1]).path()},
+                               {"NCPUS", parts[2]}});
       case 5:
-        return try_allocation(
-            {{"LSB_MCPU_HOSTS", parts[0]}, {"LSB_DJOB_HOSTFILE", MemoryFile(parts[1]).path()}});
+        return try_allocation({{"LSB_MCPU_HOSTS", parts[0]},
+                               {"LSB_DJOB_HOSTFILE", parts[2].empty() ? MemoryFile(parts[1]).path() : ""},
+                               {"LSB_HOSTS", parts[2]}});
       case 6: return try_allocation({{"PE_HOSTFILE", MemoryFile(input).path()}});
       default: return try_allocation({{"OAR_NODEFILE", MemoryFile(input).path()}});
     }

@@ -14,17 +14,20 @@ constexpr HostId kFirst{0};
 /// A spawner with the chain 0, 1 below it, that writes down what it does.
 class Recorder final : public Spawner::Actions {
  public:
-  explicit Recorder(DaemonId self) : spawner(*this, options, self) {
-    spawner.add({{.host = kFirst}, {.host = HostId{1}}}, Instant());
+  explicit Recorder(DaemonId self, bool in_batch = false) : spawner(*this, options, self) {
+    spawner.add({{.host = kFirst, .tries_batch_command = in_batch}, {.host = HostId{1}}}, Instant());
   }
 
   void connect(const Route& route, const Attempt& attempt) override {
+    if (attempt.transport == Transport::batch_command)
+      return log.push_back(formatted("batch {}", route.host));
     log.push_back(
         formatted("{} {}", attempt.transport == Transport::libssh2 ? "connect" : "ssh", route.host));
   }
   void disconnect(HostId host) override { log.push_back(formatted("disconnect {}", host)); }
-  void adopt(HostId host, const wire::Lineage& /*lineage*/, std::vector<Route> share) override {
-    log.push_back(formatted("adopt {} with {}", host, share.size()));
+  void adopt(HostId host, const wire::Lineage& /*lineage*/, std::vector<Route> share,
+             bool by_batch_command) override {
+    log.push_back(formatted("adopt {} with {}{}", host, share.size(), by_batch_command ? " in the job" : ""));
   }
   void report(wire::TreeUp message) override {
     if (const auto* failed = std::get_if<wire::HostFailed>(&message))
@@ -109,6 +112,63 @@ TEST(Spawner, ARefusedHostIsRetriedAndKeepsItsShare) {
   head.spawner.on_time(*head.spawner.deadline());
   head.spawner.on_hello(kFirst, {}, Instant(1s));
   EXPECT_THAT(head.log, ElementsAre("connect 0", "connect 0", "adopt 0 with 1"));
+}
+
+TEST(ABatchCommand, ThatServesPutsTheDaemonInTheJob) {
+  Recorder head(kHead, true);
+  head.spawner.on_hello(kFirst, {LinkKind::command}, Instant(1s));
+  EXPECT_THAT(head.log, ElementsAre("batch 0", "adopt 0 with 1 in the job"));
+}
+
+TEST(ABatchCommand, IsTriedAgainForAMomentAndThenGivesWayToSsh) {
+  Recorder head(kHead, true);
+  head.spawner.on_failure(kFirst, {Kind::unreachable, "no free slot"}, Instant(1s));
+  head.spawner.on_time(Instant(2s));
+  head.spawner.on_failure(kFirst, {Kind::unreachable, "no free slot"}, Instant(3s));
+  head.spawner.on_time(Instant(3s));
+  head.spawner.on_hello(kFirst, {}, Instant(3s));
+  EXPECT_THAT(head.log, ElementsAre("batch 0", "batch 0", "connect 0", "adopt 0 with 1"));
+}
+
+TEST(ABatchCommand, IsNamedWhenSshFailsToo) {
+  Recorder head(kHead, true);
+  head.spawner.on_failure(kFirst, {Kind::fatal, "no stdin"}, Instant(1s));
+  head.spawner.on_time(Instant(1s));
+  head.spawner.on_failure(kFirst, {Kind::fatal, "no sshd"}, Instant(2s));
+  EXPECT_THAT(
+      head.log,
+      testing::Contains(
+          "failed 0: no sshd; SSH was tried since the batch system's command did not serve: no stdin"));
+}
+
+TEST(ABatchCommand, ThatIsOverdueBetweenTwoTriesIsNamedByItsOwnWords) {
+  Recorder head(kHead, true);
+  head.spawner.on_failure(kFirst, {Kind::unreachable, "no free slot"}, Instant(2990ms));
+  head.spawner.on_time(Instant(3200ms));
+  head.spawner.on_failure(kFirst, {Kind::fatal, "no sshd"}, Instant(4s));
+  EXPECT_THAT(head.log, testing::Contains(testing::EndsWith("did not serve: no free slot")));
+}
+
+TEST(ABatchCommand, ThatStaysMuteGivesWayAtHalfTheTimeOut) {
+  Recorder head(kHead, true);
+  head.spawner.on_time(Instant(15s));
+  EXPECT_THAT(head.log, ElementsAre("batch 0", "disconnect 0", "connect 0"));
+}
+
+TEST(ABatchCommand, ThatIsStillUploadingIsLeftToIt) {
+  Recorder head(kHead, true);
+  head.spawner.on_step(kFirst, Step::upload);
+  head.spawner.on_time(Instant(15s));
+  EXPECT_THAT(head.log, ElementsAre("batch 0"));
+}
+
+TEST(ABatchCommand, ThatFailsOrStaysMuteOnAnInnerHostIsLeftToTheHead) {
+  Recorder failed(HostId{9}, true);
+  failed.spawner.on_failure(kFirst, {Kind::fatal, "not from here"}, Instant(1s));
+  EXPECT_THAT(failed.log, ElementsAre("batch 0", "hand back 1", "connect 1"));
+  Recorder mute(HostId{9}, true);
+  mute.spawner.on_time(Instant(15s));
+  EXPECT_THAT(mute.log, ElementsAre("batch 0", "disconnect 0", "hand back 1", "connect 1"));
 }
 
 }  // namespace
