@@ -3,11 +3,12 @@
 import os
 import re
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
 
-from mpi_programs import MPI_ENV, mpi_program
+from mpi_programs import MPI_ENV, TOOLS, mpi_program
 
 HOSTS = "n1:3,n2:1,n3:2,n4:2"
 PLACES = {"slot": "11123344", "node": "12341341"}
@@ -184,6 +185,32 @@ def test_the_loader_asks_for_no_glibc_newer_than_2_17(cluster):
     needs = cluster.run("readelf", "--dynamic", "--version-info", "loader").clean().out
     assert max(int(minor) for minor in re.findall(r"GLIBC_2\.(\d+)", needs)) <= 17
     assert "GLIBC_ABI" not in needs and "libstdc++" not in needs
+
+
+@pytest.mark.extended
+def test_the_loader_runs_on_glibc_2_17(cluster):
+    sysroot, libraries = TOOLS / "openmpi4/x86_64-conda-linux-gnu/sysroot", TOOLS / "openmpi5/lib"
+    if not sysroot.exists():
+        pytest.skip("glibc 2.17 comes from conda-forge, for x86-64")
+    old = [f"--sysroot={sysroot}", f"-B{sysroot}/usr/lib64", f"-L{sysroot}/usr/lib64", f"-L{sysroot}/lib64"]
+    headers = subprocess.check_output(["pkg-config", "--cflags", "pmix"], text=True).split()
+    pmix = [libraries / "libpmix.so.2", f"-Wl,-rpath,{libraries}", "-Wl,--allow-shlib-undefined"]
+    source = Path(__file__).parent / "programs/pmix_fence.c"
+    subprocess.run(["gcc", *old, *headers, source, *pmix, "-o", cluster.work / "fence"], check=True)
+    # After the mount, no program of this machine's but a static one can start.
+    on_old_glibc = f"""if True:
+        import os, subprocess, sys
+        subprocess.run(["mount", "--bind", "{sysroot}/lib64/ld-2.17.so", "/lib64/ld-linux-x86-64.so.2"], check=True)
+        os.setuid(2000)
+        os.execvp("plaunch", ["plaunch", "-np", "2", "-x", "LD_LIBRARY_PATH={sysroot}/lib64", *sys.argv[1:]])"""
+
+    def launch(*arguments):
+        return cluster.run("unshare", "-m", "python3", "-c", on_old_glibc, *arguments, "./fence", user="root")
+
+    assert launch("--log-file", "log").clean().lines == ["rank 0 on glibc 2.17", "rank 1 on glibc 2.17"]
+    assert f"PMIx is served by {libraries}" in (cluster.work / "log").read_text()
+    # This takes an exception through the unwinder.
+    launch("-x", "PLAUNCH_PMIX_LIBRARY=/absent.so").fails(125, "/absent.so: cannot open shared object file")
 
 
 def test_a_host_with_no_usable_libpmix_says_so(cluster):

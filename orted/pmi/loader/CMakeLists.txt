@@ -7,7 +7,8 @@ if(NOT PLAUNCH_STATIC)
   return()
 endif()
 
-set(old_glibc libc.so.6 libm.so.6 libpthread.so.0 libdl.so.2)
+# An old glibc stops its search for a symbol at the library that we linked it from, so libc comes after those two.
+set(old_glibc libpthread.so.0 libdl.so.2 libc.so.6 libm.so.6)
 list(TRANSFORM old_glibc PREPEND ${CMAKE_CURRENT_BINARY_DIR}/)
 add_custom_command(
   OUTPUT ${old_glibc}
