@@ -14,6 +14,11 @@ enum SeatId : uint32_t {};
 /// One run of a job on a tree. A restart is a new run.
 enum RunId : uint64_t {};
 
+// From version 10, fmt prints an enum only by these.
+constexpr uint32_t format_as(HostId id) { return id; }
+constexpr uint32_t format_as(SeatId id) { return id; }
+constexpr uint64_t format_as(RunId id) { return id; }
+
 using Rank = uint32_t;
 
 /// A daemon, named by its host. Empty is the head daemon, whose machine need not be one of the hosts.

@@ -1,6 +1,7 @@
 """A file system that stops answering is named in time, under each path that plaunch or a daemon touches."""
 
 import os
+import shutil
 import signal
 from pathlib import Path
 
@@ -18,6 +19,8 @@ class Mount:
     def __init__(self, cluster, host):
         if not os.access("/dev/fuse", os.W_OK):
             pytest.skip("needs /dev/fuse")
+        if not shutil.which("unionfs"):
+            pytest.skip("needs unionfs-fuse, which Debian 13 does not have")
         self.path = cluster.work / "nfs"
         cluster.sh("mkdir -p nfs/bin; cp /bin/echo nfs/bin/app; echo localhost > nfs/file").clean()
         options = "allow_other,attr_timeout=0,entry_timeout=0,negative_timeout=0"
