@@ -8,6 +8,7 @@
 #include <map>
 #include <memory>
 
+#include "common/hardware/cgroup_limits.hpp"
 #include "common/hardware/gpu_drivers.hpp"
 #include "common/sys/blocking.hpp"
 #include "common/sys/descriptor.hpp"
@@ -202,6 +203,9 @@ Inventory probe_this_machine(bool with_devices) {
   Inventory inventory = Topology(with_devices).of_this_machine();
   if (inventory.memory == 0)
     inventory.memory = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES) * getpagesize());
+  const CgroupLimits limits = read_cgroup_limits();
+  inventory.memory = std::min(inventory.memory, limits.memory.value_or(inventory.memory));
+  inventory.cpu_quota = limits.cpus;
   if (with_devices) inventory.gpus = usable_gpus(inventory.gpus, "");
   number_gpus(inventory.gpus);
   return inventory;

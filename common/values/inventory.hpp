@@ -2,6 +2,7 @@
 
 #include <compare>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -41,6 +42,7 @@ struct Inventory {
   uint64_t memory = 0;
   std::vector<Gpu> gpus;
   std::vector<Nic> nics;
+  std::optional<uint32_t> cpu_quota;  // how many of its CPUs may be busy at once, whichever they are
 
   auto operator<=>(const Inventory&) const = default;
 };

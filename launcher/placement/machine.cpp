@@ -134,8 +134,10 @@ Machine make_machine(const Host& host, const Survey& survey, const PlacementRequ
     for (uint32_t cpu = 0; cpu < *host.cores; ++cpu) usable.cores.push_back({{cpu}});
   }
   const size_t found_cores = usable.cores.size();
-  const bool is_partly_granted = !host.cores && host.granted_cores && *host.granted_cores < found_cores;
-  if (is_partly_granted) keep_only(usable, std::max(*host.granted_cores, 1U));
+  const uint32_t granted_cores =
+      std::min(host.granted_cores.value_or(UINT32_MAX), usable.cpu_quota.value_or(UINT32_MAX));
+  const bool is_partly_granted = !host.cores && granted_cores < found_cores;
+  if (is_partly_granted) keep_only(usable, std::max(granted_cores, 1U));
   const size_t whole_cores = usable.cores.size();
   if (request.use_hwthreads) usable = split_into_threads(usable);
 

@@ -97,4 +97,21 @@ def test_nodes_with_one_gpu_each_share_a_step(slurm, gpus):  # noqa: F811
     show = ["plaunch", "--gpus-per-rank", 1, "sh", "-c", "echo $(hostname) $CUDA_VISIBLE_DEVICES $SLURM_STEP_ID"]
     rows = [line.split() for line in salloc(slurm, f"-N4 -n5 {gpus}", *show).clean().lines]
     assert len({(host, gpu) for host, gpu, _ in rows}) == len(rows) == 5
-    assert len({step for _, _, step in rows}) == 2
+    assert len({step for _, _, step in rows}) == (2 if slurm.slurm_version() < (23, 11) else 1)
+
+
+def test_a_containers_memory_limit_and_cpu_quota_are_counted(cluster):
+    cluster.cover("n1", "/sys/fs/cgroup")
+    limits = {"memory.max": 200 << 20, "cpu.max": "100000 100000"}
+    limits |= {"memory/memory.limit_in_bytes": 200 << 20}
+    for name in ("cpu", "cpu,cpuacct"):
+        limits |= {f"{name}/cpu.cfs_quota_us": 100000, f"{name}/cpu.cfs_period_us": 100000}
+    for name, value in limits.items():
+        file = cluster.path_on("n1", f"/sys/fs/cgroup/{name}")
+        file.parent.mkdir(exist_ok=True)
+        file.write_text(f"{value}\n")
+    hosts = ["-hostfile", cluster.write("hosts", "n1\n"), "--report", "report.json"]
+    assert cluster.plaunch(*hosts, "--mem-per-rank", "200M", "printenv", "OMP_NUM_THREADS").clean().lines == ["1"]
+    # Every container on the host would choose the same core.
+    assert cluster.report()["ranks"][0]["cpus"] is None or os.cpu_count() == 1
+    cluster.plaunch(*hosts, "--mem-per-rank", "201M", "true").fails(125, "200M")
