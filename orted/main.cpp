@@ -10,6 +10,7 @@
 #include "orted/process/guardian.hpp"
 #include "orted/start/dial_listener.hpp"
 #include "orted/start/record_link.hpp"
+#include "orted/start/slurm_environment.hpp"
 
 namespace plaunch {
 namespace {
@@ -29,6 +30,11 @@ std::shared_ptr<Link> take_standard_streams(EventLoop& loop) {
                   .guardian = getpid(),
                   .job_folder_prefix = formatted("plaunch-job-{}-", to_hex(random_bytes(8)))};
   facts.environment = own_environment();
+  if (origin == Origin::srun) {
+    NodeEnvironment node = what_slurm_changed(facts.environment);
+    facts.environment = std::move(node.set);
+    facts.unset_by_slurm = std::move(node.unset);
+  }
   setenv(kHwlocPluginsVariable, "", 1);
   fork_guardian([&] { JobFolder::remove_leftovers(facts.job_folder_prefix); },
                 origin == Origin::login ? wire::ended_line() : "");

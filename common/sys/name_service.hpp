@@ -29,5 +29,6 @@ struct Resolution {
 Resolution resolve_digits(const std::string& text, uint16_t port = 0, int family = AF_UNSPEC);
 /// It blocks.
 Resolution resolve(const std::string& name, uint16_t port = 0, int family = AF_UNSPEC);
+bool resolves_to_this_machine(const std::string& name);
 
 }  // namespace plaunch

@@ -23,9 +23,6 @@ bool is_loopback(std::string_view address);
 /// The numeric addresses of this machine's working interfaces, IPv4 first, without loopback or link-local.
 Strings own_addresses();
 
-/// Blocks for a name look-up.
-bool resolves_to_this_machine(const std::string& name);
-
 enum class Reach { loopback, everywhere };
 /// A TCP socket on a free port, not yet listening.
 Descriptor bind_free_port(Reach reach);

@@ -128,6 +128,7 @@ struct Start {
   uint16_t master_port = 0;
   std::vector<HostPlan> hosts;
   bool sweeps_tasks = false;
+  Environment step_variables;  // under Slurm: those of srun's that take the whole plan to work out
 };
 
 /// A rank or a queued task, and the free seat that it takes.

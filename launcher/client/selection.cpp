@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "common/sys/account.hpp"
-#include "common/sys/sockets.hpp"
+#include "common/sys/name_service.hpp"
 #include "common/sys/text_file.hpp"
 #include "common/values/parse.hpp"
 #include "launcher/hosts/host_names.hpp"

@@ -254,6 +254,8 @@ Placement Placer::placement_of(Plan plan) const {
   });
   if (hosts[first].is_local && witness != plan.nodes.end())
     placement.master_address = roster[witness->host].parent_address;
+  placement.stands_for_a_step =
+      !commons_.tree.setup.slurm_steps.empty() || job_.spec.description.forwarded.contains("SLURM_JOB_ID");
   placement.plan = std::move(plan);
   return placement;
 }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "launcher/batch/slurm.hpp"
+
 namespace plaunch {
 namespace {
 
@@ -10,6 +12,17 @@ std::string node_name(std::string label) {
   std::ranges::replace_if(
       label, [](char c) { return std::string_view("@:[]%/\\+").find(c) != std::string_view::npos; }, '_');
   return label;
+}
+
+Environment step_variables(const Placement& placement) {
+  std::vector<uint32_t> tasks;
+  // One on each node is cyclic too, to srun.
+  bool is_cyclic = placement.plan.ranks.size() == placement.plan.nodes.size();
+  for (const NodePlan& node : placement.plan.nodes) {
+    tasks.push_back(static_cast<uint32_t>(node.ranks.size()));
+    is_cyclic = is_cyclic || node.ranks.back() - node.ranks.front() >= node.ranks.size();
+  }
+  return slurm_step_variables(placement.node_labels, tasks, is_cyclic);
 }
 
 }  // namespace
@@ -33,6 +46,7 @@ wire::Start make_start(const Placement& placement, const JobSpec& spec, uint16_t
   wire::Start start{spec.queue ? spec.queue->tasks : static_cast<uint32_t>(plan.ranks.size()),
                     static_cast<uint32_t>(plan.nodes.size()), placement.master_address, master_port};
   start.sweeps_tasks = spec.queue && spec.end.sweep;
+  if (placement.stands_for_a_step && !spec.queue) start.step_variables = step_variables(placement);
   for (const NodePlan& node : plan.nodes) {
     const auto node_rank = static_cast<uint32_t>(start.hosts.size());
     wire::HostPlan host{node.host, node_rank, node_name(placement.node_labels[node_rank]),

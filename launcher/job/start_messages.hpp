@@ -12,7 +12,8 @@ struct Placement {
   Strings node_labels;
   std::string master_address;
   bool applies_binding = true;
-  std::vector<HostId> spares;  // if bad hosts are to be skipped: the others that are up
+  std::vector<HostId> spares;      // if bad hosts are to be skipped: the others that are up
+  bool stands_for_a_step = false;  // under Slurm, whose variables must describe the ranks and not the daemons
 };
 
 wire::Seat make_seat(const Placement& placement, const JobSpec& spec, Rank rank, const Binding& binding);

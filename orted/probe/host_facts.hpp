@@ -19,7 +19,8 @@ struct HostFacts {
   rlim_t login_descriptor_limit = 0;  // the ranks get this, not the raised one
   std::string own_address;            // of a dialled link
   std::string parent_address;
-  Environment environment;          // as the daemon was started with
+  Environment environment;  // as the daemon was started with; under srun, only what Slurm set
+  Strings unset_by_slurm;
   std::optional<BatchStart> batch;  // if its remote command started this daemon
 };
 

@@ -21,10 +21,6 @@ Environment bare_login_environment(const Account& account) {
           {"PATH", "/usr/local/bin:/usr/bin:/bin"}};
 }
 
-bool is_set_by_slurm(std::string_view name) {
-  return name.starts_with("SLURM") || is_gpu_mask(name) || name == "TMPDIR";
-}
-
 Environment job_environment(const wire::JobDescription& job, const HostFacts& facts) {
   const Account account = own_account();
   Environment own = facts.environment;
@@ -43,7 +39,7 @@ Environment job_environment(const wire::JobDescription& job, const HostFacts& fa
 
   if (origin == Origin::launcher) overlay(environment, job.launcher.environment);
   if (origin == Origin::srun) {
-    std::erase_if(own, [](const auto& entry) { return !is_set_by_slurm(entry.first); });
+    for (const std::string& name : facts.unset_by_slurm) environment.erase(name);
     overlay(environment, own);
   }
   if (facts.batch) {

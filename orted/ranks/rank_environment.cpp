@@ -1,6 +1,33 @@
 #include "orted/ranks/rank_environment.hpp"
 
 namespace plaunch {
+namespace {
+
+/// What Slurm has set describes the daemons' step, which has one task on each node.
+void describe_as_slurm_task(Environment& base, const RankPlace& place) {
+  const wire::HostPlan& host = place.start.hosts.front();
+  const auto set = [&](std::initializer_list<const char*> names, const auto& value) {
+    for (const char* name : names) base[name] = formatted("{}", value);
+  };
+  Strings ranks;
+  for (const wire::Seat& seat : host.seats) ranks.push_back(std::to_string(seat.rank));
+  set({"SLURM_PROCID"}, place.rank);
+  set({"SLURM_LOCALID"}, place.local_rank);
+  set({"SLURM_NODEID"}, host.node_rank);
+  set({"SLURM_GTIDS"}, joined(ranks, ","));
+  set({"SLURM_NTASKS", "SLURM_NPROCS", "SLURM_STEP_NUM_TASKS"}, place.start.size);
+  set({"SLURM_NNODES", "SLURM_STEP_NUM_NODES"}, place.start.node_count);
+  overlay(base, place.start.step_variables);
+  // The job's own is what srun gives, but a launch may differ from the request.
+  if (base.contains("SLURM_NTASKS_PER_NODE") &&
+      host.seats.size() * place.start.node_count == place.start.size)
+    set({"SLURM_NTASKS_PER_NODE"}, host.seats.size());
+  // Each component has a step of its own here, and one between them under srun.
+  if (base.contains("SLURM_HET_SIZE"))
+    set({"SLURM_JOB_NODELIST", "SLURM_NODELIST"}, value_of(base, "SLURM_STEP_NODELIST"));
+}
+
+}  // namespace
 
 Environment rank_environment(Environment base, const RankPlace& place) {
   const wire::HostPlan& host = place.start.hosts.front();
@@ -42,13 +69,7 @@ Environment rank_environment(Environment base, const RankPlace& place) {
     unless_set("OMPI_MCA_schizo", "ompi");
     unless_set("MPIR_CVAR_PMI_VERSION", "1");
     if (host.oversubscribed) unless_set("OMPI_MCA_mpi_yield_when_idle", "1");
-    if (base.contains("SLURM_JOB_ID")) {
-      set({"SLURM_PROCID"}, place.rank);
-      set({"SLURM_LOCALID"}, place.local_rank);
-      set({"SLURM_NODEID"}, host.node_rank);
-      set({"SLURM_NTASKS", "SLURM_NPROCS"}, place.start.size);
-      base.erase("SLURM_GTIDS");
-    }
+    if (base.contains("SLURM_JOB_ID")) describe_as_slurm_task(base, place);
     overlay(base, place.mpi_variables);
   }
 

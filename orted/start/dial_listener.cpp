@@ -1,6 +1,5 @@
 #include "orted/start/dial_listener.hpp"
 
-#include <netdb.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -8,7 +7,7 @@
 #include <map>
 
 #include "common/link/descriptor_link.hpp"
-#include "common/sys/sockets.hpp"
+#include "common/sys/name_service.hpp"
 #include "common/values/environment.hpp"
 #include "common/wire/greeting.hpp"
 #include "orted/start/tls_link.hpp"
@@ -22,15 +21,11 @@ constexpr size_t kLongestSecret = 1024;
 
 /// Our address on the network that leads to srun. Slurm's node names need not resolve.
 std::string address_toward(const std::string& peer) {
-  const addrinfo hints{.ai_flags = AI_NUMERICHOST, .ai_socktype = SOCK_DGRAM};
-  addrinfo* target = nullptr;
   std::string address;
-  if (getaddrinfo(peer.c_str(), "9", &hints, &target) == 0) {
+  for (const SocketAddress& target : resolve_digits(peer, 9).addresses) {
     // Connecting a datagram socket only chooses a route; nothing is sent.
-    const Descriptor probe(socket(target->ai_family, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-    if (connect(probe.get(), target->ai_addr, target->ai_addrlen) == 0)
-      address = local_address_of(probe.get()).host();
-    freeaddrinfo(target);
+    const Descriptor probe(socket(target.storage.ss_family, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+    if (connect(probe.get(), target.raw(), target.size) == 0) address = local_address_of(probe.get()).host();
   }
   return is_loopback(address) ? "" : address;
 }

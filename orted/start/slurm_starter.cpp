@@ -12,6 +12,8 @@
 #include <utility>
 
 #include "common/sys/crypto.hpp"
+#include "orted/start/bootstrap.hpp"
+#include "orted/start/slurm_environment.hpp"
 
 namespace plaunch {
 namespace {
@@ -38,14 +40,11 @@ std::string node_list_option(const Strings& nodes, Descriptor& file) {
   return formatted("--nodelist=/proc/{}/fd/{}", getpid(), file.get());
 }
 
-/// srun takes these as options, and those that describe the user's tasks would misshape the daemons' step.
-bool shapes_a_step(std::string_view name) {
-  constexpr std::array<std::string_view, 16> kPrefixes{
-      "SRUN_",          "SLURM_CPUS_PER_", "SLURM_GPUS",     "SLURM_NTASKS",       "SLURM_NPROCS",
-      "SLURM_CPU_BIND", "SLURM_MEM_BIND",  "SLURM_GPU_BIND", "SLURM_DISTRIBUTION", "SLURM_LABELIO",
-      "SLURM_STD",      "SLURM_TRES_",     "SLURM_HOSTFILE", "SLURM_EXACT",        "SLURM_EXCLUSIVE",
-      "SLURM_HINT"};
-  return std::ranges::any_of(kPrefixes, [&](std::string_view prefix) { return name.starts_with(prefix); });
+/// The first line of what srun said, or how it ended.
+std::string explain_srun(std::string_view errors, int status) {
+  if (contains(errors, "Exec format error"))
+    return other_architecture_text("of another architecture (srun says: Exec format error)");
+  return errors.empty() ? "srun " + wait_status_text(status) : std::string(split(errors, '\n').front());
 }
 
 }  // namespace
@@ -149,8 +148,7 @@ void SlurmStarter::start(const wire::SlurmStep& step, bool broadcast, bool is_la
     arguments.insert(arguments.begin() + 3, node_list_option(step.nodes, srun.node_list));
     ProcessSpec spec = srun_program_;
     spec.arguments = std::move(arguments);
-    std::erase_if(spec.environment,
-                  [](const auto& entry) { return shapes_a_step(entry.first) || is_gpu_mask(entry.first); });
+    spec.environment = environment_for_srun(std::move(spec.environment));
     // Should we die, the daemons end their ranks gently and srun follows; killing srun would allow no grace.
     spec.dies_with_parent = false;
     Pipe in = make_pipe();
@@ -191,9 +189,7 @@ void SlurmStarter::on_end(Srun& srun, int status) {
   if (!on_done_) return;
   // /tmp may be noexec where the install is shared, or the reverse.
   if (!srun.heard_any && !srun.is_last_way) return start(srun.step, !srun.broadcast, true);
-  const std::string_view errors = trimmed(srun.errors->text());
-  fail_waiting(srun.step.nodes, errors.empty() ? "srun " + wait_status_text(status)
-                                               : std::string(split(errors, '\n').front()));
+  fail_waiting(srun.step.nodes, explain_srun(trimmed(srun.errors->text()), status));
 }
 
 void SlurmStarter::fail_waiting(const Strings& nodes, const std::string& cause) {

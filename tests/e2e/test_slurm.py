@@ -224,3 +224,94 @@ def test_plaunch_batch_sizes_a_gpu_job_and_just_runs_inside_an_allocation(slurm)
     ).ok()
     assert sorted((slurm.work / "out").read_text().split()) == ["0", "0", "1", "1"]
     assert salloc(slurm, "-w n3", "plaunch-batch", "--", "hostname").clean().out == "n3\n"
+
+
+# Each step has its own id and ports, and each task its own process. plaunch does the binding that Slurm would.
+OF_ONE_STEP = re.compile(r"SLURM_(STEP_?ID|SRUN_COMM_PORT|STEP_LAUNCHER_PORT|TASK_PID|CPU_BIND.*|STEP_GPUS)$")
+
+
+@pytest.mark.parametrize("way", ["salloc", "sbatch"])
+@pytest.mark.parametrize(
+    "request_",
+    ["-J train -N2 --ntasks-per-node=2", "-N3 -n4 --mem=200M", "-N2 -n2 -c2 --gres=gpu:1", "-N2 -n3 --gpus-per-task=1"],
+)
+def test_ranks_see_the_slurm_variables_that_srun_gives(slurm, way, request_):
+    dump = slurm.write("dump", "#!/bin/sh\nenv | grep ^SLURM_ >$1.$SLURM_PROCID\n", 0o755)
+    # Slurm 22.05's srun does not take the job's -c by itself.
+    line = f"srun {'-c2' * ('-c2' in request_)} {dump} srun && plaunch {dump} plaunch"
+    if way == "salloc":
+        salloc(slurm, request_, "sh", "-c", line).ok()
+    else:
+        slurm.run("sbatch", "--wait", "-o", "out", *request_.split(), "--wrap", line).ok()
+
+    def seen(launcher):
+        return {
+            (file.suffix, name, value)
+            for file in slurm.work.glob(f"{launcher}.*")
+            for name, _, value in (line.partition("=") for line in file.read_text().splitlines())
+            if not OF_ONE_STEP.match(name)
+        }
+
+    assert len(seen("srun")) > 50
+    assert sorted(seen("srun") - seen("plaunch")) == []
+    assert sorted(seen("plaunch") - seen("srun")) == []
+
+
+def test_slurms_variables_follow_a_launch_that_differs_from_the_request(slurm):
+    show = "echo $SLURM_PROCID $SLURM_STEP_NODELIST $SLURM_TASKS_PER_NODE $SLURM_NTASKS_PER_NODE $SLURM_NNODES"
+    result = salloc(slurm, "-w n[1-3] --ntasks-per-node=2", "plaunch", "-H", "n3:1,n1:1", "sh", "-c", show)
+    assert result.clean().lines == ["0 n3,n1 1(x2) 1 2", "1 n3,n1 1(x2) 1 2"]
+
+
+@pytest.mark.parametrize("options", [[], ["--clean-env"]], ids=["forwarded", "clean"])
+def test_what_a_task_prolog_does_is_kept(slurm, options):
+    slurm.use_task_prolog("#!/bin/sh\necho export NEW=$SLURMD_NODENAME\necho export OLD=node\necho unset GONE\n")
+    show = ["sh", "-c", "echo $NEW $OLD ${GONE-unset} ${KEPT-unset} $NAMED"]
+    mine = ["env", "OLD=mine", "GONE=mine", "KEPT=mine"]
+    result = salloc(slurm, "-w n1,n2", *mine, "plaunch", *options, "-x", "NAMED=x", *show)
+    kept = "unset" if options else "mine"
+    assert result.clean().lines == [f"n1 node unset {kept} x", f"n2 node unset {kept} x"]
+
+
+def test_a_pool_in_an_allocation_has_all_its_gpus_and_not_its_starters_variables(slurm):
+    script = """
+        FIRST=1 plaunch-ctl start lab
+        plaunch --pool lab --gpus-per-rank 1 sh -c 'echo $(hostname) $CUDA_VISIBLE_DEVICES $SLURM_NTASKS ${FIRST-unset}'
+        plaunch-ctl stop lab"""
+    result = salloc(slurm, "-w n1,n2 -n3 --gpus-per-task=1", "sh", "-ec", script)
+    assert result.clean().lines == ["n1 0 3 unset", "n1 1 3 unset", "n2 0 3 unset"]
+
+
+@pytest.mark.parametrize("way", ["salloc", "sbatch"])
+def test_a_heterogeneous_job_runs_on_all_its_components(slurm, way):
+    request = "-w n1 -n1 : -w n2,n3 -n4 --gpus-per-task=1"
+    show = "echo $SLURM_PROCID $(hostname) $SLURM_JOB_NODELIST $SLURM_TASKS_PER_NODE gpus=$CUDA_VISIBLE_DEVICES"
+    script = slurm.write("job", f"#!/bin/sh\nexec plaunch sh -c '{show}' >ranks\n", 0o755)
+    slurm.run(*(["salloc"] if way == "salloc" else ["sbatch", "--wait"]), *request.split(), script).ok()
+    assert sorted((slurm.work / "ranks").read_text().splitlines()) == [
+        f"{rank} n{node} n[1-3] 1,2(x2) gpus={'0,1' * (node > 1)}" for rank, node in enumerate([1, 2, 2, 3, 3])
+    ]
+
+
+@pytest.mark.parametrize("request_", ["--mem=200M", "--mem-per-cpu=100M"])
+def test_only_the_granted_memory_is_counted(slurm, request_):
+    launch = ["plaunch", "-np", 2, "--mem-per-rank"]
+    salloc(slurm, f"-N1 -n2 {request_}", *launch, "100M", "true").clean()
+    salloc(slurm, f"-N1 -n2 {request_}", *launch, "101M", "true").fails(125, "200M")
+
+
+def test_plaunch_batch_gives_each_rank_a_gpu(slurm):
+    show = ["sh", "-c", "echo $(hostname) $CUDA_VISIBLE_DEVICES"]
+    slurm.run("plaunch-batch", "--wait", "--submit-arg=-oout", "--", "-np", 4, "--gpus-per-rank", 1, *show).ok()
+    lines = (slurm.work / "out").read_text().splitlines()
+    assert len(set(lines)) == 4 and all(re.fullmatch(r"n\d [01]", line) for line in lines)
+
+
+def test_no_folder_of_libraries_is_left(slurm):
+    salloc(slurm, "-N2", "env", "SLURM_SEND_LIBS=yes", "plaunch", "true").clean()
+    slurm.assert_nothing_left()
+
+
+def test_a_job_id_without_its_nodes_is_not_run_here(cluster):
+    cluster.plaunch("hostname", env={"SLURM_JOB_ID": "7"}).fails(125, "SLURM_JOB_ID is set, but SLURM_JOB_NODELIST")
+    assert cluster.plaunch("-H", "n1", "hostname", env={"SLURM_JOB_ID": "7"}).clean().out == "n1\n"
