@@ -12,7 +12,16 @@ file(CONFIGURE OUTPUT bootstrap_script.inc CONTENT "R\"script(@script@)script\"\
 
 add_library(plaunch_daemon STATIC ${sources})
 target_include_directories(plaunch_daemon PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(plaunch_daemon PUBLIC ${DAEMON_LIBRARIES} plaunch_common)
+# These need some of plaunch_common's libraries. Only as targets do they keep their place before those.
+set(libraries plaunch_common)
+list(REVERSE DAEMON_LIBRARIES)
+foreach(file IN LISTS DAEMON_LIBRARIES)
+  cmake_path(GET file STEM name)
+  add_library(${name} UNKNOWN IMPORTED GLOBAL)
+  set_target_properties(${name} PROPERTIES IMPORTED_LOCATION ${file} INTERFACE_LINK_LIBRARIES ${libraries})
+  set(libraries ${name})
+endforeach()
+target_link_libraries(plaunch_daemon PUBLIC plaunch_common ${libraries})
 target_precompile_headers(plaunch_daemon REUSE_FROM plaunch_common)
 target_include_directories(plaunch_daemon SYSTEM PRIVATE ${PMIX_INCLUDE_DIRS})
 
