@@ -1,7 +1,9 @@
 install(FILES scripts/completions/plaunch.bash DESTINATION share/bash-completion/completions RENAME plaunch)
+install(FILES scripts/completions/plaunch.bash DESTINATION share/bash-completion/completions RENAME plaunch-batch)
 install(FILES scripts/completions/plaunch-ctl.bash DESTINATION share/bash-completion/completions RENAME plaunch-ctl)
 install(FILES scripts/completions/plaunch-ctl.zsh DESTINATION share/zsh/vendor-completions RENAME _plaunch-ctl)
 install(FILES scripts/completions/plaunch.zsh DESTINATION share/zsh/vendor-completions RENAME _plaunch)
+install(FILES README.md DESTINATION share/doc/plaunch)
 
 set(CPACK_GENERATOR TGZ DEB RPM)
 set(CPACK_VERBATIM_VARIABLES ON)
@@ -19,6 +21,7 @@ set(CPACK_DEBIAN_PACKAGE_SUGGESTS elfutils)
 
 set(CPACK_RPM_FILE_NAME RPM-DEFAULT)
 set(CPACK_RPM_PACKAGE_DESCRIPTION ${CPACK_PACKAGE_DESCRIPTION})
+set(CPACK_RPM_PACKAGE_LICENSE "See /usr/share/doc/plaunch/copyright")
 set(CPACK_RPM_COMPRESSION_TYPE gzip) # every rpm reads it
 set(CPACK_RPM_USER_FILELIST "%license /usr/share/doc/plaunch/copyright")
 # These belong to the system or to the shells.

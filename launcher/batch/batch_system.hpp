@@ -32,6 +32,7 @@ struct DaemonStart {
   Strings command;  // for steps
   BatchStart details;
   bool only_from_this_host = false;  // the remote command may not work from the others
+  bool may_outlast_script = true;    // else the job loses its status when the system kills the daemons
   std::string why_ssh;
 
   static DaemonStart by_ssh(std::string why) { return {.why_ssh = std::move(why)}; }
@@ -44,6 +45,7 @@ struct Submitter {
   Strings wait_options;
   std::string_view directive_mark;
   std::string_view needed_variable;  // tells the command from another system's of the same name
+  std::string_view killed_phrase;    // it prints this, and returns 0, when the awaited job was killed
 };
 
 class BatchSystem {

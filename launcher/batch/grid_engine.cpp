@@ -83,16 +83,19 @@ class GridEngine final : public BatchSystem {
     return {.way = DaemonStart::Way::remote_command,
             .details = {.remote_command = {*qrsh, "-inherit"},
                         .host_variables = {"TMPDIR", "TMP", "QUEUE", "SGE_BINDING", "SGE_JOB_SPOOL_DIR",
-                                           "SGE_HGR_"}}};
+                                           "SGE_HGR_"}},
+            .may_outlast_script = false};
   }
 
   std::optional<Submitter> submitter() const override {
-    return Submitter{"sge", "qsub", {"-sync", "y"}, "#$", "SGE_ROOT"};
+    return Submitter{"sge", "qsub", {"-sync", "y"}, "#$", "SGE_ROOT", "Unable to run job"};
   }
 
   Directives size_request(const JobRequest& job, const Environment& environment) const override {
     Directives asked{{"-N " + job.name, "-V", "-cwd", "-S /bin/sh"}};
-    if (job.ranks_on_node > 0)
+    // The shell is started as a login shell, whose profile undoes what -V did for PATH.
+    asked.first_command = "PATH=${SGE_O_PATH:-$PATH}";
+    if (job.ranks_on_node > 0 || job.nodes > 1)
       asked.warnings = {"in Grid Engine the parallel environment decides how slots spread over nodes"};
     asked.add("-pe {} {}", parallel_environment(environment), job.all_ranks() * job.cores_per_rank());
     if (job.mebibytes_per_rank > 0) asked.add("-l h_vmem={}M", job.mebibytes_per_core());

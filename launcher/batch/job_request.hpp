@@ -38,6 +38,7 @@ struct JobRequest {
 struct Directives {
   Strings lines;  // without the mark
   Strings warnings;
+  std::string first_command;  // of the script, if the system needs one
 
   template <class... Args>
   void add(fmt::format_string<Args...> pattern, Args&&... args) {

@@ -52,7 +52,8 @@ class Lsf final : public BatchSystem {
     // The elements of an array share their id.
     if (number_in(environment, "LSB_JOBINDEX") > 0U)
       allocation.job_id += formatted("[{}]", value_of(environment, "LSB_JOBINDEX"));
-    if (!has_affinity(environment)) grant_a_core_per_slot(allocation.hosts);
+    const bool has_whole_hosts = lowered(value_of(environment, "LSB_EXCLUSIVE")) == "y";
+    if (!has_whole_hosts && !has_affinity(environment)) grant_a_core_per_slot(allocation.hosts);
     return allocation;
   }
 

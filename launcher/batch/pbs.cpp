@@ -39,13 +39,12 @@ void read_gpu_file(const Environment& environment, Hosts& hosts) {
   }
 }
 
-/// Takes each host to have as many CPUs for its slots as the first one has.
-void estimate_cores(Hosts& hosts, uint32_t on_first) {
-  const uint64_t first_slots = std::max(hosts.front().slots.value_or(1), 1U);
+/// NCPUS is a chunk's CPUs or a rank's threads, so a slot has at most that many. A guess from below would
+/// refuse jobs that fit.
+void estimate_cores(Hosts& hosts, uint32_t ncpus) {
   for (Host& host : hosts) {
-    const uint64_t slots = host.slots.value_or(1);
-    host.granted_cores = static_cast<uint32_t>(
-        std::clamp<uint64_t>(divide_up(slots * on_first, first_slots), slots, kMostRanks));
+    const uint64_t cores = uint64_t{host.slots.value_or(1)} * std::max(ncpus, 1U);
+    host.granted_cores = static_cast<uint32_t>(std::min<uint64_t>(cores, kMostRanks));
   }
 }
 

@@ -76,7 +76,11 @@ class Component {
     return components;
   }
 
-  std::optional<uint32_t> cpus_per_task() const { return number("SLURM_CPUS_PER_TASK", 1); }
+  std::optional<uint32_t> cpus_per_task() const {
+    if (!has("SLURM_CPUS_PER_TASK")) return std::nullopt;
+    return at_place(name("SLURM_CPUS_PER_TASK"),
+                    [&] { return parse_count(value("SLURM_CPUS_PER_TASK"), 1); });
+  }
 
   Hosts nodes() const {
     const std::string list = required("SLURM_JOB_NODELIST", "SLURM_HET_SIZE");
@@ -90,7 +94,7 @@ class Component {
   /// The nodes, with their slots and memory.
   Hosts grant() const {
     Hosts hosts = nodes();
-    if (hosts.empty()) return hosts;
+    if (hosts.empty()) throw Error(formatted("{} names no host", name("SLURM_JOB_NODELIST")));
     // Inside a step, such as salloc's interactive shell, the tasks are that step's and not the job's.
     const bool is_in_step =
         !group_ && has("SLURM_STEP_NODELIST") && value("SLURM_STEP_NODELIST") != value("SLURM_JOB_NODELIST");
@@ -101,11 +105,11 @@ class Component {
     for (size_t i = 0; i < hosts.size(); ++i) hosts[i].slots = counts[i] / divisor;
 
     // Zero is all of a node's memory.
-    if (const uint64_t mebibytes = number("SLURM_MEM_PER_NODE", 0).value_or(0); mebibytes > 0) {
-      for (Host& host : hosts) host.granted_memory = mebibytes << 20;
-    } else if (const uint64_t each = number("SLURM_MEM_PER_CPU", 0).value_or(0); each > 0 && has_cpus) {
+    if (const uint64_t bytes = size("SLURM_MEM_PER_NODE"); bytes > 0) {
+      for (Host& host : hosts) host.granted_memory = bytes;
+    } else if (const uint64_t each = size("SLURM_MEM_PER_CPU"); each > 0 && has_cpus) {
       const auto cpus = per_node("SLURM_JOB_CPUS_PER_NODE", hosts.size());
-      for (size_t i = 0; i < hosts.size(); ++i) hosts[i].granted_memory = (each << 20) * cpus[i];
+      for (size_t i = 0; i < hosts.size(); ++i) hosts[i].granted_memory = each * cpus[i];
     }
     return hosts;
   }
@@ -158,9 +162,12 @@ class Component {
     return value(variable);
   }
 
-  std::optional<uint32_t> number(std::string_view variable, uint32_t least) const {
-    if (!has(variable)) return std::nullopt;
-    return at_place(name(variable), [&] { return parse_count(value(variable), least, UINT32_MAX); });
+  /// Slurm writes mebibytes, and a user may add a unit for srun.
+  uint64_t size(std::string_view variable) const {
+    const std::string text = value(variable);
+    if (text.empty()) return 0;
+    return at_place(name(variable),
+                    [&] { return parse_size(to_number<uint64_t>(text) ? text + "M" : text); });
   }
 
   std::vector<uint32_t> per_node(std::string_view variable, size_t nodes) const {

@@ -155,6 +155,9 @@ std::string describe_check(const std::vector<protocol::HostView>& hosts, const H
 }
 
 std::string describe_request(const Options& options) {
+  if (options.detach)
+    throw Error("--detach cannot be submitted: the batch job would end at once, and the ranks with it");
+  if (!options.pool.empty()) throw Error("--pool cannot be submitted: a new batch job has no pool");
   // A batch system sizes every task alike, so each amount is the largest that any program asks for.
   uint64_t ranks = 0;
   uint64_t per_host = 0;

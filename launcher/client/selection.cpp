@@ -29,6 +29,9 @@ class Selector {
       result_.daemon_start = DaemonStart::by_ssh("--ssh was given");
     } else if (result_.allocation && options.spawn.remote_shell.empty()) {
       result_.daemon_start = result_.allocation->system->daemon_start(environment);
+      if (options.keep && !result_.daemon_start.may_outlast_script)
+        result_.daemon_start =
+            DaemonStart::by_ssh("a kept tree inside the job would cost the job its exit status");
     }
     result_.is_in_allocation = result_.allocation.has_value();
     if (result_.allocation) granted_.emplace(result_.allocation->hosts);

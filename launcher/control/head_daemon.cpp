@@ -13,7 +13,10 @@ namespace plaunch {
 std::string installed_daemon_path() {
   std::string path = daemon_path_under(folder_of(folder_of(own_executable_path())));
   if (!is_executable_file(path))
-    throw Error(formatted("the daemon {} is missing; install plaunch whole, with cmake --install", path));
+    throw Error(
+        formatted("the daemon {} is missing or not executable; keep bin and libexec together, as they were "
+                  "installed or unpacked",
+                  path));
   return path;
 }
 

@@ -232,4 +232,12 @@ void unbind_by_default(std::vector<Binding>& bindings, const PlacementRequest& r
   }
 }
 
+void keep_threads_within(std::vector<Binding>& bindings, uint32_t cores) {
+  uint64_t threads = 0;
+  for (const Binding& binding : bindings) threads += binding.threads;
+  if (threads <= cores) return;
+  for (Binding& binding : bindings)
+    binding.threads = std::max(1U, static_cast<uint32_t>(uint64_t{binding.threads} * cores / threads));
+}
+
 }  // namespace plaunch

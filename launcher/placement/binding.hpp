@@ -32,4 +32,7 @@ std::vector<Binding> bind_ranks(std::string_view host, const Inventory& usable, 
 /// numbers of threads but are not bound, unless the user asked for it.
 void unbind_by_default(std::vector<Binding>& bindings, const PlacementRequest& request);
 
+/// Lowers the ranks' numbers of threads in proportion, if together they are more than `cores`.
+void keep_threads_within(std::vector<Binding>& bindings, uint32_t cores);
+
 }  // namespace plaunch

@@ -137,7 +137,10 @@ Machine make_machine(const Host& host, const Survey& survey, const PlacementRequ
   const uint32_t granted_cores =
       std::min(host.granted_cores.value_or(UINT32_MAX), usable.cpu_quota.value_or(UINT32_MAX));
   const bool is_partly_granted = !host.cores && granted_cores < found_cores;
-  if (is_partly_granted) keep_only(usable, std::max(granted_cores, 1U));
+  // A request that names parts of the host means the real ones.
+  const bool names_places = !request.pins.empty() || request.spread_over != Level::host ||
+                            (request.binding_requested && request.bind_to != BindTo::none);
+  if (is_partly_granted && !names_places) keep_only(usable, std::max(granted_cores, 1U));
   const size_t whole_cores = usable.cores.size();
   if (request.use_hwthreads) usable = split_into_threads(usable);
 
@@ -147,8 +150,13 @@ Machine make_machine(const Host& host, const Survey& survey, const PlacementRequ
   if (host.cores > whole_cores)
     capacity.cores = static_cast<uint32_t>(*host.cores * usable.cores.size() / whole_cores);
   capacity.has_unnamed_cores = is_partly_granted;
-  if (is_partly_granted && request.oversubscribe)
-    capacity.cores = static_cast<uint32_t>(found_cores * usable.cores.size() / whole_cores);
+  if (is_partly_granted) {
+    const size_t counted_cores = request.oversubscribe ? found_cores : std::max(granted_cores, 1U);
+    capacity.cores = static_cast<uint32_t>(counted_cores * usable.cores.size() / whole_cores);
+    // A quota is one of hardware threads.
+    if (!request.oversubscribe)
+      capacity.cores = std::min(capacity.cores, usable.cpu_quota.value_or(UINT32_MAX));
+  }
   capacity.memory =
       host.memory.value_or(std::min(survey.inventory->memory, host.granted_memory.value_or(UINT64_MAX)));
   capacity.gpus = static_cast<uint32_t>(usable.gpus.size());

@@ -302,16 +302,22 @@ Plan make_plan(const PlacementRequest& request, const Hosts& hosts, const std::v
                const std::string& source) {
   const Offers offers(request, hosts, surveys);
   Plan plan = map_ranks(request, offers.all, source);
-  std::map<std::tuple<const Inventory*, bool, LocalRanks>, std::shared_ptr<const std::vector<Binding>>> known;
+  std::map<std::tuple<const Inventory*, std::optional<uint32_t>, LocalRanks>,
+           std::shared_ptr<const std::vector<Binding>>>
+      known;
   for (NodePlan& node : plan.nodes) {
     const Inventory& usable = *offers.all[node.host].usable;
     const LocalRanks ranks = local_ranks_of(node, plan, request);
     node.oversubscribed = node.ranks.size() > usable.cores.size();
-    const bool has_unnamed_cores = offers.all[node.host].capacity.has_unnamed_cores;
-    auto& bindings = known[{&usable, has_unnamed_cores, ranks}];
+    const Capacity& capacity = offers.all[node.host].capacity;
+    const auto unnamed_cores = capacity.has_unnamed_cores ? std::optional(capacity.cores) : std::nullopt;
+    auto& bindings = known[{&usable, unnamed_cores, ranks}];
     if (!bindings) {
       std::vector<Binding> made = bind_ranks(hosts[node.host].label, usable, ranks, request);
-      if (has_unnamed_cores) unbind_by_default(made, request);
+      if (unnamed_cores) {
+        unbind_by_default(made, request);
+        keep_threads_within(made, *unnamed_cores);
+      }
       bindings = std::make_shared<const std::vector<Binding>>(std::move(made));
     }
     node.bindings = bindings;

@@ -163,9 +163,9 @@ std::string explain_refusal(const FitProblem& problem, Fit::Verdict verdict, con
       std::ranges::any_of(problem.hosts, &Capacity::has_unnamed_cores) &&
       std::ranges::any_of(problem.programs, [](const Demand& demand) { return demand.cpus.has_value(); });
   return explain_misfit(problem, verdict, source) +
-         (counts_granted_cores
-              ? "; only the cores that the batch system granted count, unless a hostfile declares cores="
-              : "");
+         (counts_granted_cores ? "; only the cores that the batch system granted, or a CPU quota allows, "
+                                 "count, unless a hostfile declares cores="
+                               : "");
 }
 
 }  // namespace plaunch

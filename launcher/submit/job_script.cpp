@@ -57,10 +57,11 @@ JobRequest with_needs(JobRequest request, std::string_view needs) {
   return request;
 }
 
-std::string job_script(std::string_view mark, const Strings& directives, std::string_view folder,
+std::string job_script(std::string_view mark, const Directives& directives, std::string_view folder,
                        const Strings& command) {
   std::string script = "#!/bin/sh\n";
-  for (const std::string& directive : directives) script += formatted("{} {}\n", mark, directive);
+  for (const std::string& directive : directives.lines) script += formatted("{} {}\n", mark, directive);
+  if (!directives.first_command.empty()) script += directives.first_command + "\n";
   script += R"(lf=$(printf '\n.') && lf=${lf%.} && cr=$(printf '\r'))";
   script += formatted("\ncd {} || exit {}\nexec", shell_word(folder), exit_status::kOwnFailure);
   for (const std::string& word : command) script += " " + shell_word(word);

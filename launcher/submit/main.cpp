@@ -1,7 +1,11 @@
 // plaunch-batch: writes a job script that runs plaunch, and submits it to a batch system.
 
 #include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
+
+#include <csignal>
 
 #include "common/sys/folders.hpp"
 #include "common/sys/process.hpp"
@@ -50,8 +54,33 @@ const BatchSystem& installed_system(const Environment& environment) {
               cause == ENOENT ? exit_status::kNotFound : exit_status::kNotExecutable);
 }
 
-[[noreturn]] void submit(const Submitter& submitter, const CommandLine& line, std::string_view script,
-                         const Environment& environment) {
+/// The same as becoming it, except that a status of 0 after `phrase` on stderr is a failure.
+int run_watching_for(std::string_view phrase, Strings command) {
+  Pipe errors = make_pipe();
+  const pid_t child = fork();
+  if (child < 0) throw_errno(formatted("cannot start {}", command.front()));
+  if (child == 0) {
+    prctl(PR_SET_PDEATHSIG, SIGTERM);
+    dup2(errors.write.get(), STDERR_FILENO);
+    become(std::move(command));
+  }
+  errors.write.reset();
+  // The terminal signals the command too, which then deletes the job and says so.
+  std::signal(SIGINT, SIG_IGN);
+  std::string said;
+  std::array<char, 4096> block;
+  for (ssize_t size = 0; (size = read(errors.read.get(), block.data(), block.size())) > 0;) {
+    write_all(STDERR_FILENO, {block.data(), static_cast<size_t>(size)});
+    said.append(block.data(), static_cast<size_t>(size));
+  }
+  int status = 0;
+  if (waitpid(child, &status, 0) < 0) throw_errno(formatted("cannot wait for {}", command.front()));
+  if (status == 0 && contains(said, phrase)) throw Error("the job was killed, or never ran");
+  return WIFSIGNALED(status) ? exit_status::for_signal(WTERMSIG(status)) : WEXITSTATUS(status);
+}
+
+int submit(const Submitter& submitter, const CommandLine& line, std::string_view script,
+           const Environment& environment) {
   if (!find_command(submitter.command, environment))
     throw Error(formatted("{} is not installed", submitter.command));
   Strings command{std::string(submitter.command)};
@@ -62,6 +91,8 @@ const BatchSystem& installed_system(const Environment& environment) {
   errno = write_all(file.get(), script);
   if (errno != 0 || lseek(file.get(), 0, SEEK_SET) != 0 || dup2(file.get(), STDIN_FILENO) < 0)
     throw_errno(action);
+  if (line.wait && !submitter.killed_phrase.empty())
+    return run_watching_for(submitter.killed_phrase, std::move(command));
   become(std::move(command));
 }
 
@@ -71,7 +102,10 @@ int run(const Strings& arguments) {
   const Environment environment = own_environment();
   Strings command = line.plaunch_arguments;
   command.insert(command.begin(), find_plaunch(environment));
-  if (!line.print && detect_batch_system(environment) != nullptr) become(command);
+  // A job that submits the next one may have emptied the variables of its own allocation.
+  Environment with_values = environment;
+  std::erase_if(with_values, [](const auto& entry) { return entry.second.empty(); });
+  if (!line.print && detect_batch_system(with_values) != nullptr) become(command);
   const BatchSystem& system = line.system != nullptr ? *line.system : installed_system(environment);
 
   // plaunch reads its own arguments, so a mistake in them shows now and not after the wait in the queue.
@@ -85,9 +119,9 @@ int run(const Strings& arguments) {
   for (const std::string& warning : directives.warnings) say(warning);
   const Submitter submitter = system.submitter().value();
   const std::string script =
-      job_script(submitter.directive_mark, directives.lines, working_directory(environment), command);
+      job_script(submitter.directive_mark, directives, working_directory(environment), command);
   if (line.print) return print(script);
-  submit(submitter, line, script, environment);
+  return submit(submitter, line, script, environment);
 }
 
 }  // namespace

@@ -51,16 +51,26 @@ PmixGateway::PmixGateway(EventLoop& loop, Reaper& reaper, Environment environmen
                          {"HWLOC_PLUGINS_PATH", ""},
                          {"TMPDIR", setup_.folder}});
   setup_.library = value_of(environment_, "PLAUNCH_PMIX_LIBRARY");
-  if (setup_.library.empty()) {
-    setup_.library = library_of_a_rank(handlers_.job_processes()).value_or("");
-    setup_.only_if_newer = !setup_.library.empty();
+  if (!setup_.library.empty()) {
+    start_timer_.soon([this] { start_helper(); });
+    return;
   }
-  start_timer_.soon([this] { start_helper(); });
+  // A process that waits for a page from a slow file system keeps its maps locked.
+  const auto found = std::make_shared<std::string>();
+  finder_.emplace(loop).run(
+      [found, processes = handlers_.job_processes()] { *found = library_of_a_rank(processes).value_or(""); },
+      [this, found](const std::optional<Error>&) {
+        setup_.library = *found;
+        setup_.only_if_newer = !found->empty();
+        start_timer_.soon([this] { start_helper(); });
+      });
+  start_timer_.after(patience_ / 2, [this] { start_helper(); });
 }
 
 PmixGateway::~PmixGateway() = default;
 
 void PmixGateway::start_helper() {
+  finder_.reset();
   channel_.reset();
   link_.reset();
   helper_.reset();
@@ -174,6 +184,7 @@ void PmixGateway::on_helper_end(int status) {
 }
 
 void PmixGateway::close(Callback on_closed) {
+  finder_.reset();
   start_timer_.cancel();
   if (!helper_ || !helper_->is_running()) return on_closed();
   on_closed_ = std::move(on_closed);

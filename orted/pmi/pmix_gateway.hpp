@@ -3,6 +3,7 @@
 #include <list>
 
 #include "common/link/channel.hpp"
+#include "common/sys/worker.hpp"
 #include "common/wire/message.hpp"
 #include "orted/process/reaper.hpp"
 #include "orted/process/text_collector.hpp"
@@ -22,7 +23,7 @@ class PmixGateway {
     std::function<void(std::string)> log;
   };
 
-  /// `environment` is the ranks', where the user may have said how to find libpmix.
+  /// Throws Error. `environment` is the ranks', where the user may have said how to find libpmix.
   PmixGateway(EventLoop& loop, Reaper& reaper, Environment environment, wire::PmixSetup setup,
               Millis patience, Handlers handlers);
   ~PmixGateway();
@@ -50,6 +51,7 @@ class PmixGateway {
   wire::PmixSetup setup_;
   Millis patience_;
   Handlers handlers_;
+  std::optional<Worker> finder_;
   Descriptor loader_;
   std::optional<ChildProcess> helper_;
   std::optional<TextCollector> errors_;

@@ -28,6 +28,11 @@ bool describes_the_request(std::string_view name) {
          (shapes_a_step(name) && contains(name, "_PER_")) || name == "SLURM_GPUS";
 }
 
+/// In a batch script, the launcher has these with the values that the nodes get.
+bool is_always_slurms(std::string_view name) {
+  return name.starts_with("SLURM") || name.starts_with("SLINGSHOT_") || name == "TMPDIR";
+}
+
 std::string hash_of(std::string_view value) {
   return formatted("{:x}", std::hash<std::string_view>()(value));
 }
@@ -70,7 +75,7 @@ NodeEnvironment what_slurm_changed(const Environment& of_daemon) {
       const auto now = of_daemon.find(name);
       if (now == of_daemon.end()) {
         node.unset.push_back(name);
-      } else if (hash_of(now->second) == fields[i + 1] && !name.starts_with("SLURM") && name != "TMPDIR") {
+      } else if (hash_of(now->second) == fields[i + 1] && !is_always_slurms(name)) {
         node.set.erase(name);
       }
     }

@@ -79,7 +79,7 @@ def test_plaunch_batch_returns_the_status_and_keeps_arguments(grid):
 
 
 def test_an_mpi_job_runs_within_the_memory_that_was_asked_for(grid):
-    batch(grid, "--wait", "--", "-np", 5, "--mem-per-rank", "1G", mpi_program("mpich4"), env=MPI_ENV).ok()
+    batch(grid, "--wait", "--", "-np", 5, "--mem-per-rank", "2G", mpi_program("openmpi4"), env=MPI_ENV).ok()
     assert sorted(re.findall(r"rank=(\d) size=5", output(grid))) == list("01234")
 
 
@@ -128,7 +128,7 @@ def test_qdel_leaves_nothing(grid, shape):
     grid.assert_nothing_left()
 
 
-def test_a_pool_and_a_kept_tree_run_inside_the_job_and_end_with_it(grid):
+def test_a_pool_and_a_kept_tree_end_with_the_job(grid):
     script = """
         set -e
         plaunch-ctl start inner >/dev/null
@@ -137,7 +137,7 @@ def test_a_pool_and_a_kept_tree_run_inside_the_job_and_end_with_it(grid):
           plaunch $way -H $other:1 sh -c 'echo $(./where) $PPID'
         done"""
     lines = run_job(grid, 4, script)
-    assert [line.split()[0] for line in lines] == ["inside"] * 4 and len(set(lines)) == 2
+    assert [line.split()[0] for line in lines] == ["inside"] * 2 + ["outside"] * 2 and len(set(lines)) == 2
     wait_until(lambda: not jobs(grid), "the job to end")
     grid.assert_nothing_left()
 
@@ -162,3 +162,26 @@ def test_ssh_serves_where_a_pool_has_taken_the_hosts_only_slot(grid):
 
 def test_a_serial_job_runs_where_it_is(grid):
     assert run_job(grid, 0, "plaunch -np 1 ./where") == ["inside"]
+
+
+def test_plaunch_batch_fails_for_a_job_that_was_killed(grid):
+    files = [f"--submit-arg={word}" for word in ("-o", "out", "-e", "err")]
+    waiting = grid.start("plaunch-batch", *files, "--wait", "--", "-np", 4, "sh", "-c", "echo up; exec sleep 1000")
+    wait_until(lambda: output(grid).count("up") == 4, "the ranks to start")
+    grid.run("qdel", "-u", "tester").ok()
+    assert waiting.finish().status != 0
+    wait_until(lambda: not jobs(grid), "the job to leave the queue")
+    never_fits = grid.start("plaunch-batch", *files, "--wait", "--", "-np", 100, "true")
+    wait_until(lambda: jobs(grid), "the job to be queued")
+    grid.run("qdel", "-u", "tester").ok()
+    never_fits.finish().fails(125, "the job was killed, or never ran")
+
+
+def test_plaunch_batch_keeps_the_users_path(grid):
+    grid.sh("mkdir own; cp /bin/echo own/app").clean()
+    grid.sh("PATH=$PWD/own:$PATH plaunch-batch --wait --submit-arg={-o,out,-e,err} -- -np 4 app found").ok()
+    assert output(grid) == "found\n" * 4
+
+
+def test_a_kept_tree_leaves_the_job_its_status(grid):
+    assert submit(grid, 4, "plaunch --keep 5m true && exit 3", "-sync", "y").status == 3, output(grid, "err")

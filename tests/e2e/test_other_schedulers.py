@@ -110,3 +110,9 @@ def test_job_scripts_ask_for_what_the_ranks_need(cluster, scheduler, directives)
 )
 def test_plaunch_batch_refuses_bad_input(cluster, arguments, phrase):
     assert cluster.run("plaunch-batch", "--print", "--scheduler", "slurm", *arguments).fails(125, phrase).out == ""
+
+
+@pytest.mark.parametrize("option", [["--detach"], ["--pool", "lab"]], ids=["detach", "pool"])
+def test_plaunch_batch_refuses_what_no_batch_job_can_do(cluster, option):
+    result = cluster.run("plaunch-batch", "--scheduler", "slurm", "--print", "--", *option, "-np", 2, "true")
+    result.fails(125, f"{option[0]} cannot be submitted")

@@ -315,3 +315,8 @@ def test_no_folder_of_libraries_is_left(slurm):
 def test_a_job_id_without_its_nodes_is_not_run_here(cluster):
     cluster.plaunch("hostname", env={"SLURM_JOB_ID": "7"}).fails(125, "SLURM_JOB_ID is set, but SLURM_JOB_NODELIST")
     assert cluster.plaunch("-H", "n1", "hostname", env={"SLURM_JOB_ID": "7"}).clean().out == "n1\n"
+
+
+def test_plaunch_batch_submits_from_a_job_that_has_emptied_its_node_list(slurm):
+    line = ["plaunch-batch", "--wait", "--submit-arg=-oout", "--", "-np", 1, "hostname"]
+    assert "Submitted" in slurm.run(*line, env={"SLURM_JOB_NODELIST": ""}).ok().out

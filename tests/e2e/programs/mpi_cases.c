@@ -36,18 +36,21 @@ static void halo(void) {
   MPI_Recv(&never, 1, MPI_INT, 0, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
 }
 
+static const char* mark_of(int rank) {
+  static char name[] = "idle.?";
+  name[sizeof name - 2] = (char)('a' + rank);
+  return name;
+}
+
 // A rank that is still in an MPI call when a peer ends may abort, and which of the two is heard first is
 // chance. So the others leave a file once they are out of MPI, and only then does rank 1 go on.
 static void leave_rank_1_alone(int rank, int size) {
-  char name[64];
   if (rank != 1) {
-    snprintf(name, sizeof name, "idle.%d", rank);
-    fclose(fopen(name, "w"));
+    fclose(fopen(mark_of(rank), "w"));
     for (;;) pause();
   }
   for (int other = 0; other < size; ++other) {
-    snprintf(name, sizeof name, "idle.%d", other);
-    while (other != rank && remove(name) != 0) {
+    while (other != rank && remove(mark_of(other)) != 0) {
       int has_message = 0;  // the call lets the library answer a peer that is still starting
       MPI_Iprobe(MPI_ANY_SOURCE, 0, MPI_COMM_WORLD, &has_message, MPI_STATUS_IGNORE);
       usleep(1000);

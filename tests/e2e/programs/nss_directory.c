@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-// NOLINTBEGIN(clang-diagnostic-reserved-identifier,readability-non-const-parameter): glibc chooses names and
+// NOLINTBEGIN(clang-diagnostic-reserved-identifier,misc-unused-parameters): glibc chooses names and
 // types
 enum nss_status _nss_directory_getpwuid_r(uid_t uid, struct passwd* entry, char* room, size_t size,
                                           int* error) {
@@ -35,4 +35,4 @@ enum nss_status _nss_directory_gethostbyname2_r(const char* name, int family, st
   *entry = (struct hostent){(char*)name, &addresses[1], AF_INET, sizeof address, addresses};
   return NSS_STATUS_SUCCESS;
 }
-// NOLINTEND(clang-diagnostic-reserved-identifier,readability-non-const-parameter)
+// NOLINTEND(clang-diagnostic-reserved-identifier,misc-unused-parameters)

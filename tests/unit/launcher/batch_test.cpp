@@ -151,10 +151,15 @@ TEST_F(ABatchJob, InPbsForwardsOnlyTheUsersOwnNumberOfThreads) {
   EXPECT_EQ(forwarded({{"OMP_NUM_THREADS", "64"}}), "64");
 }
 
+TEST_F(ABatchJob, InLsfHasWholeHostsIfItIsExclusive) {
+  EXPECT_EQ(granted({{"LSB_MCPU_HOSTS", "n1 2"}}), "n1=2/2");
+  EXPECT_EQ(granted({{"LSB_MCPU_HOSTS", "n1 2"}, {"LSB_EXCLUSIVE", "Y"}}), "n1=2/all");
+}
+
 TEST_F(ABatchJob, InPbsAsksTheServerForItsChunksAndElseGoesByTheFirst) {
   const Environment environment{{"PBS_NODEFILE", nodes_}, {"PBS_JOBID", "7.x"}, {"NCPUS", "8"}};
   install("bin/qstat", "exit 35");
-  EXPECT_EQ(granted(environment), "n1=2/8 n2=1/4");
+  EXPECT_EQ(granted(environment), "n1=2/16 n2=1/8");
   install("bin/qstat", R"([ "$*" = "-f 7.x" ] && echo "    exec_host = n1/0*16+n2/0*3
     exec_vnode = (n1:ncpus=16)+(n2:ncpus=3)
     Resource_List.select = 1:ncpus=16:mpiprocs=2:ompthreads=8+1:ncpus=3")");
@@ -227,6 +232,22 @@ TEST_F(AGrant, OfSomeCoresLimitsThreadsAndBindsOnlyOnRequest) {
   EXPECT_EQ(placed("-np 1"), "x2");
   EXPECT_EQ(placed("--cpus-per-rank 2"), "x2");
   EXPECT_EQ(placed("--bind-to core"), "0x1 1x1");
+}
+
+TEST_F(AGrant, LeavesTheHostsRealPartsToARequestThatNamesThem) {
+  Inventory inventory = with_cores(128);
+  for (uint32_t core = 0; core < 128; ++core) {
+    inventory.cores[core].numa = core / 16;
+    inventory.cores[core].package = core / 64;
+  }
+  const auto plan_for = [&](const PlacementRequest& request) {
+    return shown(make_plan(request, {host_}, {{&inventory}}, "the allocation"));
+  };
+  EXPECT_EQ(plan_for(request_for("--map-by ppr:1:socket --bind-to socket")), "0-63x1 64-127x1");
+  EXPECT_EQ(plan_for(request_for("-np 1 --cpus-per-rank 2 --bind-to core")), "0-1x2");
+  PlacementRequest pinned = request_for("");
+  pinned.pins = {{HostId{}, "1"}, {HostId{}, "1:0"}};
+  EXPECT_EQ(plan_for(pinned), "1x1 64x1");
 }
 
 TEST_F(AGrant, InACpusetIsBoundAsUsual) { EXPECT_EQ(placed("", 2), "126x1 127x1"); }

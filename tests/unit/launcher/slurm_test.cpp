@@ -30,6 +30,15 @@ TEST(SlurmGrant, HasEveryComponentWithItsMemory) {
   EXPECT_THAT(granted(two_components()), ElementsAre("a 2 200M", "n1 1 20M", "n2 1 40M"));
 }
 
+TEST(SlurmGrant, ReadsMemoryAsSrunDoes) {
+  const auto with = [](const std::string& memory) {
+    return granted(
+        {{"SLURM_JOB_NODELIST", "a"}, {"SLURM_TASKS_PER_NODE", "1"}, {"SLURM_MEM_PER_NODE", memory}});
+  };
+  EXPECT_THAT(with("4G"), ElementsAre("a 1 4G"));
+  EXPECT_EQ(with("0"), with(""));
+}
+
 TEST(SlurmGrant, NamesTheVariableThatItCannotRead) {
   for (const auto& [name, value] : two_components()) {
     Environment broken = two_components();

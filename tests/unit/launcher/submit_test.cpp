@@ -92,7 +92,7 @@ TEST(PbsRequest, HasAChunkForTheRanksOfEachGpu) {
 }
 
 TEST(JobScript, HasItsCommandOnOneLine) {
-  EXPECT_THAT(job_script("#$", {"-N a"}, "/it's", {"p", "\n#$ -l x\r"}),
+  EXPECT_THAT(job_script("#$", {{"-N a"}}, "/it's", {"p", "\n#$ -l x\r"}),
               testing::EndsWith("\ncd '/it'\\''s' || exit 125\nexec 'p' ''\"$lf\"'#$ -l x'\"$cr\"''\n"));
 }
 

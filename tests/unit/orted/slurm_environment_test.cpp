@@ -19,6 +19,7 @@ TEST(SlurmEnvironment, TellsTheNodesChangesFromWhatSrunHad) {
   Environment daemon = environment_for_srun({{"SAME", "a=b"},
                                              {"CHANGED", "1"},
                                              {"GONE", ""},
+                                             {"SLINGSHOT_TCS", "0xa"},
                                              {"SLURM_JOB_ID", "7"},
                                              {"SLURM_JOB_NAME", "train"},
                                              {"SLURM_CPUS_PER_TASK", "4"}});
@@ -29,6 +30,7 @@ TEST(SlurmEnvironment, TellsTheNodesChangesFromWhatSrunHad) {
   daemon.erase("GONE");
   const NodeEnvironment node = what_slurm_changed(daemon);
   EXPECT_EQ(node.set, (Environment{{"CHANGED", "2"},
+                                   {"SLINGSHOT_TCS", "0xa"},
                                    {"SLINGSHOT_VNIS", "9"},
                                    {"SLURM_JOB_ID", "7"},
                                    {"SLURM_JOB_NAME", "train"},
