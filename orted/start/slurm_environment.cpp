@@ -39,16 +39,16 @@ std::string hash_of(std::string_view value) {
 
 }  // namespace
 
-Environment environment_for_srun(Environment own) {
+Environment environment_for_srun(const Environment& own) {
   Environment environment;
   Strings parts(1);
-  for (auto& [name, value] : own) {
+  for (const auto& [name, value] : own) {
     if (name.starts_with(kNote) || name.starts_with(kSaved)) continue;
     if (describes_the_request(name)) environment[formatted("{}{}", kSaved, name)] = value;
     if (shapes_a_step(name) || is_gpu_mask(name)) continue;
     if (parts.back().size() > kLongestPart) parts.emplace_back();
     parts.back() += formatted("{}={}=", name, hash_of(value));
-    environment[name] = std::move(value);
+    environment[name] = value;
   }
   // Else srun may leave a folder of libraries on each node. As an option, an older Slurm would refuse it.
   environment["SLURM_SEND_LIBS"] = "no";

@@ -9,7 +9,7 @@
 namespace plaunch {
 
 /// What srun is run with, for a daemons' step.
-Environment environment_for_srun(Environment own);
+Environment environment_for_srun(const Environment& own);
 
 struct NodeEnvironment {
   Environment set;

@@ -148,7 +148,7 @@ void SlurmStarter::start(const wire::SlurmStep& step, bool broadcast, bool is_la
     arguments.insert(arguments.begin() + 3, node_list_option(step.nodes, srun.node_list));
     ProcessSpec spec = srun_program_;
     spec.arguments = std::move(arguments);
-    spec.environment = environment_for_srun(std::move(spec.environment));
+    spec.environment = environment_for_srun(spec.environment);
     // Should we die, the daemons end their ranks gently and srun follows; killing srun would allow no grace.
     spec.dies_with_parent = false;
     Pipe in = make_pipe();
