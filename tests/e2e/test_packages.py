@@ -38,8 +38,9 @@ def expected_files(manual_suffix, zsh_folder):
     return {
         *PROGRAMS,
         NOTICES,
+        "share/doc/plaunch/README.md",
         *(f"share/man/man{page[-1]}/{page}{manual_suffix}" for page in pages),
-        *(f"share/bash-completion/completions/{name}" for name in ("plaunch", "plaunch-ctl")),
+        *(f"share/bash-completion/completions/{name}" for name in ("plaunch", "plaunch-batch", "plaunch-ctl")),
         *(f"share/zsh/{zsh_folder}/_{name}" for name in ("plaunch", "plaunch-ctl")),
     }
 
