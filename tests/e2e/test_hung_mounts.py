@@ -33,11 +33,23 @@ class Mount:
         wait_until(lambda: f"{self.path} fuse" in mounts.read_text() or self.server.process.poll() is not None, "the mount")
         assert self.server.process.poll() is None, self.server.finish().err
         cluster.undo.callback(cluster.root, host, "umount", "-l", "-c", self.path)
+        cluster.mount(host, "-t", "fusectl", "fusectl", "/sys/fs/fuse/connections")
+        line = [line for line in mounts.with_name("mountinfo").read_text().splitlines() if f"{self.path} " in line][-1]
+        self.requests = cluster.path_on(host, f"/sys/fs/fuse/connections/{line.split()[2].partition(':')[2]}/waiting")
 
     def hang(self):
-        self.server.signal(signal.SIGSTOP)
+        """Between requests: once the server has taken one, not even SIGKILL ends the caller's wait, unlike with NFS."""
         threads = Path(f"/proc/{self.server.pid}/task")
-        wait_until(lambda: all(") T " in (each / "stat").read_text() for each in threads.iterdir()), "the stop")
+
+        def stop_if_idle():
+            self.server.signal(signal.SIGSTOP)
+            wait_until(lambda: all(") T " in (each / "stat").read_text() for each in threads.iterdir()), "the stop")
+            is_idle = int(self.requests.read_text()) == 0
+            if not is_idle:
+                self.server.signal(signal.SIGCONT)
+            return is_idle
+
+        wait_until(stop_if_idle, "the server to be idle")
 
 
 @pytest.fixture
