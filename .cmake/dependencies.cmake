@@ -31,7 +31,7 @@ macro(plaunch_find_libraries variable)
 endmacro()
 
 if(NOT PLAUNCH_STATIC)
-  plaunch_find_libraries(COMMON_LIBRARIES hwloc lz4 crypto)
+  plaunch_find_libraries(COMMON_LIBRARIES hwloc lz4 crypto z)
   plaunch_find_libraries(DAEMON_LIBRARIES ssh2 ssl pmix)
   return()
 endif()
