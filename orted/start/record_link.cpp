@@ -82,8 +82,14 @@ void RecordLink::send() {
 void RecordLink::await_confirmation(Millis patience) {
   if (stream_.is_all_confirmed()) return;
   probe_timer_.after(patience, [this, patience, confirmed = stream_.confirmed()] {
-    await_confirmation(std::min(patience * 2, kUsualPatience));
-    if (stream_.confirmed() != confirmed || carrier_->backlog() > 0) return;
+    const bool is_probe_due = stream_.confirmed() == confirmed && carrier_->backlog() == 0;
+    const bool has_probe_failed = std::exchange(has_probed_, is_probe_due) && is_probe_due;
+    // A scheduler that finds two readers equally rested picks the same one each time, so probes that come far
+    // apart can all be lost. Hence the back-off starts over at its top.
+    await_confirmation(has_probe_failed && patience == kUsualPatience
+                           ? kPatienceAfterLoss
+                           : std::min(patience * 2, kUsualPatience));
+    if (!is_probe_due) return;
     // The first interval only leads up to the first probe.
     if (confirmed == 0 && (unanswered_for_ += patience) - kUsualPatience >= first_patience_) {
       return report_closed(

@@ -39,6 +39,7 @@ class RecordLink final : public Link {
   RecordStream stream_;
   Timer send_soon_;
   Timer probe_timer_;
+  bool has_probed_ = false;  // when the timer last ran
   bool carries_data_ = false;
 };
 
