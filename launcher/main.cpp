@@ -1,5 +1,3 @@
-#include <unistd.h>
-
 #include <csignal>
 
 #include "common/sys/heap.hpp"
@@ -9,13 +7,6 @@
 
 namespace plaunch {
 namespace {
-
-int print(std::string_view text) {
-  errno = write_all(STDOUT_FILENO, text);
-  if (errno == EPIPE) return exit_status::for_signal(SIGPIPE);
-  if (errno != 0) throw_errno("cannot write to stdout");
-  return 0;
-}
 
 /// So that an older report is not taken for this run's.
 Options parse_or_report(const Strings& arguments, const Environment& environment) {
@@ -43,9 +34,12 @@ int run(const Strings& arguments) {
   if (arguments == Strings{std::string(kControllerArgument)}) serve_in_background();
   Environment environment = own_environment();
   Options options = parse_or_report(arguments, environment);
-  if (options.look.help) return print(help_text());
-  if (options.look.version) return print("plaunch " PLAUNCH_VERSION "\n");
-  if (options.look.request) return print(describe_request(options));
+  if (options.look.help || options.look.version || options.look.request) {
+    print(options.look.help      ? help_text()
+          : options.look.version ? "plaunch " PLAUNCH_VERSION "\n"
+                                 : describe_request(options));
+    return 0;
+  }
   std::optional<Detachment> detachment;
   if (options.detach) detachment.emplace();
   Launch launch(std::move(options), std::move(environment), began, std::move(detachment));

@@ -29,19 +29,27 @@ void limit_cpus(CgroupLimits& limits, std::string_view quota_and_period) {
 
 }  // namespace
 
-CgroupLimits read_cgroup_limits(const std::string& root) {
-  CgroupLimits limits;
-  const std::string groups = read_file(root + "/proc/self/cgroup").value_or("");
+std::vector<Cgroup> own_cgroups(const std::string& root) {
+  std::vector<Cgroup> groups;
+  const std::string text = read_file(root + "/proc/self/cgroup").value_or("");
   // "0::/slurm/job_7" in version 2, and "4:cpu,cpuacct:/docker/1f0e" in version 1
-  for (const std::string_view line : split(groups, '\n')) {
+  for (const std::string_view line : split(text, '\n')) {
     const auto fields = split(line, ':');
     if (fields.size() < 3) continue;
-    const std::string_view controllers = fields[1];
+    groups.push_back(
+        {std::string(fields[1]), std::string(line.substr(fields[0].size() + fields[1].size() + 2))});
+  }
+  return groups;
+}
+
+CgroupLimits read_cgroup_limits(const std::string& root) {
+  CgroupLimits limits;
+  for (const Cgroup& own : own_cgroups(root)) {
+    const std::string_view controllers = own.controllers;
     const bool has_cpu = std::ranges::count(split(controllers, ','), "cpu") > 0;
     if (!controllers.empty() && controllers != "memory" && !has_cpu) continue;
     // In a container the lower folders may be missing, and the top one is then its own.
-    for (std::string_view group = line.substr(fields[0].size() + controllers.size() + 2);;
-         group = group.substr(0, group.rfind('/'))) {
+    for (std::string_view group = own.path;; group = group.substr(0, group.rfind('/'))) {
       const auto read = [&](std::string_view file) {
         return read_file(formatted("{}/sys/fs/cgroup/{}{}/{}", root, controllers, group, file)).value_or("");
       };

@@ -2,12 +2,14 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include <array>
 #include <cerrno>
+#include <csignal>
 #include <new>
 #include <system_error>
 
@@ -98,6 +100,14 @@ Descriptor open_null() { return checked(open("/dev/null", O_RDWR | O_CLOEXEC), "
 
 Descriptor duplicate(int fd) { return checked(fcntl(fd, F_DUPFD_CLOEXEC, 3), "cannot copy a descriptor"); }
 
+Descriptor make_memory_file(const std::string& name, std::string_view bytes) {
+  const std::string action = "cannot make a file in memory for " + name;
+  Descriptor file = checked(memfd_create(name.c_str(), MFD_CLOEXEC), action);
+  errno = write_all(file.get(), bytes);
+  if (errno != 0 || lseek(file.get(), 0, SEEK_SET) != 0) throw_errno(action);
+  return file;
+}
+
 void fill_standard_descriptors() {
   for (int fd = 0; fd <= STDERR_FILENO; ++fd) {
     if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd) throw_errno("cannot open /dev/null");
@@ -149,6 +159,12 @@ int write_all(int fd, std::string_view bytes) {
     }
   }
   return 0;
+}
+
+void print(std::string_view text) {
+  errno = write_all(STDOUT_FILENO, text);
+  if (errno == EPIPE) _exit(exit_status::for_signal(SIGPIPE));
+  if (errno != 0) throw_errno("cannot write to stdout");
 }
 
 }  // namespace plaunch

@@ -65,6 +65,8 @@ Pipe make_pipe();
 std::pair<Descriptor, Descriptor> make_socket_pair();
 Descriptor open_null();
 Descriptor duplicate(int fd);
+/// A file with no path that holds `bytes`, to be read from its start. `name` shows in /proc and in errors.
+Descriptor make_memory_file(const std::string& name, std::string_view bytes);
 /// Opens /dev/null on any closed standard descriptor, so that ours never take those numbers.
 void fill_standard_descriptors();
 /// Raises the soft limit on descriptors to the hard one, and returns what it was. Call it before any
@@ -76,5 +78,7 @@ std::optional<std::string> read_all(int fd, size_t limit = std::string::npos);
 std::optional<std::string> read_file(const std::string& path, size_t limit = std::string::npos);
 /// Blocks until all is written, even on a non-blocking descriptor. Returns 0 or the errno value.
 int write_all(int fd, std::string_view bytes);
+/// Writes a command's answer to stdout, or throws. If the reader has gone, it exits as SIGPIPE would.
+void print(std::string_view text);
 
 }  // namespace plaunch

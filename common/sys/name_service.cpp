@@ -25,8 +25,9 @@ const HostServices& host_services() {
   return services;
 }
 
-Resolution look_up(const std::string& name, uint16_t port, int family, int flags) {
-  const addrinfo hints{.ai_flags = flags | AI_NUMERICSERV, .ai_family = family, .ai_socktype = SOCK_STREAM};
+Resolution look_up(const std::string& name, uint16_t port, AddressFamily family, int flags) {
+  addrinfo hints{.ai_flags = flags | AI_NUMERICSERV, .ai_family = AF_UNSPEC, .ai_socktype = SOCK_STREAM};
+  if (family != AddressFamily::any) hints.ai_family = family == AddressFamily::ipv4 ? AF_INET : AF_INET6;
   addrinfo* list = nullptr;
   if (const int error = getaddrinfo(name.c_str(), std::to_string(port).c_str(), &hints, &list); error != 0)
     return {.error = error == EAI_SYSTEM ? error_text(errno) : lowered(gai_strerror(error))};
@@ -40,7 +41,7 @@ Resolution look_up(const std::string& name, uint16_t port, int family, int flags
   return found;
 }
 
-Resolution look_up_by_getent(const std::string& name, uint16_t port, int family) {
+Resolution look_up_by_getent(const std::string& name, uint16_t port, AddressFamily family) {
   Resolution found;
   // "10.0.0.1  STREAM n1", and the same for other kinds of socket
   for (const std::string& line : ask_getent("ahosts", name)) {
@@ -90,11 +91,11 @@ Strings ask_getent(const std::string& database, const std::string& key) {
   return lines;
 }
 
-Resolution resolve_digits(const std::string& text, uint16_t port, int family) {
+Resolution resolve_digits(const std::string& text, uint16_t port, AddressFamily family) {
   return look_up(text, port, family, AI_NUMERICHOST);
 }
 
-Resolution resolve(const std::string& name, uint16_t port, int family) {
+Resolution resolve(const std::string& name, uint16_t port, AddressFamily family) {
   const Blocking blocking("the name service, about " + name);
   const HostServices& services = host_services();
   Resolution found = look_up(name, port, family, services.built_in.empty() ? AI_NUMERICHOST : 0);

@@ -4,6 +4,7 @@
 // in, and what only LDAP, SSSD, NIS or mDNS knows is asked of the host's own getent.
 
 #include "common/sys/sockets.hpp"
+#include "common/values/route.hpp"
 
 namespace plaunch {
 
@@ -26,9 +27,10 @@ struct Resolution {
 };
 
 /// For an address in digits. It never blocks.
-Resolution resolve_digits(const std::string& text, uint16_t port = 0, int family = AF_UNSPEC);
+Resolution resolve_digits(const std::string& text, uint16_t port = 0,
+                          AddressFamily family = AddressFamily::any);
 /// It blocks.
-Resolution resolve(const std::string& name, uint16_t port = 0, int family = AF_UNSPEC);
+Resolution resolve(const std::string& name, uint16_t port = 0, AddressFamily family = AddressFamily::any);
 bool resolves_to_this_machine(const std::string& name);
 
 }  // namespace plaunch

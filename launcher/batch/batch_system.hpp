@@ -74,7 +74,7 @@ class BatchSystem {
   /// It blocks.
   virtual DaemonStart daemon_start(const Environment& environment) const = 0;
   /// For Way::steps: those that start a daemon on each of `used`. It blocks, and throws Error.
-  virtual std::vector<wire::SlurmStep> plan_steps(const Allocation& /*allocation*/, const Hosts& /*used*/,
+  virtual std::vector<wire::SlurmStep> plan_steps(const Hosts& /*used*/,
                                                   const Environment& /*environment*/) const {
     return {};
   }

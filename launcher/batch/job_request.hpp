@@ -2,11 +2,10 @@
 
 #include <algorithm>
 
+#include "common/values/arithmetic.hpp"
 #include "common/values/text.hpp"
 
 namespace plaunch {
-
-inline uint64_t divide_up(uint64_t amount, uint64_t parts) { return (amount + parts - 1) / parts; }
 
 /// What plaunch-batch asks a batch system for. A number is 0, and a text empty, where nothing was asked.
 struct JobRequest {

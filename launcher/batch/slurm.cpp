@@ -236,8 +236,7 @@ class Slurm final : public BatchSystem {
   DaemonStart daemon_start(const Environment&) const override { return {DaemonStart::Way::steps, {"srun"}}; }
 
   /// Each daemon gets all of its node's GPUs.
-  std::vector<wire::SlurmStep> plan_steps(const Allocation& /*allocation*/, const Hosts& used,
-                                          const Environment& environment) const override {
+  std::vector<wire::SlurmStep> plan_steps(const Hosts& used, const Environment& environment) const override {
     const std::vector<Component> components = Component::all_of(environment);
     const bool is_external = tells_of_external_launcher(environment) ||
                              (std::ranges::any_of(components, &Component::has_gpus_by_job_or_task) &&

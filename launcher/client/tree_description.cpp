@@ -95,8 +95,7 @@ TreeSpec describe_tree_of(const Selection& selection, const Options& options, co
   }
   log.note(formatted("found the routes to {}", counted(remote.size(), "host")));
   if (selection.starts_in_steps() && !options.look.dry_run)
-    tree.setup.slurm_steps =
-        selection.allocation->system->plan_steps(*selection.allocation, in_steps, environment);
+    tree.setup.slurm_steps = selection.allocation->system->plan_steps(in_steps, environment);
   return tree;
 }
 

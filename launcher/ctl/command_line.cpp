@@ -2,8 +2,6 @@
 
 #include <unistd.h>
 
-#include <csignal>
-
 #define CXXOPTS_NO_REGEX
 #include <cxxopts.hpp>
 
@@ -41,12 +39,6 @@ CommandLine::CommandLine(const Strings& arguments, std::string_view operand, siz
   if (operands.size() > most)
     throw Error(
         formatted("{} is one {} too many; see plaunch-ctl --help", quoted_text(operands[most]), operand));
-}
-
-void print(std::string_view text) {
-  errno = write_all(STDOUT_FILENO, text);
-  if (errno == EPIPE) _exit(exit_status::for_signal(SIGPIPE));
-  if (errno != 0) throw_errno("cannot write to stdout");
 }
 
 void say(std::string_view text) {

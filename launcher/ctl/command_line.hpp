@@ -21,8 +21,6 @@ struct CommandLine {
   std::map<std::string, std::string> options;  // those given, by long name
 };
 
-/// Throws Error. A closed pipe ends the program quietly.
-void print(std::string_view text);
 /// One of plaunch-ctl's own messages, on stderr.
 void say(std::string_view text);
 

@@ -15,14 +15,13 @@
 #include <span>
 #include <utility>
 
+#include "common/values/arithmetic.hpp"
 #include "common/values/parse.hpp"
 #include "launcher/placement/core_sharing.hpp"
 #include "launcher/placement/gpu_assignment.hpp"
 
 namespace plaunch {
 namespace {
-
-uint64_t divided_up(uint64_t amount, uint64_t parts) { return (amount + parts - 1) / parts; }
 
 bool has_a_core_per_slot(const Capacity& whole) { return whole.slots <= whole.cores; }
 
@@ -145,14 +144,14 @@ class Claimant {
     }
     const auto share_of = [&](uint64_t ranks) {
       const uint64_t parts = std::min<uint64_t>(ranks, slots) * whole_.cores;
-      return has_a_core_per_slot(whole_) ? parts / whole_.slots : divided_up(parts, whole_.slots);
+      return has_a_core_per_slot(whole_) ? parts / whole_.slots : divide_up(parts, whole_.slots);
     };
     const uint32_t threads = threads_per_core(host_, request_);
     const uint64_t others = size() - counted_ranks;
     const bool binds_single_cores = request_.bind_to == BindTo::level && request_.bind_level >= Level::core;
     const uint64_t least_for_others = binds_single_cores && !has_a_core_per_slot(whole_) ? others : 0;
-    return std::clamp(share_of(counted_ranks), divided_up(asked.guaranteed, threads),
-                      divided_up(asked.ceiling, threads)) +
+    return std::clamp(share_of(counted_ranks), divide_up(asked.guaranteed, threads),
+                      divide_up(asked.ceiling, threads)) +
            std::max(share_of(others), least_for_others);
   }
 
@@ -262,7 +261,7 @@ class Claimant {
       CoreSet& own = cores[seat];
       const uint32_t guaranteed = demand_of(seat).cpus ? demand_of(seat).cpus->guaranteed : 1;
       const size_t part =
-          std::max<size_t>(claimed / size(), divided_up(guaranteed, threads_per_core(host_, request_)));
+          std::max<size_t>(claimed / size(), divide_up(guaranteed, threads_per_core(host_, request_)));
       if (own.size() > part && std::ranges::any_of(own, [&](uint32_t core) { return wanted_by[core] > 1; })) {
         std::ranges::stable_sort(own, {}, [&](uint32_t core) { return given_to[core]; });
         own.resize(part);

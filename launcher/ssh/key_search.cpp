@@ -47,11 +47,7 @@ Strings files_of(const SshSettings& settings) {
 /// The addresses whose keys CheckHostIP would compare.
 Strings addresses_to_check(KeySearch& search) {
   const Route& route = *search.route;
-  const AddressFamily family = search.settings->profile.family;
-  const Resolution found = resolve(route.address, 0,
-                                   family == AddressFamily::any    ? AF_UNSPEC
-                                   : family == AddressFamily::ipv4 ? AF_INET
-                                                                   : AF_INET6);
+  const Resolution found = resolve(route.address, 0, search.settings->profile.family);
   if (found.addresses.empty()) {
     search.need.raise(Degree::only_on_head, "CheckHostIP is set, and its address is not known yet");
     return {};

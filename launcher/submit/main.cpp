@@ -1,6 +1,5 @@
 // plaunch-batch: writes a job script that runs plaunch, and submits it to a batch system.
 
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -20,12 +19,6 @@ namespace {
 constexpr Millis kTimeToReadArguments = 60s;
 
 void say(std::string_view text) { write_all(STDERR_FILENO, formatted("plaunch-batch: {}\n", escaped(text))); }
-
-int print(std::string_view text) {
-  errno = write_all(STDOUT_FILENO, text);
-  if (errno != 0) throw_errno("cannot write to stdout");
-  return 0;
-}
 
 std::string find_plaunch(const Environment& environment) {
   std::string beside = folder_of(own_executable_path()) + "/plaunch";
@@ -86,11 +79,8 @@ int submit(const Submitter& submitter, const CommandLine& line, std::string_view
   Strings command{std::string(submitter.command)};
   if (line.wait) command.insert(command.end(), submitter.wait_options.begin(), submitter.wait_options.end());
   command.insert(command.end(), line.submit_arguments.begin(), line.submit_arguments.end());
-  const std::string action = "cannot hold the job script in memory";
-  const Descriptor file = checked(memfd_create("job", MFD_CLOEXEC), action);
-  errno = write_all(file.get(), script);
-  if (errno != 0 || lseek(file.get(), 0, SEEK_SET) != 0 || dup2(file.get(), STDIN_FILENO) < 0)
-    throw_errno(action);
+  if (dup2(make_memory_file("the job script", script).get(), STDIN_FILENO) < 0)
+    throw_errno("cannot pass the job script on");
   if (line.wait && !submitter.killed_phrase.empty())
     return run_watching_for(submitter.killed_phrase, std::move(command));
   become(std::move(command));
@@ -98,7 +88,10 @@ int submit(const Submitter& submitter, const CommandLine& line, std::string_view
 
 int run(const Strings& arguments) {
   const CommandLine line = parse_command_line(arguments);
-  if (line.help) return print(usage());
+  if (line.help) {
+    print(usage());
+    return 0;
+  }
   const Environment environment = own_environment();
   Strings command = line.plaunch_arguments;
   command.insert(command.begin(), find_plaunch(environment));
@@ -120,8 +113,9 @@ int run(const Strings& arguments) {
   const Submitter submitter = system.submitter().value();
   const std::string script =
       job_script(submitter.directive_mark, directives, working_directory(environment), command);
-  if (line.print) return print(script);
-  return submit(submitter, line, script, environment);
+  if (!line.print) return submit(submitter, line, script, environment);
+  print(script);
+  return 0;
 }
 
 }  // namespace

@@ -1,10 +1,6 @@
 // ccache:disable, since it does not see that the included program has changed.
 #include "orted/pmi/loader_image.hpp"
 
-#include <sys/mman.h>
-
-#include <cerrno>
-
 asm(".pushsection .rodata.pmix_loader, \"a\"\n"
     "kLoaderStart: .incbin \"" PLAUNCH_LOADER
     "\"\n"
@@ -13,12 +9,6 @@ extern "C" [[gnu::visibility("hidden")]] const char kLoaderStart[], kLoaderEnd[]
 
 namespace plaunch {
 
-Descriptor open_pmix_loader() {
-  const std::string action = "cannot make a file in memory";
-  Descriptor file = checked(memfd_create("plaunch-pmix", MFD_CLOEXEC), action);
-  errno = write_all(file.get(), {kLoaderStart, kLoaderEnd});
-  if (errno != 0) throw_errno(action);
-  return file;
-}
+Descriptor open_pmix_loader() { return make_memory_file("plaunch-pmix", {kLoaderStart, kLoaderEnd}); }
 
 }  // namespace plaunch

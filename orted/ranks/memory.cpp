@@ -4,6 +4,7 @@
 
 #include <csignal>
 
+#include "common/hardware/cgroup_limits.hpp"
 #include "common/sys/descriptor.hpp"
 #include "common/values/error.hpp"
 #include "common/values/text.hpp"
@@ -27,13 +28,11 @@ uint64_t proportional_size(const Descendant& process) {
 /// Our own cgroup's count where there is one, since the host's also counts other people's processes.
 Strings oom_counter_files() {
   Strings files;
-  const std::string groups = read_file("/proc/self/cgroup").value_or("");
-  for (const std::string_view line : split(groups, '\n')) {
-    const auto fields = split(line, ':');
-    if (fields.size() != 3 || fields[2] == "/") continue;
-    if (fields[1] == "memory")
-      files.push_back(formatted("/sys/fs/cgroup/memory{}/memory.oom_control", fields[2]));
-    if (fields[1].empty()) files.push_back(formatted("/sys/fs/cgroup{}/memory.events", fields[2]));
+  for (const Cgroup& group : own_cgroups()) {
+    if (group.path == "/") continue;
+    if (group.controllers == "memory")
+      files.push_back(formatted("/sys/fs/cgroup/memory{}/memory.oom_control", group.path));
+    if (group.controllers.empty()) files.push_back(formatted("/sys/fs/cgroup{}/memory.events", group.path));
   }
   files.emplace_back(kHostWideCounters);
   return files;

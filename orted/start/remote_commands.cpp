@@ -1,6 +1,5 @@
 #include "orted/start/remote_commands.hpp"
 
-#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -25,11 +24,7 @@ constexpr int kSshOwnFailure = 255;
 
 /// Returns the path by which ssh opens it, since ssh closes the descriptors that it inherits.
 std::string hold_in_memory(RemoteCommand& command, std::string_view text) {
-  const std::string action = "cannot make a file in memory for ssh";
-  const Descriptor& file =
-      command.needed_files.emplace_back(checked(memfd_create("ssh", MFD_CLOEXEC), action));
-  errno = write_all(file.get(), text);
-  if (errno != 0) throw_errno(action);
+  const Descriptor& file = command.needed_files.emplace_back(make_memory_file("ssh", text));
   return formatted("/proc/{}/fd/{}", getpid(), file.get());
 }
 

@@ -1,6 +1,5 @@
 #include "orted/start/slurm_starter.hpp"
 
-#include <sys/mman.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -34,9 +33,7 @@ bool is_on_network_file_system(const std::string& path) {
 std::string node_list_option(const Strings& nodes, Descriptor& file) {
   const std::string list = joined(nodes, ",");
   if (list.size() <= kLongestListArgument) return "--nodelist=" + list;
-  file = checked(memfd_create("nodes", MFD_CLOEXEC), "cannot make a file in memory");
-  errno = write_all(file.get(), joined(nodes, "\n") + "\n");
-  if (errno != 0) throw_errno("cannot write the list of nodes for srun");
+  file = make_memory_file("srun", joined(nodes, "\n") + "\n");
   return formatted("--nodelist=/proc/{}/fd/{}", getpid(), file.get());
 }
 

@@ -15,7 +15,7 @@ constexpr Millis kHeadStart = 250ms;
 struct TcpDialer::Lookup {
   std::string name;
   uint16_t port = 0;
-  int family = AF_UNSPEC;
+  AddressFamily family = AddressFamily::any;
   Resolution found;
   std::atomic<bool> finished = false;
 };
@@ -25,7 +25,7 @@ TcpDialer::TcpDialer(EventLoop& loop, std::string name, uint16_t port, AddressFa
     : loop_(loop), handlers_(std::move(handlers)), lookup_(std::make_shared<Lookup>()), next_step_(loop) {
   lookup_->name = std::move(name);
   lookup_->port = port;
-  if (family != AddressFamily::any) lookup_->family = family == AddressFamily::ipv4 ? AF_INET : AF_INET6;
+  lookup_->family = family;
   next_step_.soon([this] { resolve(); });
 }
 

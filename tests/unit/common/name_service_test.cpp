@@ -29,7 +29,7 @@ TEST(HostServices, NeverAskDnsInPlaceOfAnEarlierModule) {
 
 TEST(ResolveDigits, TakesOnlyAnAddressOfTheFamily) {
   EXPECT_EQ(resolve_digits("::1", 22).addresses.at(0).port(), 22);
-  EXPECT_THAT(resolve_digits("::1", 22, AF_INET).addresses, testing::IsEmpty());
+  EXPECT_THAT(resolve_digits("::1", 22, AddressFamily::ipv4).addresses, testing::IsEmpty());
   EXPECT_THAT(resolve_digits("localhost").error, testing::HasSubstr("not known"));
 }
 

@@ -53,8 +53,7 @@ TEST(SlurmGrant, NamesTheVariableThatItCannotRead) {
 TEST(SlurmSteps, AreOneForEachComponentWhereOneCanHaveAllResources) {
   Environment environment = two_components();
   overlay(environment, {{"OMPI_MCA_plm_slurm_args", "--external-launcher"}, {"SLURM_GPUS_HET_GROUP_1", "5"}});
-  const Allocation allocation = slurm().read_grant(environment);
-  const auto steps = slurm().plan_steps(allocation, {{.name = "n2"}, {.name = "a"}}, environment);
+  const auto steps = slurm().plan_steps({{.name = "n2"}, {.name = "a"}}, environment);
   ASSERT_EQ(steps.size(), 2);
   EXPECT_THAT(steps[0].nodes, ElementsAre("a"));
   EXPECT_THAT(steps[1].nodes, ElementsAre("n2"));
