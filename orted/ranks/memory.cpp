@@ -2,6 +2,7 @@
 
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <csignal>
 
 #include "common/hardware/cgroup_limits.hpp"
@@ -20,11 +21,6 @@ std::optional<uint64_t> number_after(const std::string& path, std::string_view k
   return fields.empty() ? std::nullopt : to_number<uint64_t>(fields[0]);
 }
 
-uint64_t proportional_size(const Descendant& process) {
-  const auto kibibytes = number_after(formatted("/proc/{}/smaps_rollup", process.pid), "Pss:");
-  return kibibytes ? *kibibytes * 1024 : process.rss;
-}
-
 /// Our own cgroup's count where there is one, since the host's also counts other people's processes.
 Strings oom_counter_files() {
   Strings files;
@@ -40,8 +36,16 @@ Strings oom_counter_files() {
 
 }  // namespace
 
+uint64_t proportional_size(pid_t process) {
+  auto kibibytes = number_after(formatted("/proc/{}/smaps_rollup", process), "Pss:");
+  // Old kernels lack that file, and a process can forbid us to read it.
+  if (!kibibytes) kibibytes = number_after(formatted("/proc/{}/status", process), "VmRSS:");
+  return kibibytes.value_or(0) * 1024;
+}
+
 std::map<RankSerial, uint64_t> find_over_ceiling(const std::vector<Descendant>& processes,
-                                                 const std::map<RankSerial, uint64_t>& ceilings) {
+                                                 const std::map<RankSerial, uint64_t>& ceilings,
+                                                 const std::function<uint64_t(pid_t)>& measure) {
   std::map<RankSerial, uint64_t> use;
   const auto keep_those_over = [&] {
     std::erase_if(use, [&](const auto& entry) { return entry.second <= ceilings.at(entry.first); });
@@ -51,11 +55,18 @@ std::map<RankSerial, uint64_t> find_over_ceiling(const std::vector<Descendant>& 
   }
   keep_those_over();
   // RSS counts a shared page once for each process. PSS does not, but costs 12 ms a GiB, so it only confirms.
-  for (auto& entry : use) entry.second = 0;
-  for (const Descendant& process : processes) {
-    if (use.contains(process.serial)) use[process.serial] += proportional_size(process);
+  // Shares shift as processes fork and end, so one pass can count a page twice. The lesser of two cannot.
+  std::map<pid_t, uint64_t> least;
+  for (int pass = 0; pass < 2; ++pass) {
+    for (auto& entry : use) entry.second = 0;
+    for (const Descendant& process : processes) {
+      if (!use.contains(process.serial)) continue;
+      uint64_t& size = least.try_emplace(process.pid, UINT64_MAX).first->second;
+      size = std::min(size, measure(process.pid));
+      use[process.serial] += size;
+    }
+    keep_those_over();
   }
-  keep_those_over();
   return use;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 
 #include "common/values/fault.hpp"
@@ -7,9 +8,13 @@
 
 namespace plaunch {
 
+/// A process's memory, with each page divided among those that share it. Zero if it has ended.
+uint64_t proportional_size(pid_t process);
+
 /// The ranks whose processes together use more than their ceiling, with that use.
-std::map<RankSerial, uint64_t> find_over_ceiling(const std::vector<Descendant>& processes,
-                                                 const std::map<RankSerial, uint64_t>& ceilings);
+std::map<RankSerial, uint64_t> find_over_ceiling(
+    const std::vector<Descendant>& processes, const std::map<RankSerial, uint64_t>& ceilings,
+    const std::function<uint64_t(pid_t)>& measure = proportional_size);
 
 /// Tells whether the kernel's OOM killer has struck since this was made.
 class OomWitness {
