@@ -1,5 +1,6 @@
 """What ranks and their children write arrives, and plaunch spoils no file of the user's."""
 
+import json
 import signal
 from pathlib import Path
 
@@ -69,9 +70,9 @@ def test_200_tasks_with_leftovers_fit_in_128_descriptors(cluster):
 
 def test_a_queue_waits_when_no_process_can_be_made(cluster):
     # The daemon's threads count too, so far fewer than 40 tasks fit at once.
-    result = cluster.sh("prlimit --nproc=30 plaunch --queue -np 60 -H localhost:40 --report report.json sleep 0.5")
-    result.clean()
-    assert [rank["exit_code"] for rank in cluster.report()["ranks"]] == [0] * 60
+    # The limit is on all of a user's processes, so this is the user who has no others.
+    result = cluster.sh("prlimit --nproc=30 plaunch --queue -np 60 -H localhost:40 --report - sleep 0.5", user="other")
+    assert [rank["exit_code"] for rank in json.loads(result.clean().out)["ranks"]] == [0] * 60
 
 
 def test_a_queue_waits_for_its_reader_and_does_not_run_out_of_descriptors(cluster):
