@@ -39,6 +39,8 @@ Daemon::Daemon(EventLoop& loop, std::shared_ptr<Link> parent, HostFacts facts, s
 
 void Daemon::from_parent(wire::Down message) {
   if (node_) {
+    if (const auto* added = std::get_if<wire::AddHosts>(std::get_if<wire::TreeDown>(&message)))
+      children_->add_profiles(added->profiles);
     node_->from_parent(std::move(message), Clock::now());
   } else {
     set_up(std::get<wire::Setup>(std::get<wire::TreeDown>(std::move(message))));

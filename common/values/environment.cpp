@@ -10,7 +10,7 @@ namespace plaunch {
 namespace {
 
 bool describes_a_rank(std::string_view name) {
-  constexpr std::array<std::string_view, 17> kPrefixes{"PLAUNCH_",
+  constexpr std::array<std::string_view, 16> kPrefixes{"PLAUNCH_",
                                                        "PMI_",
                                                        "PMIX_",
                                                        "OMPI_COMM_WORLD_",
@@ -24,10 +24,9 @@ bool describes_a_rank(std::string_view name) {
                                                        "OMPI_MCA_orte_bound_at",
                                                        "OMPI_MCA_orte_jobfam",
                                                        "OMPI_MCA_orte_top_session",
-                                                       "OMPI_MCA_orte_precondition",
                                                        "TORCHELASTIC_",
                                                        "MPI_LOCAL"};
-  constexpr std::array<std::string_view, 20> kNames{"RANK",
+  constexpr std::array<std::string_view, 21> kNames{"RANK",
                                                     "WORLD_SIZE",
                                                     "LOCAL_RANK",
                                                     "LOCAL_WORLD_SIZE",
@@ -38,6 +37,7 @@ bool describes_a_rank(std::string_view name) {
                                                     "ROLE_WORLD_SIZE",
                                                     "PRTE_LAUNCHED",
                                                     "OMPI_UNIVERSE_SIZE",
+                                                    "OMPI_PARENT_PORT",
                                                     "OMPI_APP_CTX_NUM_PROCS",
                                                     "OMPI_NUM_APP_CTX",
                                                     "OMPI_FIRST_RANKS",
@@ -65,6 +65,7 @@ void drop_outer_rank_variables(Environment& environment) {
   if (environment.contains("TORCHELASTIC_RUN_ID")) {
     for (const char* name : {"MASTER_ADDR", "MASTER_PORT"}) environment.erase(name);
   }
+  if (environment.contains("OMPI_COMM_WORLD_RANK")) environment.erase(std::string(kTransportKeyVariable));
   std::erase_if(environment, [](const auto& entry) { return describes_a_rank(entry.first); });
 }
 

@@ -23,6 +23,8 @@ Environment gpu_masks_in(const Environment& environment);
 
 /// Lists, as NAME=VALUE, what plaunch set only because the user had not.
 constexpr std::string_view kDefaultedVariable = "PLAUNCH_DEFAULTED";
+/// Omni-Path needs one key for all the ranks of a job.
+constexpr std::string_view kTransportKeyVariable = "OMPI_MCA_orte_precondition_transports";
 /// Removes what an outer launcher set for the rank that we run in.
 void drop_outer_rank_variables(Environment& environment);
 

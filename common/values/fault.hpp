@@ -21,7 +21,7 @@ struct Fault {
     aborted,             // number: the code; detail: the library's words
     no_finalize,
     no_init,
-    spawn_unserved,
+    spawn_unserved,  // this and the next come only from a pool of an earlier version
     names_unserved,
     request_unserved,  // detail: the PMI command
     // Of a host.
@@ -40,6 +40,9 @@ struct Fault {
     no_heartbeat,      // span
     // Of a host, or of a task.
     work_cut_off,  // detail: the processes
+    // Of a rank.
+    spawn_key_unserved,  // detail: the key
+    groups_unserved,     // detail: why its libpmix could not be loaded
   };
 
   Kind kind = Kind::system_error;

@@ -19,6 +19,7 @@ struct Program {
   bool directory_required = false;  // else a host that lacks it uses the home folder
   bool preloaded = false;           // the executable arrives as a staged file
   Environment environment;          // from -x and its like; wins over all else
+  std::string search_first;         // folders that come before PATH
 };
 
 struct ResourceLimit {
@@ -63,6 +64,8 @@ struct JobDescription {
   bool is_queue = false;
   bool confirms_start = false;
   bool logs = false;
+  bool survives_failures = false;  // ULFM
+  bool is_spawned = false;
 };
 
 /// Down, first for every run. Each of its hosts answers Ready.

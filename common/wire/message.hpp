@@ -16,9 +16,9 @@ using TreeUp = std::variant<Heartbeat, Joined, HandBack, HostFailed, HostUnfit, 
                             HostSignalled, HostStep, Goodbye>;
 
 using JobDown = std::variant<Prepare, FilePiece, Start, RunTasks, Input, Resize, Signal, Inspect, Credit,
-                             Layout, FenceDone, PeerData, Finish>;
+                             Layout, FenceDone, PeerData, MpiAnswer, RanksDied, Finish>;
 using JobUp = std::variant<Ready, Consumed, Started, Outputs, Activity, Exits, JobFailure, Warning, JobLog,
-                           Inspection, LayoutWanted, MpiWaiting, Fence, PeerData, Done, Swept>;
+                           Inspection, LayoutWanted, MpiWaiting, Fence, PeerData, MpiRequest, Done, Swept>;
 
 struct ToJob {
   RunId run{};
@@ -34,8 +34,8 @@ using Down = std::variant<TreeDown, ToJob>;
 using Up = std::variant<TreeUp, FromJob>;
 
 /// Between a daemon and its PMIx helper process.
-using ToPmix = std::variant<PmixSetup, FenceDone, PeerData>;
-using FromPmix = std::variant<PmixListening, PmixClient, Fence, PeerData>;
+using ToPmix = std::variant<PmixSetup, FenceDone, PeerData, MpiAnswer, RanksDied>;
+using FromPmix = std::variant<PmixListening, PmixClient, Fence, PeerData, MpiRequest>;
 
 /// Where the parts of a job on one host put their messages.
 class Outbox {

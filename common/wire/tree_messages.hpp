@@ -40,6 +40,9 @@ struct Setup {
 /// To the head daemon: start these hosts too.
 struct AddHosts {
   std::vector<Route> routes;
+  // For hosts that Setup did not foresee.
+  std::map<uint32_t, SshProfile> profiles;
+  std::vector<SlurmStep> slurm_steps;
 };
 
 /// Down: start no more hosts, and exit once the jobs are done.

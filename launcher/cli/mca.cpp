@@ -44,6 +44,7 @@ constexpr std::string_view kAlreadySo[] = {"orte_keep_fqdn_hostnames",    "orte_
 bool is_for_the_launcher(std::string_view key) {
   constexpr std::string_view kFrameworks[] = {"rmaps",  "hwloc", "plm", "orte", "oob",
                                               "routed", "rml",   "ras", "odls"};
+  if (key == kTransportKeyVariable.substr(kVariablePrefix.size())) return false;
   return std::ranges::count(kFrameworks, key.substr(0, key.find('_'))) > 0;
 }
 

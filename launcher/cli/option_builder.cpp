@@ -113,6 +113,9 @@ class Builder {
     if (purpose_ != kJobInPool) options_.pool.clear();
     if (given_.contains("terminal") && !given_.contains("stdin")) options_.stdin_target.reset();
     if (given_.contains("radix") && !given_.contains("no-tree-spawn")) options_.flat = false;
+    // In a tree, a lost host takes those below it along.
+    if (options_.survives_failures && !given_.contains("radix") && !given_.contains("no-tree-spawn"))
+      options_.flat = true;
     if (given_.contains("ssh") && !given_.contains("remote-shell")) options_.spawn.remote_shell.clear();
     if (given_.contains("remote-shell") && !given_.contains("ssh") && !options_.spawn.remote_shell.empty())
       options_.transport = Transport::automatic;

@@ -166,6 +166,8 @@ constexpr OptionSpec kOptions[] = {
    [](Use u) { u.all.idle = as<TimeLimit>(u); }, kWhole, kPoolStart},
   {"End", "keep-going", "", "", "Let the others finish after a rank fails",
    [](Use u) { u.all.end.keep_going = as<Flag>(u); }},
+  {"End", "with-ft", "", "ulfm|no", "Tell the MPI ranks of a death, and let them go on",
+   [](Use u) { u.all.survives_failures = as<FaultTolerance>(u); }},
   {"End", "restarts", "", "K", "Start a failed job again, up to K times",
    [](Use u) { u.all.end.restarts = as<Count<0>>(u); }},
   {"End", "no-sweep", "", "", "Leave the ranks' background processes after a success",

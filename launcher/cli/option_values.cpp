@@ -203,4 +203,10 @@ int parse_signal(std::string_view text) {
   throw Error(formatted("{} is not a signal such as TERM, SIGTERM or 15", quoted_text(text)));
 }
 
+bool parse_fault_tolerance(std::string_view text) {
+  if (text != "ulfm" && text != "mpi" && text != "no")
+    throw Error(formatted("{} is neither ulfm nor no", quoted_text(text)));
+  return text != "no";
+}
+
 }  // namespace plaunch

@@ -28,5 +28,6 @@ std::vector<RankRange> parse_rank_list(std::string_view text);
 void check_pool_name(std::string_view name);
 /// "TERM", "SIGTERM", "term" or "15".
 int parse_signal(std::string_view text);
+bool parse_fault_tolerance(std::string_view text);
 
 }  // namespace plaunch

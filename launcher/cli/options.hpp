@@ -71,6 +71,7 @@ struct Options {
   Strings shell;
   uint32_t retries = 0;
   bool detach = false;
+  bool survives_failures = false;
 
   std::optional<StdinTarget> stdin_target;
   std::optional<Rank> terminal_rank;

@@ -41,6 +41,7 @@ using CpuBounds = Value<parse_cpu_bounds>;
 using MemoryBounds = Value<parse_memory_bounds>;
 using SshKind = Value<parse_ssh_kind>;
 using ShowsAllGpus = Value<parse_gpu_visibility>;
+using FaultTolerance = Value<parse_fault_tolerance>;
 using OneRank = Value<parse_rank>;
 using RankList = Value<parse_rank_list>;
 using StdinReader = Value<parse_stdin_target>;

@@ -16,7 +16,7 @@ constexpr Millis kControllerPatience = 10s;
 
 class LocalController final : public ControllerLink {
  public:
-  LocalController(EventLoop& loop, TreeSpec tree, HeadDaemon head)
+  LocalController(EventLoop& loop, TreeSpec tree, HeadDaemon head, HostDescriber describe_hosts)
       : runner_(loop, std::move(tree), std::move(head),
                 {.local_client =
                      [this](Event event) {
@@ -27,7 +27,8 @@ class LocalController final : public ControllerLink {
                      [this] {
                        deliver();
                        handlers_.closed(std::nullopt);
-                     }}),
+                     },
+                 .describe_hosts = std::move(describe_hosts)}),
         deliver_soon_(loop) {}
 
   void listen(Handlers handlers) override { handlers_ = std::move(handlers); }
@@ -62,8 +63,9 @@ class RemoteController final : public ControllerLink {
 
 }  // namespace
 
-std::unique_ptr<ControllerLink> run_controller_here(EventLoop& loop, TreeSpec tree, HeadDaemon head) {
-  return std::make_unique<LocalController>(loop, std::move(tree), std::move(head));
+std::unique_ptr<ControllerLink> run_controller_here(EventLoop& loop, TreeSpec tree, HeadDaemon head,
+                                                    HostDescriber describe_hosts) {
+  return std::make_unique<LocalController>(loop, std::move(tree), std::move(head), std::move(describe_hosts));
 }
 
 std::unique_ptr<ControllerLink> start_controller(EventLoop& loop, const TreeSpec& tree,

@@ -19,7 +19,8 @@ class ControllerLink {
   virtual bool is_in_this_process() const = 0;
 };
 
-std::unique_ptr<ControllerLink> run_controller_here(EventLoop& loop, TreeSpec tree, HeadDaemon head);
+std::unique_ptr<ControllerLink> run_controller_here(EventLoop& loop, TreeSpec tree, HeadDaemon head,
+                                                    HostDescriber describe_hosts);
 /// Starts a background plaunch as the controller. Throws Error.
 std::unique_ptr<ControllerLink> start_controller(EventLoop& loop, const TreeSpec& tree,
                                                  const std::string& name);

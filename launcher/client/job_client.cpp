@@ -216,6 +216,10 @@ void JobClient::on_job_event(JobEvent&& event) {
       event, [&](wire::Output& output) { output_->write(std::move(output)); },
       [&](const JobNotice& notice) {
         if (std::holds_alternative<Failure>(notice)) ranks_may_run_ = false;
+        if (const auto* world = std::get_if<Spawned>(&notice)) {
+          wording_.on_spawned(*world);
+          output_->add_ranks(world->first_rank, world->size);
+        }
         say(wording_.of(notice));
       },
       [&](Inspected& answer) {
@@ -237,6 +241,7 @@ void JobClient::on_notice(const Notice& notice) {
     error += (error.empty() ? "" : "\n") + text;
   if (std::holds_alternative<Waiting>(notice)) detach();
   if (!std::holds_alternative<Restarting>(notice)) return;
+  wording_.on_restart();
   ranks_may_run_ = true;
   only_ranks_are_stopped_ = false;
   if (!input_.rewind()) say("stdin is not a file, so what the last run read of it is gone");

@@ -114,7 +114,8 @@ wire::JobDescription describe_job(const Options& options, const Selection& selec
                            .grace = options.end.grace,
                            .is_queue = options.queue,
                            .confirms_start = options.detach,
-                           .logs = options.look.verbose || !options.log_file.empty()};
+                           .logs = options.look.verbose || !options.log_file.empty(),
+                           .survives_failures = options.survives_failures};
   Environment own = environment;
   drop_outer_rank_variables(own);
   if (const BatchSystem* system = detect_batch_system(environment)) system->drop_own_settings(own);

@@ -35,6 +35,13 @@ void JobOutput::open(uint32_t ranks, bool is_restart, Callback on_open) {
   }
 }
 
+void JobOutput::add_ranks(Rank first, uint32_t count) {
+  if (!files_) return;
+  files_->add(first, count, [this](const std::optional<Error>& error) {
+    if (error) on_failure_(*error);
+  });
+}
+
 void JobOutput::write(wire::Output output) {
   if (!files_) return show(std::move(output));
   const auto shared = std::make_shared<wire::Output>(std::move(output));

@@ -17,6 +17,8 @@ class JobOutput {
 
   /// Calls back once a run of this many ranks may start.
   void open(uint32_t ranks, bool is_restart, Callback on_open);
+  /// For a spawned world.
+  void add_ranks(Rank first, uint32_t count);
   void write(wire::Output output);
   /// The run is over.
   void finish();

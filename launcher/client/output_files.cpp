@@ -43,17 +43,26 @@ struct OutputFiles::Files {
       for (const std::string& path : *rank < ranks ? paths_of(*rank) : Strings())
         inputs.guard("--output-filename", path);
     }
-    for (Rank rank = 0; rank < ranks; ++rank) {
-      make_folders(folder_of_rank(rank));
-      for (const Stream stream : {Stream::out, Stream::err}) {
-        if (pipes.contains({rank, stream})) continue;
-        OpenFile file(path_of({rank, stream}), "", O_CREAT | O_APPEND | (is_restart ? 0 : O_TRUNC));
-        // /dev/null is such a file too, and a job may have more of those than we have descriptors.
-        if (file.is_pipe() && fcntl(file.fd(), F_GETPIPE_SZ) > 0)
-          pipes.emplace(Source(rank, stream), std::move(file));
-      }
-    }
+    for (Rank rank = 0; rank < ranks; ++rank) make(rank, is_restart);
     for (const Rank rank : surplus) remove(rank);
+  }
+
+  void add(Rank first, uint32_t count) {
+    for (Rank rank = first; rank < first + count; ++rank) {
+      for (const std::string& path : paths_of(rank)) inputs.guard("--output-filename", path);
+      make(rank, true);
+    }
+  }
+
+  void make(Rank rank, bool keeps_text) {
+    make_folders(folder_of_rank(rank));
+    for (const Stream stream : {Stream::out, Stream::err}) {
+      if (pipes.contains({rank, stream})) continue;
+      OpenFile file(path_of({rank, stream}), "", O_CREAT | O_APPEND | (keeps_text ? 0 : O_TRUNC));
+      // /dev/null is such a file too, and a job may have more of those than we have descriptors.
+      if (file.is_pipe() && fcntl(file.fd(), F_GETPIPE_SZ) > 0)
+        pipes.emplace(Source(rank, stream), std::move(file));
+    }
   }
 
   void remove(Rank rank) const {
@@ -93,6 +102,10 @@ OutputFiles::OutputFiles(EventLoop& loop, std::string folder, Inputs inputs)
 
 void OutputFiles::create(uint32_t ranks, bool is_restart, Worker::Done done) {
   worker_.run([files = files_, ranks, is_restart] { files->create(ranks, is_restart); }, std::move(done));
+}
+
+void OutputFiles::add(Rank first, uint32_t count, Worker::Done done) {
+  worker_.run([files = files_, first, count] { files->add(first, count); }, std::move(done));
 }
 
 void OutputFiles::append(std::shared_ptr<const wire::Output> output, Worker::Done done) {

@@ -17,6 +17,7 @@ class OutputFiles {
   /// Makes the files and removes those of surplus ranks, or with `is_restart` adds to them. Each of these
   /// throws Error if no thread can be started.
   void create(uint32_t ranks, bool is_restart, Worker::Done done);
+  void add(Rank first, uint32_t count, Worker::Done done);
   void append(std::shared_ptr<const wire::Output> output, Worker::Done done);
   void close(Worker::Done done);
 

@@ -15,6 +15,8 @@
 namespace plaunch {
 namespace {
 
+using Tell = std::function<void(const std::string&)>;
+
 void add_routes(TreeSpec& tree, const std::vector<HostId>& remote, Transport transport,
                 const Routes::Note& note) {
   const Routes routes(tree.hosts, remote, transport, tree.setup.options, note);
@@ -23,30 +25,63 @@ void add_routes(TreeSpec& tree, const std::vector<HostId>& remote, Transport tra
 }
 
 /// By the batch system's remote command, each with the route by SSH to fall back on.
-void add_batch_routes(TreeSpec& tree, const std::vector<HostId>& remote, const DaemonStart& start, Log& log) {
+void add_batch_routes(TreeSpec& tree, const std::vector<HostId>& remote, const DaemonStart& start,
+                      const Tell& tell) {
   const std::string name = base_name(start.details.remote_command.front());
   const auto needs_ssh = [&](HostId id) {
     const Host& host = tree.hosts[id];
     return host.port != 0 || (!host.user.empty() && host.user != own_account().name);
   };
   const Routes::Note unsaid = [](HostId, const std::string&) {};
-  if (!remote.empty()) log.note(formatted("daemons start inside the job, by {}", name));
+  if (!remote.empty()) tell(formatted("daemons start inside the job, by {}", name));
   try {
     add_routes(tree, remote, Transport::automatic, unsaid);
   } catch (const Error& error) {
     if (std::ranges::any_of(remote, needs_ssh)) throw;
-    log.note(formatted("SSH cannot stand in for {}: {}", name, error.what()));
+    tell(formatted("SSH cannot stand in for {}: {}", name, error.what()));
     add_routes(tree, remote, Transport::batch_command, unsaid);
   }
   for (Route& route : tree.routes) {
     if (needs_ssh(route.host)) {
-      log.note(
-          formatted("{}: using SSH, since {} takes no user or port", tree.hosts[route.host].label, name));
+      tell(formatted("{}: using SSH, since {} takes no user or port", tree.hosts[route.host].label, name));
       continue;
     }
     route.tries_batch_command = route.transport != Transport::batch_command;
     route.head_only = route.head_only || start.only_from_this_host;
   }
+}
+
+TreeSpec describe_tree(const Selection& selection, const Options& options, const Environment& environment,
+                       const Tell& tell) {
+  TreeSpec tree{.hosts = selection.hosts, .setup = {.is_head = true, .options = options.spawn}};
+  SpawnOptions& spawn = tree.setup.options;
+  spawn.installed_daemon = installed_daemon_path();
+  spawn.report_steps = spawn.report_steps || !options.log_file.empty();
+  spawn.batch = selection.daemon_start.details;
+  const Transport transport = selection.starts_in_steps()  ? Transport::dial
+                              : spawn.remote_shell.empty() ? options.transport
+                                                           : Transport::remote_shell;
+  std::vector<HostId> remote;
+  Hosts in_steps;
+  for (const protocol::HostChoice& choice : selection.chosen) {
+    const Host& host = selection.hosts[choice.id];
+    if (host.is_local) tree.setup.self = choice.id;
+    if (!host.is_local) remote.push_back(choice.id);
+    if (selection.starts_in_steps()) in_steps.push_back(host);
+  }
+  if (!remote.empty() && !selection.daemon_start.why_ssh.empty())
+    tell("daemons start by SSH, since " + selection.daemon_start.why_ssh);
+  if (selection.daemon_start.way == DaemonStart::Way::remote_command) {
+    add_batch_routes(tree, remote, selection.daemon_start, tell);
+  } else {
+    add_routes(tree, remote, transport, [&](HostId host, const std::string& text) {
+      tell(formatted("{}: {}", selection.hosts[host].label, text));
+    });
+  }
+  tell(formatted("found the routes to {}", counted(remote.size(), "host")));
+  if (selection.starts_in_steps() && !options.look.dry_run)
+    tree.setup.slurm_steps = selection.allocation->system->plan_steps(in_steps, environment);
+  return tree;
 }
 
 }  // namespace
@@ -68,35 +103,19 @@ void choose_hosts(Selection& selection, const Options& options, bool all_with_sl
 
 TreeSpec describe_tree_of(const Selection& selection, const Options& options, const Environment& environment,
                           Log& log) {
-  TreeSpec tree{.hosts = selection.hosts, .setup = {.is_head = true, .options = options.spawn}};
-  SpawnOptions& spawn = tree.setup.options;
-  spawn.installed_daemon = installed_daemon_path();
-  spawn.report_steps = spawn.report_steps || !options.log_file.empty();
-  spawn.batch = selection.daemon_start.details;
-  const Transport transport = selection.starts_in_steps()  ? Transport::dial
-                              : spawn.remote_shell.empty() ? options.transport
-                                                           : Transport::remote_shell;
-  std::vector<HostId> remote;
-  Hosts in_steps;
-  for (const protocol::HostChoice& choice : selection.chosen) {
-    const Host& host = selection.hosts[choice.id];
-    if (host.is_local) tree.setup.self = choice.id;
-    if (!host.is_local) remote.push_back(choice.id);
-    if (selection.starts_in_steps()) in_steps.push_back(host);
-  }
-  if (!remote.empty() && !selection.daemon_start.why_ssh.empty())
-    log.note("daemons start by SSH, since " + selection.daemon_start.why_ssh);
-  if (selection.daemon_start.way == DaemonStart::Way::remote_command) {
-    add_batch_routes(tree, remote, selection.daemon_start, log);
-  } else {
-    add_routes(tree, remote, transport, [&](HostId host, const std::string& text) {
-      log.note(formatted("{}: {}", selection.hosts[host].label, text));
-    });
-  }
-  log.note(formatted("found the routes to {}", counted(remote.size(), "host")));
-  if (selection.starts_in_steps() && !options.look.dry_run)
-    tree.setup.slurm_steps = selection.allocation->system->plan_steps(in_steps, environment);
-  return tree;
+  return describe_tree(selection, options, environment, [&](const std::string& text) { log.note(text); });
+}
+
+HostDescriber describer_of_other_hosts(const Selection& selection, const Options& options,
+                                       const Environment& environment) {
+  return [&](const std::vector<HostId>& hosts) {
+    Selection others = selection;
+    others.chosen.clear();
+    for (const HostId host : hosts) others.chosen.push_back({host});
+    return [others = std::move(others), options, environment] {
+      return describe_tree(others, options, environment, [](const std::string&) {});
+    };
+  };
 }
 
 std::string kept_tree_socket(TreeSpec tree, std::string_view allocation_id) {

@@ -14,6 +14,10 @@ void choose_hosts(Selection& selection, const Options& options, bool all_with_sl
 TreeSpec describe_tree_of(const Selection& selection, const Options& options, const Environment& environment,
                           Log& log);
 
+/// For the listed hosts that a spawn may add. The arguments must outlive it.
+HostDescriber describer_of_other_hosts(const Selection& selection, const Options& options,
+                                       const Environment& environment);
+
 /// Equal for two launches that would build the same tree.
 std::string kept_tree_socket(TreeSpec tree, std::string_view allocation_id);
 

@@ -67,11 +67,16 @@ std::string fault_text(const Fault& fault, bool is_of_many) {
     case Kind::spawn_unserved: return unserved("called MPI_Comm_spawn");
     case Kind::names_unserved: return unserved("used MPI's name service");
     case Kind::request_unserved: return unserved(formatted("sent the PMI request '{}'", detail));
+    case Kind::spawn_key_unserved: return unserved(formatted("gave MPI_Comm_spawn the key '{}'", detail));
+    case Kind::groups_unserved:
+      return formatted("made an MPI group, which needs its own libpmix, and that could not be loaded ({})",
+                       detail);
     case Kind::path_hangs:
       return formatted("got no answer from {} within {}", detail, duration_text(fault.span));
     case Kind::no_pmix:
       return formatted(
-          "has no usable libpmix, which this MPI program needs ({}); see PLAUNCH_PMIX_LIBRARY in plaunch(1)",
+          "has no usable libpmix, which this MPI program needs ({}); see PLAUNCH_PMIX_LIBRARY in "
+          "plaunch-mpi(7)",
           detail);
     case Kind::pmix_lost:
       return formatted("lost its PMIx server, which {} {}", wait_status_text(fault.number), detail);
@@ -158,6 +163,7 @@ std::string Wording::of_problem(const ProgramProblem& problem) const {
   if (check.problem == wire::Problem::not_executable)
     return formatted("{} is not executable on {}: {}", name, hosts, check.detail);
   const bool is_shell = spec_.queue && !spec_.queue->commands.empty();
+  if (spec_.description.is_spawned) return formatted("{} was not found on {}", name, hosts);
   return formatted("{} was not found on {}{}; {}", name, hosts,
                    check.uses_home ? formatted(", which has no {}", program.directory) : "",
                    is_shell ? "it is the shell that --shell or the #! line names" : advice_on_finding(name));
@@ -211,24 +217,44 @@ std::string Wording::of_cause(const Cause& cause) const {
       });
 }
 
+std::string Wording::of_spawn(const SpawnFailed& failed) const {
+  const JobSpec spawned{{.programs = failed.programs, .is_spawned = true}};
+  return formatted("rank {} on {} cannot spawn{}: {}", failed.rank, names_.of(failed.host),
+                   failed.programs.empty() ? "" : " " + failed.programs.front().arguments.front(),
+                   Wording(names_, spawned, pool_).of_cause(failed.cause));
+}
+
+const Spawned* Wording::world_of(Rank rank) const {
+  const auto later = std::ranges::upper_bound(spawned_, rank, {}, &Spawned::first_rank);
+  return later == spawned_.begin() ? nullptr : &*(later - 1);
+}
+
 Strings Wording::of_ranks(const std::vector<RankFailure>& failures) const {
   struct Group {
     const Fault* fault;
+    const Spawned* world;
     std::vector<Rank> ranks;
     std::set<HostId> hosts;
   };
   std::vector<Group> groups;
-  std::map<std::string, size_t> positions;
+  std::map<std::pair<std::string, const Spawned*>, size_t> positions;
   for (const RankFailure& failure : failures) {
-    const auto [position, is_new] = positions.try_emplace(fault_text(failure.fault), groups.size());
-    if (is_new) groups.push_back({&failure.fault});
+    const auto [position, is_new] =
+        positions.try_emplace({fault_text(failure.fault), world_of(failure.rank)}, groups.size());
+    if (is_new) groups.push_back({&failure.fault, world_of(failure.rank)});
     groups[position->second].ranks.push_back(failure.rank);
     groups[position->second].hosts.insert(failure.host);
   }
   Strings lines;
   for (const Group& group : groups) {
     const bool is_many = group.ranks.size() > 1;
-    lines.push_back(formatted("{}{} {} on {} {}", noun(), is_many ? "s" : "", ranges_text(group.ranks),
+    std::string ranks = ranges_text(group.ranks);
+    if (group.world != nullptr) {
+      std::vector<Rank> in_world = group.ranks;
+      for (Rank& rank : in_world) rank -= group.world->first_rank;
+      ranks += formatted(" ({} of the spawned {})", ranges_text(in_world), group.world->command);
+    }
+    lines.push_back(formatted("{}{} {} on {} {}", noun(), is_many ? "s" : "", ranks,
                               names_.of(std::vector(group.hosts.begin(), group.hosts.end())),
                               fault_text(*group.fault, is_many)));
   }
@@ -297,7 +323,14 @@ std::string Wording::of(const JobNotice& notice) const {
                    ? formatted("{} did not confirm the end of the ranks", names_.of(end.hosts))
                    : formatted("still waiting for {} to confirm the end of the ranks", names_.of(end.hosts));
       },
-      [](OutputDropped) { return std::string("dropping the output that nothing has read"); });
+      [](OutputDropped) { return std::string("dropping the output that nothing has read"); },
+      [](const Spawned&) { return std::string(); },
+      [&](const SpawnFailed& failed) { return of_spawn(failed); },
+      [&](const LossSurvived& survived) {
+        if (survived.ranks.empty()) return of_loss(survived.loss) + "; its ranks had ended";
+        return formatted("{}; the others go on without rank{} {}", of_loss(survived.loss),
+                         survived.ranks.size() > 1 ? "s" : "", ranges_text(survived.ranks));
+      });
 }
 
 std::string Wording::of_wait(const protocol::Waiting& waiting) const {

@@ -41,6 +41,10 @@ class Wording {
   Wording(const HostNames& names, const JobSpec& spec, std::string pool)
       : names_(names), spec_(spec), pool_(std::move(pool)) {}
 
+  /// So that the ranks of this run's spawned worlds are called that.
+  void on_spawned(Spawned world) { spawned_.push_back(std::move(world)); }
+  void on_restart() { spawned_.clear(); }
+
   std::string of(const Failure& failure) const;
   std::string of(const JobNotice& notice) const;
   std::string of(const protocol::Notice& notice) const;
@@ -54,6 +58,9 @@ class Wording {
   std::string_view noun() const { return spec_.queue ? "task" : "rank"; }
   std::string of_cause(const Cause& cause) const;
   std::string of_loss(const wire::HostLost& lost) const;
+  std::string of_spawn(const SpawnFailed& failed) const;
+  /// Null for a rank of the first world.
+  const Spawned* world_of(Rank rank) const;
   std::string of_problem(const ProgramProblem& problem) const;
   std::string of_wait(const protocol::Waiting& waiting) const;
   Strings of_ranks(const std::vector<RankFailure>& failures) const;
@@ -61,6 +68,7 @@ class Wording {
   const HostNames& names_;
   const JobSpec& spec_;
   std::string pool_;
+  std::vector<Spawned> spawned_;
 };
 
 }  // namespace plaunch

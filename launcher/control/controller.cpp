@@ -43,6 +43,9 @@ Controller::Controller(Actions& actions, TreeSpec tree)
     : actions_(actions),
       tree_(std::move(tree)),
       commons_(tree_),
+      names_([this](wire::ToJob message) { Controller::to_tree(std::move(message)); }),
+      rendezvous_({[this](wire::ToJob message) { Controller::to_tree(std::move(message)); },
+                   [this](const std::string& name_space) { return find_world(name_space); }}),
       phase_(commons_.is_pool() ? Phase::starting : Phase::serving) {}
 
 template <class Event>
@@ -136,10 +139,21 @@ void Controller::to_client(Ticket job, Event event) {
 }
 
 RunId Controller::new_run(Ticket job) {
-  if (const auto entry = jobs_.find(job); entry != jobs_.end()) runs_.erase(entry->second.job.run());
+  forget_runs(job);
+  return new_spawned_run(job);
+}
+
+RunId Controller::new_spawned_run(Ticket job) {
   const RunId run{++last_run_};
   runs_[run] = job;
   return run;
+}
+
+void Controller::forget_runs(Ticket job) {
+  const auto entry = jobs_.find(job);
+  if (entry == jobs_.end()) return;
+  names_.forget(entry->second.job.run());
+  std::erase_if(runs_, [&](const auto& run) { return run.second == job; });
 }
 
 std::vector<HostId> Controller::pool_hosts() const {
@@ -166,11 +180,30 @@ bool Controller::want(const std::vector<HostId>& hosts) {
 
 void Controller::add_hosts(const std::vector<HostId>& hosts) {
   wire::AddHosts added;
+  std::vector<HostId> unforeseen;
   for (const HostId host : hosts) {
     const auto route = std::ranges::lower_bound(tree_.routes, host, {}, &Route::host);
-    if (route != tree_.routes.end() && route->host == host) added.routes.push_back(*route);
+    const bool has_route = route != tree_.routes.end() && route->host == host;
+    if (has_route) added.routes.push_back(*route);
+    if (!has_route && host != tree_.setup.self) unforeseen.push_back(host);
   }
   if (!added.routes.empty()) actions_.to_head(wire::TreeDown(std::move(added)));
+  if (!unforeseen.empty()) actions_.find_routes(unforeseen);
+}
+
+void Controller::on_routes(const std::vector<HostId>& hosts, std::variant<TreeSpec, Fault> found,
+                           Instant now) {
+  now_ = now;
+  match(
+      found,
+      [&](const TreeSpec& more) {
+        const wire::AddHosts added = widen(tree_, more);
+        if (head_ == Head::live) actions_.to_head(wire::TreeDown(added));
+      },
+      [&](const Fault& fault) {
+        for (const HostId host : hosts) commons_.roster.on_failed({host, {}, fault}, now);
+      });
+  settle();
 }
 
 void Controller::from_head(wire::Up message, Instant now) {
@@ -178,11 +211,46 @@ void Controller::from_head(wire::Up message, Instant now) {
   head_has_spoken_ = true;
   match(
       message, [&](wire::TreeUp& of_tree) { from_tree(std::move(of_tree)); },
-      [&](wire::FromJob& of_job) {
-        if (const auto run = runs_.find(of_job.run); run != runs_.end())
-          jobs_.at(run->second).job.from_tree(std::move(of_job.message), now);
-      });
+      [&](wire::FromJob& of_job) { from_job(std::move(of_job)); });
   settle();
+}
+
+void Controller::from_job(wire::FromJob message) {
+  const auto run = runs_.find(message.run);
+  if (run == runs_.end()) return;
+  Submission& job = jobs_.at(run->second).job;
+  if (auto* reply = std::get_if<wire::PeerData>(&message.message))
+    return rendezvous_.on_reply(std::move(*reply));
+  auto* request = std::get_if<wire::MpiRequest>(&message.message);
+  if (request != nullptr && serves(message.run, job, *request)) return;
+  const bool is_done = std::holds_alternative<wire::Done>(message.message);
+  const bool ends_ranks = is_done || std::holds_alternative<wire::Exits>(message.message);
+  if (is_done && message.run != job.run()) runs_.erase(run);
+  job.from_tree(message.run, std::move(message.message), now_);
+  if (ends_ranks) rendezvous_.on_ranks_ended();
+}
+
+bool Controller::serves(RunId run, const Submission& job, wire::MpiRequest& request) {
+  using namespace wire;
+  const PublishedNames::Caller caller{job.run(), run, request.asker, request.rank};
+  const bool survives_failures = job.request().spec.description.survives_failures;
+  bool is_served = true;
+  match(
+      request.call,
+      [&](Meet& call) { rendezvous_.meet(run, request.asker, std::move(call), survives_failures); },
+      [&](const Fetch& call) { rendezvous_.fetch(run, request.asker, call); },
+      [&](const Publish& call) { names_.publish(caller, call); },
+      [&](Lookup& call) { names_.look_up(caller, std::move(call), now_); },
+      [&](const Unpublish& call) { names_.unpublish(caller, call); },
+      [&](const Spawn&) { is_served = false; }, [&](const LibraryMessage&) { is_served = false; });
+  return is_served;
+}
+
+std::optional<Rendezvous::World> Controller::find_world(const std::string& name_space) const {
+  for (const auto& entry : jobs_) {
+    if (const auto world = entry.second.job.find_world(name_space)) return world;
+  }
+  return std::nullopt;
 }
 
 void Controller::from_tree(wire::TreeUp message) {
@@ -214,6 +282,7 @@ void Controller::from_tree(wire::TreeUp message) {
         roster.on_lost(lost, now_);
         decline_untried_job();
         each_job([&](Submission& job) { job.on_lost(lost, now_); });
+        rendezvous_.on_ranks_ended();
       },
       [&](const HostSignalled& signalled) {
         log(LogLevel::warning, name_of(signalled.host), signalled.fault);
@@ -335,6 +404,7 @@ void Controller::on_time(Instant now) {
   }
   if (has_passed(leave_by_, now)) drop_head();
   commons_.leases.on_time(now);
+  names_.on_time(now);
   each_job([&](Submission& job) {
     if (has_passed(job.deadline(), now)) job.on_time(now);
   });
@@ -411,7 +481,7 @@ void Controller::retire_jobs() {
           {LogLevel::info,
            {},
            formatted("job {} ended with status {}", job.request().spec.description.job_id, *job.status())});
-    runs_.erase(job.run());
+    forget_runs(entry->first);
     jobs_.erase(entry);
     answer_by_.reset();
   }
@@ -427,8 +497,8 @@ void Controller::on_job_ended(const Submission& job) {
 
 Deadline Controller::deadline() const {
   if (phase_ == Phase::gone) return std::nullopt;
-  Deadline soonest =
-      earliest({pulse_.deadline(), idle_until_, answer_by_, leave_by_, commons_.leases.deadline()});
+  Deadline soonest = earliest(
+      {pulse_.deadline(), idle_until_, answer_by_, leave_by_, commons_.leases.deadline(), names_.deadline()});
   if (commons_.is_pool() && phase_ < Phase::closing)
     soonest = earliest({soonest, head_ == Head::none ? rebuild_at_ : commons_.roster.next_retry()});
   for (const auto& entry : jobs_) soonest = earliest({soonest, entry.second.job.deadline()});

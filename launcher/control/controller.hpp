@@ -1,6 +1,7 @@
 #pragma once
 
 #include "common/wire/pulse.hpp"
+#include "launcher/control/published_names.hpp"
 #include "launcher/control/submission.hpp"
 
 namespace plaunch {
@@ -32,6 +33,8 @@ class Controller : private Submission::Actions {
     virtual void to_client(ClientId client, protocol::Event event) = 0;
     virtual void log(const protocol::LogRecord& record) = 0;
     virtual void remember_key(const Route& route, const std::string& blob) = 0;
+    /// For listed hosts that the tree was not told how to reach. Answered later by `on_routes`.
+    virtual void find_routes(const std::vector<HostId>& hosts) = 0;
     /// For a kept tree: takes its socket. False if another tree has it.
     virtual bool listen() = 0;
     virtual void stop_listening() = 0;
@@ -43,6 +46,8 @@ class Controller : private Submission::Actions {
   void from_client(ClientId client, protocol::Request request, Instant now);
   void on_client_gone(ClientId client, Instant now);
   void from_head(wire::Up message, Instant now);
+  /// `found` is a tree of just those hosts, or why there is none.
+  void on_routes(const std::vector<HostId>& hosts, std::variant<TreeSpec, Fault> found, Instant now);
   void heard_head() { head_silence_.heard(); }
   void on_head_closed(const Fault& fault, Instant now);
   /// Ends the jobs, and then the tree.
@@ -72,6 +77,7 @@ class Controller : private Submission::Actions {
   void to_tree(wire::ToJob message) override;
   void to_client(Ticket job, protocol::Event event) override;
   RunId new_run(Ticket job) override;
+  RunId new_spawned_run(Ticket job) override;
   bool want(const std::vector<HostId>& hosts) override;
 
   void add_hosts(const std::vector<HostId>& hosts);
@@ -80,6 +86,11 @@ class Controller : private Submission::Actions {
   bool has_absent_hosts() const;
   void submit(ClientId client, protocol::Submit&& request);
   void from_tree(wire::TreeUp message);
+  void from_job(wire::FromJob message);
+  /// False if it is for the job itself.
+  bool serves(RunId run, const Submission& job, wire::MpiRequest& request);
+  std::optional<Rendezvous::World> find_world(const std::string& name_space) const;
+  void forget_runs(Ticket job);
   void log(protocol::Level level, std::string text, std::optional<Fault> fault = {}, std::string origin = {});
   std::string name_of(DaemonId daemon) const;
   template <class Event>
@@ -98,6 +109,8 @@ class Controller : private Submission::Actions {
   Actions& actions_;
   TreeSpec tree_;
   Commons commons_;
+  PublishedNames names_;
+  Rendezvous rendezvous_;
   Phase phase_;
   Head head_ = Head::none;
   bool head_has_spoken_ = false;

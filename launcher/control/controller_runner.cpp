@@ -27,6 +27,7 @@ ControllerRunner::ControllerRunner(EventLoop& loop, TreeSpec tree, std::optional
       head_(std::move(head)),
       key_writer_(loop),
       allocation_checker_(loop),
+      route_finder_(loop),
       timer_(loop),
       head_failure_(loop),
       allocation_timer_(loop),
@@ -150,6 +151,26 @@ void ControllerRunner::remember_key(const Route& route, const std::string& blob)
     key_writer_.run([route, file = controller_.tree().key_files.at(route.profile),
                      blob] { plaunch::remember_key(route, file, blob); },
                     done);
+  } catch (const Error& error) {
+    done(error);
+  }
+}
+
+void ControllerRunner::find_routes(const std::vector<HostId>& hosts) {
+  Timer& timer = route_timers_.emplace_back(loop_);
+  const auto found = std::make_shared<TreeSpec>();
+  const auto done = [this, hosts, found, &timer](const std::optional<Error>& error) {
+    timer.soon([this, hosts, found, error] {
+      if (error)
+        controller_.on_routes(hosts, Fault{.kind = Fault::Kind::unreachable, .detail = error->what()},
+                              Clock::now());
+      if (!error) controller_.on_routes(hosts, std::move(*found), Clock::now());
+      settle();
+    });
+  };
+  try {
+    if (!handlers_.describe_hosts) throw Error("the tree was started without it");
+    route_finder_.run([found, describe = handlers_.describe_hosts(hosts)] { *found = describe(); }, done);
   } catch (const Error& error) {
     done(error);
   }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <list>
+
 #include "common/link/channel.hpp"
 #include "common/link/descriptor_link.hpp"
 #include "common/sys/worker.hpp"
@@ -17,6 +19,8 @@ class ControllerRunner final : Controller::Actions {
     std::function<void(protocol::Event)> local_client;
     std::function<void(const protocol::LogRecord&)> log;
     Callback exit;
+    /// Only a plain run leaves listed hosts out of its tree.
+    HostDescriber describe_hosts;
   };
 
   /// `head` may have been started already, to save time.
@@ -47,6 +51,7 @@ class ControllerRunner final : Controller::Actions {
   void to_client(ClientId client, protocol::Event event) override;
   void log(const protocol::LogRecord& record) override;
   void remember_key(const Route& route, const std::string& blob) override;
+  void find_routes(const std::vector<HostId>& hosts) override;
   bool listen() override;
   void stop_listening() override { socket_.reset(); }
   void exit() override;
@@ -68,6 +73,8 @@ class ControllerRunner final : Controller::Actions {
   uint64_t last_client_ = 0;
   Worker key_writer_;
   Worker allocation_checker_;
+  Worker route_finder_;
+  std::list<Timer> route_timers_;
   Timer timer_;
   Timer head_failure_;
   Timer allocation_timer_;

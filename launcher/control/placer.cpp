@@ -240,6 +240,22 @@ protocol::Waiting Placer::wait_for_a_seat(const std::deque<Rank>& seats) {
   return why_waiting();
 }
 
+uint32_t Placer::universe() const {
+  const Roster& roster = commons_.roster;
+  uint64_t slots = 0;
+  for (const PoolHost& host : up_) slots += host.slots;
+  for (HostId id{}; !commons_.is_pool() && id < job_.declared.size(); id = host_at(id + 1)) {
+    const Host& host = job_.declared[id];
+    if (roster[id].state == State::down) continue;
+    slots += host.slots || roster[id].state != State::up
+                 ? slots_for_sure(host, job_.placement)
+                 : make_machine(host, roster.survey(id, job_.spec.description, job_.topology), job_.placement,
+                                false)
+                       .capacity.slots;
+  }
+  return static_cast<uint32_t>(std::min<uint64_t>(slots, kMostRanks));
+}
+
 Placement Placer::placement_of(Plan plan) const {
   const Roster& roster = commons_.roster;
   const Hosts& hosts = commons_.is_pool() ? commons_.tree.hosts : job_.declared;
@@ -256,6 +272,7 @@ Placement Placer::placement_of(Plan plan) const {
     placement.master_address = roster[witness->host].parent_address;
   placement.stands_for_a_step =
       !commons_.tree.setup.slurm_steps.empty() || job_.spec.description.forwarded.contains("SLURM_JOB_ID");
+  if (!job_.spec.queue) placement.universe = universe();
   placement.plan = std::move(plan);
   return placement;
 }

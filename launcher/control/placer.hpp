@@ -54,13 +54,14 @@ class Placer {
   BadHosts skipped(bool is_refused) const;
   /// Zero while that is unknown.
   uint32_t size() const { return idle_ ? static_cast<uint32_t>(idle_->plan.ranks.size()) : 0; }
+  PoolHost pool_host(const protocol::HostChoice& choice) const;
+  Placement placement_of(Plan plan) const;
 
  private:
   Result place_alone() const;
   Result place_in_pool();
   /// Sets `idle_`, or tells why it cannot.
   std::optional<Result> size_against_pool();
-  PoolHost pool_host(const protocol::HostChoice& choice) const;
   std::vector<PoolHost> pool_hosts(bool with_those_down) const;
   std::vector<const Claim*> reserved_on(HostId host) const;
   std::vector<const Claim*> held_on(HostId host) const;
@@ -69,7 +70,7 @@ class Placer {
   std::optional<PlacedSeat> other_place_for(Rank seat);
   protocol::Waiting why_waiting() const;
   Placement take(PoolPlan found);
-  Placement placement_of(Plan plan) const;
+  uint32_t universe() const;
   BadHosts bad_hosts() const;
   bool has_own_size() const;
 

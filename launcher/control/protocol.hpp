@@ -13,7 +13,7 @@
 
 namespace plaunch::protocol {
 
-constexpr uint32_t kProtocolVersion = 2;
+constexpr uint32_t kProtocolVersion = 3;
 
 /// The marked line with which the listening side starts.
 std::string greeting();
@@ -102,6 +102,7 @@ struct Snapshot {
   Micros spawn_time{};
   Micros run_time{};
   std::map<Rank, Ledger::Entry> running;  // instead of `ranks`, if only these were asked for
+  std::vector<Spawned> spawned;
 };
 
 struct Amount {

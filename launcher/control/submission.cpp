@@ -1,18 +1,24 @@
 #include "launcher/control/submission.hpp"
 
 #include <csignal>
+#include <span>
 
 #include "common/sys/crypto.hpp"
 #include "common/values/error.hpp"
 #include "common/values/overloaded.hpp"
 #include "launcher/control/snapshots.hpp"
+#include "launcher/control/spawn_placer.hpp"
 
 namespace plaunch {
 
 using namespace protocol;
 
 Submission::Submission(Actions& actions, Commons& commons, Ticket ticket, Submit request, Instant now)
-    : actions_(actions), commons_(commons), ticket_(ticket), request_(std::move(request)) {
+    : actions_(actions),
+      commons_(commons),
+      ticket_(ticket),
+      request_(std::move(request)),
+      first_chosen_(request_.chosen.size()) {
   if (request_.time_left) ends_at_ = now + *request_.time_left;
   // A job gets only the GPUs that its pool was given, unless it brings a mask of its own.
   wire::JobDescription& job = request_.spec.description;
@@ -57,6 +63,8 @@ void Submission::begin_run(Instant now) {
   // A rank that was lost must not be able to join the next run.
   std::string& secret = request_.spec.description.pmix_namespace;
   if (runs_++ > 0) secret = "plaunch-" + to_hex(sha256(secret).substr(0, 16));
+  request_.chosen.resize(first_chosen_);
+  spawns_.clear();
   tried_at_.reset();
   lost_.clear();
   gone_.clear();
@@ -87,6 +95,7 @@ bool Submission::wants_room() const {
 }
 
 void Submission::look_for_room(Instant now) {
+  place_spawns();
   if (!wants_room() || tried_at_ == commons_.version()) return;
   if (job_->phase() == Phase::waiting) {
     want(placer_->hosts_in(Roster::State::absent));
@@ -130,15 +139,85 @@ void Submission::announce_wait(Waiting waiting) {
   if (!std::exchange(said_waiting_, true) && !has_started()) notify(std::move(waiting));
 }
 
-void Submission::from_tree(wire::JobUp message, Instant now) {
-  job_->on_message(std::move(message), now);
+void Submission::place_spawns() {
+  if (job_->phase() != Phase::running) return spawns_.clear();
+  for (; !spawns_.empty() && spawn_tried_at_ != commons_.roster.version(); spawns_.pop_front()) {
+    if (try_to_spawn(spawns_.front())) continue;
+    spawn_tried_at_ = commons_.roster.version();
+    return;
+  }
+}
+
+bool Submission::try_to_spawn(SpawnRequest& spawn) {
+  // The plan must not depend on which host is the quickest to join.
+  const auto is_awaited = [this](const HostChoice& host) {
+    return commons_.roster[host.id].state == Roster::State::awaited;
+  };
+  if (std::ranges::any_of(std::span(request_.chosen).subspan(first_chosen_), is_awaited)) return false;
+  std::vector<RunId> runs(leasing_worlds_.begin(), leasing_worlds_.end());
+  runs.push_back(run_);
+  auto result = place_spawn(spawn, {request_, *placer_, *job_, std::move(runs)}, commons_);
+  match(
+      result,
+      [&](const HostsNeeded& needed) {
+        for (const HostId host : needed.hosts) {
+          if (std::ranges::count(request_.chosen, host, &HostChoice::id) == 0)
+            request_.chosen.push_back({host});
+        }
+        actions_.want(needed.hosts);
+      },
+      [&](PoolPlan& found) {
+        const RunId world = actions_.new_spawned_run(ticket_);
+        for (uint32_t node = 0; commons_.is_pool() && node < found.claims.size(); ++node)
+          commons_.leases.take(world, node, std::move(found.claims[node]));
+        leasing_worlds_.insert(world);
+        job_->spawn(world, std::move(spawn), placer_->placement_of(std::move(found.plan)));
+      },
+      [&](Cause& cause) {
+        BadHosts bad;
+        for (const HostChoice& host : request_.chosen) {
+          if (commons_.roster[host.id].state == Roster::State::down)
+            bad.hosts.push_back(*commons_.roster[host.id].failure);
+        }
+        if (!bad.hosts.empty() && std::holds_alternative<NoFit>(cause)) notify(Skipping{std::move(bad)});
+        job_->refuse_spawn(spawn, std::move(cause));
+      });
+  return !std::holds_alternative<HostsNeeded>(result);
+}
+
+void Submission::from_tree(RunId run, wire::JobUp message, Instant now) {
+  const auto* request = std::get_if<wire::MpiRequest>(&message);
+  if (request != nullptr && std::holds_alternative<wire::Spawn>(request->call)) {
+    if (auto spawn = job_->read_spawn(run == run_ ? kFirstWorld : run, *request))
+      spawns_.push_back(std::move(*spawn));
+  } else if (run == run_) {
+    job_->on_message(std::move(message), now);
+  } else {
+    const bool is_swept =
+        std::holds_alternative<wire::Swept>(message) || std::holds_alternative<wire::Done>(message);
+    job_->on_message(run, std::move(message), now);
+    if (is_swept && leasing_worlds_.erase(run) > 0) release_leases(run);
+  }
   settle(now);
+}
+
+void Submission::release_leases(RunId run) {
+  commons_.leases.release_all(run, gone_, commons_.is_pool() ? job_->lost_ranks_end_by() : Deadline());
+}
+
+std::optional<Rendezvous::World> Submission::find_world(const std::string& name_space) const {
+  const std::optional<WorldPlace> place = job_->find_world(name_space);
+  if (!place) return std::nullopt;
+  return Rendezvous::World{place->world == kFirstWorld ? run_ : place->world, &job_->ledger(),
+                           place->first_rank, place->size};
 }
 
 void Submission::on_lost(const wire::HostLost& lost, Instant now) {
   if (!job_->is_done() && job_->started_at()) {
     const bool was_planned = std::ranges::count(job_->placement().plan.nodes, lost.host, &NodePlan::host) > 0;
-    if (was_planned || !commons_.is_pool()) lost_.push_back(lost.host);
+    const bool is_added =
+        std::ranges::count(std::span(request_.chosen).subspan(first_chosen_), lost.host, &HostChoice::id) > 0;
+    if (!is_added && (was_planned || !commons_.is_pool())) lost_.push_back(lost.host);
     gone_.push_back(lost.host);
     std::ranges::copy(lost.below, std::back_inserter(gone_));
   }
@@ -151,6 +230,9 @@ void Submission::on_signalled(const wire::HostSignalled& signalled, const std::v
   const bool is_touched =
       std::ranges::any_of(leaving, [this](HostId host) { return job_->depends_on(host); });
   if (job_->is_done() || (commons_.is_pool() && !is_touched)) return;
+  // Its ranks' deaths follow.
+  if (request_.spec.description.survives_failures && job_->phase() == Phase::running && !signalled.is_head)
+    return;
   job_->fail(signalled.status, HostFault{signalled.host, signalled.fault}, now);
   settle(now);
 }
@@ -240,7 +322,7 @@ void Submission::pause(Instant now) {
   if (!job_->has_failed()) return begin_run(now);
   if (request_.skip_bad_hosts) dropped_.insert(lost_.begin(), lost_.end());
   restart_at_ = std::max(now, job_->lost_ranks_end_by().value_or(now));
-  stage_ = dropped_.size() < request_.chosen.size() ? Stage::pausing : Stage::ended;
+  stage_ = dropped_.size() < first_chosen_ ? Stage::pausing : Stage::ended;
   if (stage_ == Stage::pausing && has_passed(ends_at_, *restart_at_)) {
     notify(NoTimeToRestart{});
     stage_ = Stage::ended;
@@ -253,8 +335,10 @@ void Submission::pause(Instant now) {
 void Submission::settle(Instant now) {
   if (unread_ > 0) job_->on_written(std::exchange(unread_, 0), now);
   if (job_->phase() >= Phase::finishing) commons_.line.leave(ticket_);
-  if (job_->is_swept() && std::exchange(holds_lease_, false))
-    commons_.leases.release_all(run_, gone_, commons_.is_pool() ? job_->lost_ranks_end_by() : Deadline());
+  if (job_->is_swept() && std::exchange(holds_lease_, false)) {
+    release_leases(run_);
+    for (const RunId world : std::exchange(leasing_worlds_, {})) release_leases(world);
+  }
   if (stage_ == Stage::in_run && job_->phase() == Phase::over) end_run(now);
   if (stage_ == Stage::accepting && is_accepted_) pause(now);
   if (stage_ == Stage::pausing && has_passed(restart_at_, now)) {
@@ -292,6 +376,7 @@ Snapshot Submission::snapshot(Instant now, bool only_running) const {
                     job_->placement().applies_binding,
                     std::chrono::duration_cast<Micros>(started - began_),
                     std::chrono::duration_cast<Micros>(now - started)};
+  snapshot.spawned = job_->spawned();
   std::erase_if(snapshot.hosts, [this](const HostView& host) { return dropped_.contains(host.id); });
   for (Rank rank = 0; only_running && rank < entries.size(); ++rank) {
     if (entries[rank].state == Ledger::State::running) snapshot.running[rank] = entries[rank];

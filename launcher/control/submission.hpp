@@ -1,6 +1,7 @@
 #pragma once
 
 #include "launcher/control/placer.hpp"
+#include "launcher/control/rendezvous.hpp"
 #include "launcher/job/job.hpp"
 
 namespace plaunch {
@@ -24,14 +25,16 @@ class Submission : private Job::Actions {
     virtual ~Actions() = default;
     virtual void to_tree(wire::ToJob message) = 0;
     virtual void to_client(Ticket job, protocol::Event event) = 0;
+    /// The job's earlier runs are over.
     virtual RunId new_run(Ticket job) = 0;
+    virtual RunId new_spawned_run(Ticket job) = 0;
     /// Adds those that are not in the tree. True if that begins a new tree.
     virtual bool want(const std::vector<HostId>& hosts) = 0;
   };
 
   Submission(Actions& actions, Commons& commons, Ticket ticket, protocol::Submit request, Instant now);
 
-  void from_tree(wire::JobUp message, Instant now);
+  void from_tree(RunId run, wire::JobUp message, Instant now);
   void on_lost(const wire::HostLost& lost, Instant now);
   /// `leaving` is that daemon's host and those below it.
   void on_signalled(const wire::HostSignalled& signalled, const std::vector<HostId>& leaving, Instant now);
@@ -55,6 +58,7 @@ class Submission : private Job::Actions {
 
   const protocol::Submit& request() const { return request_; }
   RunId run() const { return run_; }
+  std::optional<Rendezvous::World> find_world(const std::string& name_space) const;
   Deadline deadline() const;
   /// It waits for hosts, room or seats.
   bool wants_room() const;
@@ -72,6 +76,9 @@ class Submission : private Job::Actions {
   enum class Stage { in_run, accepting, pausing, ended };
 
   void send(wire::JobDown message) override { actions_.to_tree({run_, std::move(message)}); }
+  void send_to_spawned(RunId world, wire::JobDown message) override {
+    actions_.to_tree({world, std::move(message)});
+  }
   void tell(JobEvent event) override;
   void log(HostId host, const std::string& text) override;
   std::optional<SeatGrant> lease_seat(Rank seat) override;
@@ -85,6 +92,10 @@ class Submission : private Job::Actions {
   /// A pool looks after its own hosts.
   void want(const std::vector<HostId>& hosts);
   void place(Instant now);
+  void place_spawns();
+  /// False while it waits for hosts.
+  bool try_to_spawn(SpawnRequest& spawn);
+  void release_leases(RunId run);
   void announce_wait(protocol::Waiting waiting);
   bool may_restart() const;
   void end_run(Instant now);
@@ -98,6 +109,7 @@ class Submission : private Job::Actions {
   protocol::Submit request_;
   Deadline ends_at_;
   std::set<HostId> dropped_;
+  size_t first_chosen_;  // spawns added the request's later hosts
 
   Stage stage_ = Stage::in_run;
   uint32_t runs_ = 0;
@@ -105,6 +117,9 @@ class Submission : private Job::Actions {
   Instant began_;
   std::optional<Placer> placer_;
   std::optional<Job> job_;
+  std::deque<SpawnRequest> spawns_;         // the first waits for hosts
+  std::optional<uint64_t> spawn_tried_at_;  // the version of the roster
+  std::set<RunId> leasing_worlds_;
   std::optional<uint64_t> tried_at_;  // the version of the commons
   std::vector<HostId> lost_;          // in this run; and with those below them, gone
   std::vector<HostId> gone_;

@@ -31,4 +31,10 @@ struct TreeSpec {
   std::string log_file;
 };
 
+/// Returns the work of describing a tree of these hosts. That work may block, and owns all that it touches.
+using HostDescriber = std::function<std::function<TreeSpec()>(const std::vector<HostId>&)>;
+
+/// Gives `tree` the ways to the hosts of `more`, and returns what its head daemon must be told.
+wire::AddHosts widen(TreeSpec& tree, const TreeSpec& more);
+
 }  // namespace plaunch

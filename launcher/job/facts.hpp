@@ -116,10 +116,27 @@ struct EndUnconfirmed {
   bool gave_up = false;
 };
 struct OutputDropped {};
+/// A world has started. Its ranks are numbered after all the job's earlier ones.
+struct Spawned {
+  Rank first_rank = 0;
+  uint32_t size = 0;
+  std::string command;
+};
+struct SpawnFailed {
+  Rank rank = 0;
+  HostId host{};
+  std::vector<wire::Program> programs;
+  Cause cause;
+};
+/// Under ULFM.
+struct LossSurvived {
+  wire::HostLost loss;
+  std::vector<Rank> ranks;
+};
 
 /// A Failure here is one that is being acted on, while the ranks still end.
 using JobNotice = std::variant<AtHome, wire::Warning, OthersGoOn, SpareLost, Failure, AlreadyEnding,
-                               EndUnconfirmed, OutputDropped>;
+                               EndUnconfirmed, OutputDropped, Spawned, SpawnFailed, LossSurvived>;
 
 /// The answer to a request to inspect the ranks. One that nobody asked for, as --stacks gives, has request 0.
 struct Inspected {

@@ -11,7 +11,7 @@ bool Inspections::begin(const wire::Inspect& request, const std::vector<HostId>&
 
 void Inspections::add(wire::Inspection answer) {
   const auto open = open_.find(answer.request);
-  if (open != open_.end() && open->second.awaited.erase(answer.host) > 0)
+  if (open != open_.end() && open->second.awaited.extract(answer.host))
     open->second.answers.push_back(std::move(answer));
 }
 

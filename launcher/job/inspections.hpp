@@ -9,7 +9,8 @@ namespace plaunch {
 /// Gathers the hosts' answers to each request to inspect the ranks, within a time limit.
 class Inspections {
  public:
-  /// False if a request of that number is still open.
+  /// False if a request of that number is still open. A host is listed once for each answer that it will
+  /// give.
   bool begin(const wire::Inspect& request, const std::vector<HostId>& hosts, Instant now);
   void add(wire::Inspection answer);
   void forget(const std::vector<HostId>& hosts);
@@ -21,7 +22,7 @@ class Inspections {
 
  private:
   struct Open {
-    std::set<HostId> awaited;
+    std::multiset<HostId> awaited;
     std::vector<wire::Inspection> answers;
     Instant due;
   };

@@ -16,10 +16,30 @@ Job::Job(Actions& actions, const JobSpec& spec, Deadline ends_at, bool skips_bad
       spec_(spec),
       skips_bad_hosts_(skips_bad_hosts),
       ending_(spec.end.grace),
+      output_({[this](Output output) { actions_.tell(std::move(output)); },
+               [this](RunId world, Credit credit) { send_to(world, credit); }}),
       ends_at_(ends_at) {}
 
 void Job::send(JobDown message) {
-  if (is_prepared() && !is_done()) actions_.send(std::move(message));
+  if (is_prepared() && tree_ != InTree::done) actions_.send(std::move(message));
+}
+
+void Job::send_to(RunId world, JobDown message) {
+  if (world == kFirstWorld) return send(std::move(message));
+  if (worlds_.contains(world)) actions_.send_to_spawned(world, std::move(message));
+}
+
+void Job::send_to_all(const JobDown& message) {
+  send(message);
+  for (const auto& [run, world] : worlds_) {
+    if (world.first_rank) send_to(run, message);
+  }
+}
+
+bool Job::is_swept() const {
+  return tree_ >= InTree::swept && std::ranges::all_of(worlds_, [](const auto& entry) {
+           return entry.second.stage == SpawnedWorld::Stage::swept;
+         });
 }
 
 void Job::prepare(std::optional<std::vector<HostId>> hosts) {
@@ -69,11 +89,15 @@ void Job::on_message(JobUp message, Instant now) {
         if (hosts_to_confirm_ == 0 && phase_ != Phase::over) actions_.tell(Running{ledger_.entries().size()});
       },
       [&](Outputs& outputs) {
-        for (Output& output : outputs.pieces) on_output(std::move(output), now);
+        for (Output& output : outputs.pieces) on_output(kFirstWorld, std::move(output), now);
       },
       [&](Activity) { last_activity_ = now; },
       [&](const Exits& exits) {
-        for (const RankExit& exit : exits.ranks) on_exit(exit, now);
+        for (const RankExit& exit : exits.ranks) {
+          on_exit(exit, now);
+          if (!spec_.queue) mpi_.on_exit(exit);
+          check_mpi_start(mpi_, 0, now);
+        }
       },
       [&](const JobFailure& failure) { on_failure(failure, now); },
       [&](const Warning& warning) {
@@ -86,26 +110,37 @@ void Job::on_message(JobUp message, Instant now) {
       [&](LayoutWanted) { send(make_layout(placement_)); },
       [&](const MpiWaiting& waiting) {
         if (!mpi_.on_waiting(waiting)) return fail(exit_status::kOwnFailure, MixedMpi{}, now);
-        check_mpi_start(now);
+        check_mpi_start(mpi_, 0, now);
+      },
+      [&](const MpiRequest& request) {
+        if (const auto* text = std::get_if<LibraryMessage>(&request.call))
+          on_library_message(request.rank, request.asker.host, *text, now);
       },
       // The head daemon answers or routes these two.
       [](const Fence&) {}, [](const PeerData&) {}, [&](Swept) { tree_ = InTree::swept; },
-      [&](Done) { tree_ = InTree::done; });
+      [&](Done) {
+        tree_ = InTree::done;
+        output_.stop_waiting_for(kFirstWorld);
+      });
   advance(now);
 }
 
-void Job::on_output(Output output, Instant now) {
-  if (phase_ == Phase::over) return send(Credit{cost_of(output)});
+void Job::on_output(RunId world, Output output, Instant now) {
+  if (phase_ == Phase::over) return send_to(world, Credit{cost_of(output)});
   last_activity_ = now;
-  unwritten_ += cost_of(output);
-  actions_.tell(std::move(output));
+  output_.add(world, std::move(output));
+}
+
+void Job::on_library_message(Rank rank, HostId host, const LibraryMessage& message, Instant now) {
+  if (message.text.empty() || (!message.topic.empty() && !topics_.insert(message.topic).second)) return;
+  const Stream stream = spec_.description.stdio.merge_stderr ? Stream::out : Stream::err;
+  on_output(OutputMerger::kNoWorld,
+            {rank, stream, false, message.text + (message.text.ends_with('\n') ? "" : "\n"), host}, now);
 }
 
 void Job::on_written(uint64_t cost, Instant now) {
-  cost = std::min(cost, unwritten_);
-  unwritten_ -= cost;
   last_activity_ = now;
-  if (const auto credit = credit_.release(cost)) send(*credit);
+  output_.on_written(cost);
   advance(now);
 }
 
@@ -131,8 +166,20 @@ void Job::on_seats_freed(Instant now) {
 
 void Job::inspect(const Inspect& request, Instant now) {
   if (!has_ranks()) return actions_.tell(Inspected{request.request, phase_, {}, awaited_hosts()});
-  if (inspections_.begin(request, ledger_.busy_hosts(), now)) send(request);
+  begin_inspection(request, now);
   advance(now);
+}
+
+void Job::begin_inspection(const Inspect& request, Instant now) {
+  std::vector<HostId> answers;
+  for (const HostId host : ledger_.busy_hosts()) {
+    if (spawned_.empty() || has_first_world_on(host)) answers.push_back(host);
+    for (const auto& entry : worlds_) {
+      if (entry.second.stage == SpawnedWorld::Stage::running && entry.second.has(host))
+        answers.push_back(host);
+    }
+  }
+  if (inspections_.begin(request, answers, now)) send_to_all(request);
 }
 
 void Job::advance(Instant now) {
@@ -143,10 +190,11 @@ void Job::advance(Instant now) {
   }
   for (Inspected& answer : inspections_.take_finished(now)) actions_.tell(std::move(answer));
   if (phase_ == Phase::diagnosing && !inspections_.is_open(0)) terminate(SIGTERM, now);
+  advance_worlds();
   if (has_ranks() && ledger_.running() == 0 && (ledger_.waiting() == 0 || !is_running())) finish();
   if (has_ranks() && spec_.stdin_target.kind != StdinTarget::Kind::none && input_.asks())
     actions_.tell(WantsData{Feed::input});
-  if (phase_ == Phase::finishing && is_done() && unwritten_ == 0) phase_ = Phase::over;
+  if (phase_ == Phase::finishing && is_done() && output_.unwritten() == 0) phase_ = Phase::over;
 }
 
 void Job::check_hosts() {
@@ -174,6 +222,7 @@ void Job::start(Instant now) {
   if (is_stopped_) send(Signal{SIGSTOP});
   phase_ = Phase::running;
   started_at_ = now;
+  first_nodes_ = plan.nodes.size();
   checks_ = {};
   if (spec_.description.confirms_start) hosts_to_confirm_ = plan.nodes.size();
   ledger_ = Ledger(plan, spec_.queue ? &*spec_.queue : nullptr);
@@ -195,11 +244,12 @@ void Job::start_tasks(Instant now) {
 // What the ranks left may be given time to finish its work.
 void Job::cut_sweep_short() {
   if (phase_ == Phase::finishing && started_at_ && !is_swept() && !std::exchange(were_ranks_told_, true))
-    send(Signal{SIGTERM, true});
+    send_to_all(Signal{SIGTERM, true});
 }
 
 void Job::finish() {
   if (phase_ >= Phase::finishing) return;
+  fail_if_none_survived();
   phase_ = Phase::finishing;
   if (!started_at_) ends_at_.reset();
   ending_.on_ranks_gone();
@@ -208,11 +258,13 @@ void Job::finish() {
     if (answer.request != 0) actions_.tell(std::move(answer));
   }
   send(Finish{spec_.end.sweep || has_failed()});
+  for (auto& [run, world] : worlds_) finish_world(run, world);
   if (tree_ == InTree::not_yet) tree_ = InTree::done;
 }
 
 bool Job::depends_on(HostId host) const {
-  if (spec_.queue) return ledger_.has_used(host);
+  if (std::ranges::any_of(worlds_, [&](const auto& entry) { return entry.second.has(host); })) return true;
+  if (spec_.queue || !spawned_.empty()) return ledger_.has_used(host);
   return std::ranges::count(placement_.plan.nodes, host, &NodePlan::host) > 0;
 }
 
@@ -232,7 +284,8 @@ Outcome Job::outcome() const {
 
 Deadline Job::stall_deadline() const {
   // Ranks that are stopped, or held back by our own reader, are not stalled.
-  if (!spec_.end.stall_timeout || !is_running() || ledger_.running() == 0 || is_stopped_ || unwritten_ > 0)
+  if (!spec_.end.stall_timeout || !is_running() || ledger_.running() == 0 || is_stopped_ ||
+      output_.unwritten() > 0)
     return std::nullopt;
   return last_activity_ + *spec_.end.stall_timeout;
 }

@@ -7,6 +7,8 @@
 #include "launcher/job/feed_window.hpp"
 #include "launcher/job/inspections.hpp"
 #include "launcher/job/mpi_start.hpp"
+#include "launcher/job/output_merger.hpp"
+#include "launcher/job/spawned_world.hpp"
 #include "launcher/job/start_checks.hpp"
 #include "launcher/job/start_messages.hpp"
 
@@ -26,6 +28,7 @@ namespace plaunch {
 ///   finishing   Done, and all output written                over
 ///
 /// A job that ends urgently may be over before its hosts are done. It then drops their output until they are.
+/// The ranks of the worlds that it spawns join its plan and its ledger, and so count as its own.
 class Job {
  public:
   /// No action may call back into the job, except for its const members.
@@ -33,6 +36,7 @@ class Job {
    public:
     virtual ~Actions() = default;
     virtual void send(wire::JobDown message) = 0;
+    virtual void send_to_spawned(RunId world, wire::JobDown message) = 0;
     /// Output is answered later by `on_written`, with its cost.
     virtual void tell(JobEvent event) = 0;
     virtual void log(HostId host, const std::string& text) = 0;
@@ -59,6 +63,11 @@ class Job {
   void fail_urgently(int status, Cause cause, Instant now);
 
   void on_message(wire::JobUp message, Instant now);
+  /// Empty if the caller has ended, or the job is ending.
+  std::optional<SpawnRequest> read_spawn(RunId world, const wire::MpiRequest& request);
+  void spawn(RunId world, SpawnRequest request, Placement placement);
+  void refuse_spawn(const SpawnRequest& request, Cause cause);
+  void on_message(RunId spawned_world, wire::JobUp message, Instant now);
   /// A `spare_is_news` where the tree is the job's own.
   void on_lost(const wire::HostLost& lost, bool spare_is_news, Instant now);
   void on_head_lost(const Fault& fault, Millis unaware_for, Instant now);
@@ -76,10 +85,10 @@ class Job {
 
   Phase phase() const { return phase_; }
   /// Nothing of it is left in the tree.
-  bool is_done() const { return tree_ == InTree::done; }
+  bool is_done() const { return tree_ == InTree::done && worlds_.empty(); }
   bool is_prepared() const { return tree_ != InTree::not_yet; }
   /// None of its processes is left, though their output may still be on its way.
-  bool is_swept() const { return tree_ >= InTree::swept; }
+  bool is_swept() const;
   /// It has ranks or tasks there, has had, or is about to.
   bool depends_on(HostId host) const;
   bool has_failed() const { return failures_.has_failed(); }
@@ -97,6 +106,11 @@ class Job {
   Deadline started_at() const { return started_at_; }
   /// When the daemons that we no longer hear will have ended their ranks, if any had some.
   Deadline lost_ranks_end_by() const { return lost_ranks_end_by_; }
+  /// All that it has had.
+  const std::vector<Spawned>& spawned() const { return spawned_; }
+  /// Among those that have started and are not done.
+  std::optional<WorldPlace> find_world(const std::string& name_space) const;
+  std::vector<Resident> residents() const;
 
  private:
   enum class InTree : uint8_t { not_yet, prepared, swept, done };
@@ -107,14 +121,31 @@ class Job {
   bool awaits_first_seat() const { return is_running() && !ledger_.has_started_any(); }
   void notify(JobNotice notice) { actions_.tell(std::move(notice)); }
   void send(wire::JobDown message);
+  void send_to(RunId world, wire::JobDown message);
+  void send_to_all(const wire::JobDown& message);
   void prepare(std::optional<std::vector<HostId>> hosts);
-  void on_output(wire::Output output, Instant now);
+  void on_output(RunId world, wire::Output output, Instant now);
+  void on_library_message(Rank rank, HostId host, const wire::LibraryMessage& message, Instant now);
   void on_exit(const wire::RankExit& exit, Instant now);
   void on_failure(const wire::JobFailure& failure, Instant now);
   void on_rank_failure(RankFailure failure, bool others_can_go_on, Instant now);
-  void check_mpi_start(Instant now);
+  void check_mpi_start(const MpiStart& start, Rank first_rank, Instant now);
   void on_ending_signal(int signal, Instant now);
   void write_off_ranks(Millis unaware_for, Instant now);
+
+  /// These two are false unless the job goes on.
+  bool survives(wire::RankExit exit);
+  bool survives(const wire::HostLost& lost, const std::set<HostId>& gone, Instant now);
+  void announce_deaths(const std::vector<Rank>& ranks);
+  void fail_if_none_survived();
+
+  void advance_worlds();
+  void start_world(RunId run, SpawnedWorld& world);
+  void finish_world(RunId run, SpawnedWorld& world);
+  void forget_world(RunId run);
+  void lose_in_worlds(const wire::HostLost& lost, const std::set<HostId>& gone);
+  bool has_first_world_on(HostId host) const;
+  void begin_inspection(const wire::Inspect& request, Instant now);
 
   void advance(Instant now);
   void check_hosts();
@@ -144,9 +175,15 @@ class Job {
   Inspections inspections_;
   Ending ending_;
   FailureLog failures_;
+  OutputMerger output_;
+  std::set<std::string> topics_;          // of the library's messages
+  std::map<RunId, SpawnedWorld> worlds_;  // until they are done
+  std::vector<Spawned> spawned_;
+  uint32_t spawns_asked_ = 0;
+  size_t first_nodes_ = 0;                                         // the plan's later ones are spawned
+  std::vector<std::variant<RankFailure, wire::HostLost>> deaths_;  // that it has survived
+  bool has_survivor_ = false;
 
-  wire::CreditReceiver credit_{wire::kLocalWindow};
-  uint64_t unwritten_ = 0;
   size_t hosts_to_confirm_ = 0;
   Instant last_activity_;
   Deadline ends_at_;

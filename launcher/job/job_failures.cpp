@@ -23,7 +23,7 @@ void Job::fail_urgently(int status, Cause cause, Instant now) {
 }
 
 void Job::on_exit(const RankExit& exit, Instant now) {
-  if (!ledger_.record(exit)) return;
+  if (!ledger_.record(exit) || survives(exit)) return;
   // A rank that could not start means that the job never ran as a whole.
   if (exit.never_started && exit.is_failure() && !spec_.queue && !spec_.end.keep_going) hosts_to_confirm_ = 0;
   if (spec_.queue) {
@@ -33,10 +33,10 @@ void Job::on_exit(const RankExit& exit, Instant now) {
   auto failure = failure_of(exit, ledger_.host_of(exit.rank));
   if (failure && !(spec_.queue && is_running() && ledger_.retry(exit.rank))) {
     // The others would wait for an MPI rank for ever.
-    on_rank_failure(std::move(*failure), spec_.queue || (spec_.end.keep_going && !exit.mpi_unfinalized), now);
+    const bool is_spared = spec_.end.keep_going ? !exit.mpi_unfinalized
+                                                : spec_.description.survives_failures && !exit.never_started;
+    on_rank_failure(std::move(*failure), spec_.queue || is_spared, now);
   }
-  mpi_.on_exit(exit);
-  check_mpi_start(now);
 }
 
 void Job::on_failure(const JobFailure& failure, Instant now) {
@@ -56,9 +56,10 @@ void Job::on_failure(const JobFailure& failure, Instant now) {
   }
 }
 
-void Job::check_mpi_start(Instant now) {
-  const auto rank = is_running() ? mpi_.absent_rank() : std::nullopt;
-  if (rank) on_rank_failure({*rank, ledger_.host_of(*rank), 1, {Fault::Kind::no_init}}, false, now);
+void Job::check_mpi_start(const MpiStart& start, Rank first_rank, Instant now) {
+  if (!is_running() || !start.absent_rank()) return;
+  const Rank rank = first_rank + *start.absent_rank();
+  on_rank_failure({rank, ledger_.host_of(rank), 1, {Fault::Kind::no_init}}, false, now);
 }
 
 void Job::on_rank_failure(RankFailure failure, bool others_can_go_on, Instant now) {
@@ -83,6 +84,8 @@ void Job::on_lost(const HostLost& lost, bool spare_is_news, Instant now) {
     lost_its_place_ = true;
     return withdraw(now);
   }
+  lose_in_worlds(lost, gone_set);
+  if (survives(lost, gone_set, now)) return advance(now);
   const size_t running_before = ledger_.running();
   // Even after its ranks have ended, some of their output may have gone with it.
   const bool was_used = ledger_.lose(gone) || (planned > 0 && !ledger_.has_seats());
@@ -106,6 +109,8 @@ void Job::write_off_ranks(Millis unaware_for, Instant now) {
 void Job::on_head_lost(const Fault& fault, Millis unaware_for, Instant now) {
   if (is_done()) return;
   tree_ = InTree::done;
+  output_.stop_waiting_for(kFirstWorld);
+  for (const auto& entry : std::exchange(worlds_, {})) output_.stop_waiting_for(entry.first);
   if (ledger_.running() > 0) write_off_ranks(unaware_for, now);
   if (phase_ == Phase::over) return;
   lost_its_place_ = lost_its_place_ || awaits_first_seat();
@@ -120,9 +125,9 @@ void Job::on_signal(int signal, Instant now) {
     is_stopped_ = signal == SIGTSTP;
     last_activity_ = now;
     if (!is_stopped_) ending_.on_resumed(now);
-    if (has_ranks()) send(Signal{is_stopped_ ? SIGSTOP : SIGCONT});
+    if (has_ranks()) send_to_all(Signal{is_stopped_ ? SIGSTOP : SIGCONT});
   } else if (signal == SIGUSR1 || signal == SIGUSR2) {
-    if (has_ranks()) send(Signal{signal});
+    if (has_ranks()) send_to_all(Signal{signal});
   } else {
     on_ending_signal(signal, now);
   }
@@ -132,7 +137,7 @@ void Job::on_ending_signal(int signal, Instant now) {
   failures_.add(exit_status::for_signal(signal), Signalled{signal}, is_running());
   // timeout(1) and batch systems may deliver TERM twice; only a person's second Ctrl-C means "now".
   if (std::exchange(was_signalled_, true) && signal == SIGINT) {
-    send(Signal{SIGKILL, true});
+    send_to_all(Signal{SIGKILL, true});
     ending_.cut_short(now);
   } else if (signal == SIGINT && phase_ >= Phase::ending) {
     notify(AlreadyEnding{});
@@ -156,15 +161,14 @@ void Job::end_ranks(Instant now, bool with_stacks) {
   if (!is_running()) return;
   if (!with_stacks || ledger_.running() == 0) return terminate(SIGTERM, now);
   phase_ = Phase::diagnosing;
-  const Inspect request{.stacks = true};
-  if (inspections_.begin(request, ledger_.busy_hosts(), now)) send(request);
+  begin_inspection({.stacks = true}, now);
 }
 
 void Job::terminate(int signal, Instant now) {
   phase_ = Phase::ending;
   were_ranks_told_ = true;
   failures_.on_ranks_told(ledger_);
-  send(Signal{signal, true});
+  send_to_all(Signal{signal, true});
   ending_.on_ranks_told(now);
 }
 
@@ -199,9 +203,9 @@ void Job::on_time(Instant now) {
 
 void Job::leave() {
   if (ledger_.running() > 0) notify(EndUnconfirmed{ledger_.busy_hosts(), true});
-  if (ledger_.running() == 0 && unwritten_ > 0) notify(OutputDropped{});
+  if (ledger_.running() == 0 && output_.unwritten() > 0) notify(OutputDropped{});
   finish();
-  if (unwritten_ > 0) send(Credit{std::exchange(unwritten_, 0)});
+  output_.drop();
   phase_ = Phase::over;
 }
 

@@ -33,6 +33,14 @@ std::vector<wire::Task> Ledger::start_tasks(const std::function<std::optional<Se
   return tasks;
 }
 
+void Ledger::add_spawned_ranks() {
+  for (auto rank = static_cast<Rank>(entries_.size()); rank < plan_->ranks.size(); ++rank) {
+    entries_.push_back({.state = State::running, .seat = rank, .tries = 1});
+    ++running_;
+    ++used_hosts_[plan_->host_of(rank)];
+  }
+}
+
 bool Ledger::record(const wire::RankExit& exit) {
   Entry& entry = entries_.at(exit.rank);
   if (entry.state != State::running) return false;

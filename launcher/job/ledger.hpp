@@ -39,6 +39,10 @@ class Ledger {
 
   /// Puts waiting tasks in those of the free seats that `lease` grants.
   std::vector<wire::Task> start_tasks(const std::function<std::optional<SeatGrant>(Rank seat)>& lease);
+  /// Takes in the ranks that the plan has gained, as running.
+  void add_spawned_ranks();
+  /// Nothing of the job is left there, not even output.
+  void forget(HostId host) { used_hosts_.erase(host); }
   /// False if it was not running.
   bool record(const wire::RankExit& exit);
   /// Puts a failed task back, if it has tries left.

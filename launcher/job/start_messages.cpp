@@ -60,7 +60,7 @@ wire::Start make_start(const Placement& placement, const JobSpec& spec, uint16_t
 
 wire::Layout make_layout(const Placement& placement) {
   const Plan& plan = placement.plan;
-  wire::Layout layout;
+  wire::Layout layout{.universe = std::max(placement.universe, static_cast<uint32_t>(plan.ranks.size()))};
   for (const NodePlan& node : plan.nodes) layout.node_hosts.push_back(node.host);
   for (const std::string& label : placement.node_labels) layout.node_names.push_back(node_name(label));
   layout.program_sizes.resize(plan.ranks.back().program + 1);

@@ -344,8 +344,7 @@ std::vector<HostId> hosts_that_may_be_needed(const PlacementRequest& request, co
     const Host& host = hosts[id];
     if (host.slots == 0U || !(any_will_do || named.contains(id))) continue;
     needed.push_back(id);
-    // A host whose slots are its cores has at least one.
-    const uint32_t slots = host.slots.value_or(request.default_slots.value_or(host.cores.value_or(1)));
+    const uint32_t slots = slots_for_sure(host, request);
     const uint32_t quota = first.per_host.value_or(request.per_part.value_or(slots));
     sure_room += request.round_robin || request.queued_tasks               ? 1
                  : request.oversubscribe && !first.per_host_replaces_slots ? std::min(quota, slots)

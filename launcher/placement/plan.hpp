@@ -50,6 +50,11 @@ std::vector<Capacity> capacities_of(const PlacementRequest& request, const Hosts
 Plan make_plan(const PlacementRequest& request, const Hosts& hosts, const std::vector<Survey>& surveys,
                const std::string& source);
 
+/// Before it is contacted. A host whose slots are its cores has at least one.
+inline uint32_t slots_for_sure(const Host& host, const PlacementRequest& request) {
+  return host.slots.value_or(request.default_slots.value_or(host.cores.value_or(1)));
+}
+
 /// The hosts that the plan might use, whatever they turn out to have. The others need not be contacted.
 std::vector<HostId> hosts_that_may_be_needed(const PlacementRequest& request, const Hosts& hosts);
 

@@ -13,6 +13,7 @@ int run_built_in_pmix_helper() {
                        .register_client = PMIx_server_register_client,
                        .setup_fork = PMIx_server_setup_fork,
                        .request_rank_data = PMIx_server_dmodex_request,
+                       .notify = PMIx_Notify_event,
                        .version_text = PMIx_Get_version,
                        .error_string = PMIx_Error_string};
   });

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <utility>
 
+#include "common/sys/account.hpp"
 #include "common/sys/crypto.hpp"
 #include "orted/pmi/pmix_helper.hpp"
 
@@ -14,6 +15,8 @@ using namespace wire;
 
 // A PMI-1 client waits for each answer, so only a broken one lets them pile up.
 constexpr size_t kMostUnreadAnswers = size_t{1} << 20;
+// These and the warnings need no credit, so a rank that asks in a loop must not make one each time.
+constexpr size_t kMostMessages = 1000;
 
 std::vector<Pmi1Server::Member> members_of(const HostPlan& plan) {
   // Consecutive from a random start, so that they differ, and within a positive int.
@@ -52,6 +55,8 @@ Environment MpiService::variables_for(uint32_t seat) const {
                         {"PMIX_SECURITY_MODE", "native"},
                         {"PMIX_BFROP_BUFFER_TYPE", "PMIX_BFROP_BUFFER_NON_DESC"}};
   const std::string uri = formatted("{}.0;tcp4://127.0.0.1:{}", kPmixServerNamespace, pmix_port_.number());
+  // Only with a daemon's address, which it never dials, does Open MPI 4 hand over its messages.
+  variables["OMPI_MCA_orte_local_daemon_uri"] = formatted("0.0;tcp://127.0.0.1:{}", pmix_port_.number());
   for (const char* version : {"2", "21", "3", "4", "41"})
     variables[formatted("PMIX_SERVER_URI{}", version)] = uri;
   return variables;
@@ -82,7 +87,8 @@ void MpiService::serve_waiting() {
 
 void MpiService::serve_pmi1(Descriptor connection) {
   if (!pmi1_)
-    pmi1_.emplace(static_cast<Pmi1Server::Actions&>(*this), members_, context_.job.job_id, *layout_);
+    pmi1_.emplace(static_cast<Pmi1Server::Actions&>(*this), members_, context_.job.job_id,
+                  context_.job.pmix_namespace, *layout_);
   const Pmi1Server::Client client = ++pmi1_clients_seen_;
   auto& link = pmi1_links_[client] = std::make_shared<DescriptorLink>(loop_, std::move(connection));
   link->attach({[this, client](std::string_view bytes) {
@@ -101,13 +107,17 @@ void MpiService::serve_pmix(Descriptor connection) {
     PmixSetup setup{.name_space = context_.job.pmix_namespace,
                     .folder = *pmix_folder_,
                     .node_rank = plan().node_rank,
-                    .layout = *layout_};
-    pmix_.emplace(loop_, reaper_, context_.environment, std::move(setup), context_.patience,
+                    .layout = *layout_,
+                    .survives_failures = context_.job.survives_failures};
+    std::vector<std::vector<uint32_t>> cpus;
+    for (const Seat& seat : plan().seats) cpus.push_back(seat.cpus);
+    pmix_.emplace(loop_, reaper_, context_.environment, std::move(setup), cpus, context_.patience,
                   PmixGateway::Handlers{[this](const PmixClient& client) { on_pmix_client(client); },
+                                        [this](MpiRequest request) { ask(std::move(request)); },
                                         [this](JobUp message) { outbox_.send(std::move(message)); },
                                         [this](Fault fault) { fail(std::move(fault)); }, context_.processes,
                                         context_.log});
-    for (const PeerData& early : std::exchange(early_requests_, {})) pmix_->send(early);
+    for (const ToPmix& early : std::exchange(early_, {})) pmix_->send(early);
   }
   pmix_->relay(std::move(connection));
 }
@@ -118,19 +128,51 @@ void MpiService::receive(Layout layout) {
 }
 
 void MpiService::receive(FenceDone done) {
-  const bool is_of_pmi1 = done.key == Pmi1Server::kFenceKey;
-  if (is_of_pmi1 && pmi1_) pmi1_->on_fence_done(done.data);
+  const bool is_of_pmi1 = done.key.starts_with(Pmi1Server::kFenceKey);
+  if (is_of_pmi1 && pmi1_) pmi1_->on_fence_done(done);
   if (!is_of_pmi1 && pmix_) pmix_->send(std::move(done));
 }
 
-void MpiService::receive(PeerData peer) {
-  if (pmix_) return pmix_->send(std::move(peer));
-  early_requests_.push_back(std::move(peer));
+void MpiService::receive(MpiAnswer answer) {
+  if (answer.asker.by_pmix) return to_pmix(std::move(answer));
+  if (pmi1_) pmi1_->on_answer(answer);
 }
 
+void MpiService::to_pmix(ToPmix message) {
+  if (pmix_) return pmix_->send(message);
+  early_.push_back(std::move(message));
+}
+
+void MpiService::ask(MpiRequest request) {
+  request.asker.host = context_.self;
+  const uint32_t seat = seat_of(request.rank);
+  request.rank = members_[seat].rank;
+  if (auto* spawn = std::get_if<Spawn>(&request.call)) {
+    context_.on_spawning();
+    spawn->callers_program = members_[seat].program;
+    // The job may know this host by another name than MPI_Get_processor_name gives.
+    for (Spawn::Part& part : spawn->parts) {
+      if (value_of(part.keys, "host") == own_host_name()) part.keys["host"] = "localhost";
+    }
+  }
+  if (auto* message = std::get_if<LibraryMessage>(&request.call)) {
+    to_pmix(MpiAnswer{request.asker});
+    if (messages_ > kMostMessages || (!message->topic.empty() && !topics_.insert(message->topic).second))
+      return;
+    if (++messages_ > kMostMessages)
+      return on_unserved(
+          seat,
+          {.detail =
+               formatted("sent more than {} messages through PMIx; the rest are not shown", kMostMessages)},
+          false);
+  }
+  outbox_.send(std::move(request));
+}
+
+// Where libpmix does not tell which rank has asked, the first stands for all.
 uint32_t MpiService::seat_of(Rank rank) const {
-  return static_cast<uint32_t>(std::ranges::find(members_, rank, &Pmi1Server::Member::rank) -
-                               members_.begin());
+  const auto member = std::ranges::find(members_, rank, &Pmi1Server::Member::rank);
+  return member == members_.end() ? 0 : static_cast<uint32_t>(member - members_.begin());
 }
 
 void MpiService::on_pmix_client(const PmixClient& client) {
@@ -142,7 +184,10 @@ void MpiService::on_pmix_client(const PmixClient& client) {
       return report_waiting(seat, true);
     case PmixClient::Event::finalized: return on_finalize(seat);
     case PmixClient::Event::aborted: return on_abort(seat, client.code, client.text);
-    case PmixClient::Event::spawned: return on_unserved(seat, {Fault::Kind::spawn_unserved}, false);
+    case PmixClient::Event::unserved:
+      return on_unserved(seat, {.kind = Fault::Kind::request_unserved, .detail = client.text}, false);
+    case PmixClient::Event::wanted_groups:
+      return on_unserved(seat, {.kind = Fault::Kind::groups_unserved, .detail = client.text}, false);
   }
 }
 
@@ -150,10 +195,6 @@ void MpiService::hang_up(Pmi1Server::Client client) {
   auto link = pmi1_links_.extract(client);
   link.mapped()->mute();
   loop_.dispose(std::move(link.mapped()));
-}
-
-void MpiService::fence(std::string data) {
-  outbox_.send(Fence{.key = std::string(Pmi1Server::kFenceKey), .data = std::move(data)});
 }
 
 void MpiService::on_init(uint32_t seat) { progress_.at(seat) = {progress_.at(seat).sessions + 1, true}; }
@@ -175,8 +216,7 @@ void MpiService::on_abort(uint32_t seat, int code, std::string_view message) {
 
 void MpiService::on_unserved(uint32_t seat, const Fault& fault, bool is_fatal) {
   const Rank rank = members_.at(seat).rank;
-  // These need no credit, so a rank that asks in a loop must not make one each time.
-  if (!unserved_.emplace(seat, fault.kind).second) return;
+  if (!is_fatal && (unserved_.size() > kMostMessages || !unserved_.insert(fault).second)) return;
   if (is_fatal) return outbox_.send(JobFailure{context_.self, rank, exit_status::kOwnFailure, fault});
   outbox_.send(Warning{context_.self, rank, fault});
 }
@@ -192,6 +232,7 @@ void MpiService::on_rank_exit(uint32_t seat, RankExit& exit) {
   if (pmi1_ && progress_[seat].open) {
     for (const Pmi1Server::Client client : pmi1_->clients_of(seat)) pmi1_links_.at(client)->read_pending();
   }
+  if (pmi1_) pmi1_->on_exit(seat);
   exit.mpi_sessions = progress_[seat].sessions;
   exit.mpi_unfinalized = progress_[seat].open;
 }

@@ -20,6 +20,7 @@ class MpiService : Pmi1Server::Actions {
     const Environment& environment;
     std::function<std::vector<Descendant>()> processes;
     std::function<void(std::string)> log;
+    Callback on_spawning;
   };
 
   MpiService(EventLoop& loop, Reaper& reaper, wire::Outbox& outbox, Context context);
@@ -27,7 +28,9 @@ class MpiService : Pmi1Server::Actions {
   Environment variables_for(uint32_t seat) const;
   void receive(wire::Layout layout);
   void receive(wire::FenceDone done);
-  void receive(wire::PeerData peer);
+  void receive(wire::PeerData peer) { to_pmix(std::move(peer)); }
+  void receive(wire::RanksDied died) { to_pmix(std::move(died)); }
+  void receive(wire::MpiAnswer answer);
   /// Adds how far the rank came with MPI.
   void on_rank_exit(uint32_t seat, wire::RankExit& exit);
   void close(Callback on_closed);
@@ -42,7 +45,8 @@ class MpiService : Pmi1Server::Actions {
     pmi1_links_.at(client)->write(text);
   }
   void hang_up(Pmi1Server::Client client) override;
-  void fence(std::string data) override;
+  void fence(wire::Fence fence) override { outbox_.send(std::move(fence)); }
+  void ask(wire::MpiRequest request) override;
   void on_init(uint32_t seat) override;
   void on_waiting(uint32_t seat) override { report_waiting(seat, false); }
   void on_finalize(uint32_t seat) override { progress_[seat].open = false; }
@@ -57,6 +61,7 @@ class MpiService : Pmi1Server::Actions {
   void serve_pmi1(Descriptor connection);
   void serve_pmix(Descriptor connection);
   void on_pmix_client(const wire::PmixClient& client);
+  void to_pmix(wire::ToPmix message);
   void fail(Fault fault);
 
   EventLoop& loop_;
@@ -66,7 +71,9 @@ class MpiService : Pmi1Server::Actions {
   std::vector<Pmi1Server::Member> members_;
   std::vector<Progress> progress_;
   std::set<std::pair<uint32_t, bool>> waits_reported_;
-  std::set<std::pair<uint32_t, Fault::Kind>> unserved_;  // by seat
+  std::set<Fault> unserved_;
+  std::set<std::string> topics_;
+  size_t messages_ = 0;
   bool layout_requested_ = false;
   std::optional<wire::Layout> layout_;
   std::optional<std::string> pmix_folder_;  // empty text while it is being made
@@ -78,7 +85,7 @@ class MpiService : Pmi1Server::Actions {
   std::map<Pmi1Server::Client, std::shared_ptr<DescriptorLink>> pmi1_links_;
   Pmi1Server::Client pmi1_clients_seen_ = 0;
   std::optional<PmixGateway> pmix_;
-  std::vector<wire::PeerData> early_requests_;  // from other hosts, before any rank here has connected
+  std::vector<wire::ToPmix> early_;  // before any rank here has connected
 };
 
 }  // namespace plaunch

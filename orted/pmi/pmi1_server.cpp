@@ -10,6 +10,23 @@ constexpr size_t kLongestValue = 1024;
 constexpr size_t kLongestLine = 8192;
 // What the store spends on a key beside its text.
 constexpr size_t kKeyOverhead = 128;
+constexpr std::string_view kWaitsInVain = "waited in MPI for a rank that has ended";
+
+std::string_view outcome_of(wire::MpiAnswer::Status status) {
+  using Status = wire::MpiAnswer::Status;
+  if (status == Status::ok) return "rc=0 msg=success";
+  if (status == Status::exists) return "rc=1 msg=key_already_present";
+  return status == Status::not_found ? "rc=1 msg=service_not_found" : "rc=1 msg=failed";
+}
+
+/// In order.
+std::vector<Rank> ranks_in(std::string_view list) {
+  std::set<Rank> ranks;
+  for (const std::string_view word : split(list, ',')) {
+    if (const auto rank = to_number<Rank>(word)) ranks.insert(*rank);
+  }
+  return {ranks.begin(), ranks.end()};
+}
 
 /// A value runs to the next blank, except that a message runs to the end of the line.
 std::map<std::string_view, std::string_view> parse_fields(std::string_view line) {
@@ -67,12 +84,16 @@ std::string pmi1_process_mapping(const std::vector<uint32_t>& node_of_rank) {
 }
 
 Pmi1Server::Pmi1Server(Actions& actions, std::vector<Member> seats, const std::string& job_id,
-                       const wire::Layout& layout)
+                       std::string name_space, const wire::Layout& layout)
     : actions_(actions),
       seats_(std::move(seats)),
       clients_(seats_.size()),
       size_(layout.node_of_rank.size()),
-      store_name_("kvs_" + job_id) {
+      universe_(layout.universe),
+      name_space_(std::move(name_space)),
+      // MPICH tells connected worlds apart by this name.
+      store_name_("kvs_" + job_id + name_space_.substr(std::min(name_space_.find('@'), name_space_.size()))),
+      store_(layout.first_keys.begin(), layout.first_keys.end()) {
   if (std::string mapping = pmi1_process_mapping(layout.node_of_rank); !mapping.empty()) {
     store_["PMI_process_mapping"] = std::move(mapping);
   }
@@ -85,13 +106,18 @@ void Pmi1Server::on_bytes(Client client, std::string_view bytes) {
   bool welcome = true;
   for (size_t end = 0; welcome && (end = session.unread.find('\n', start)) != std::string::npos;
        start = end + 1) {
-    if (end - start > kLongestLine) break;
+    if (end - start > longest_line(session, std::string_view(session.unread).substr(start))) break;
     welcome = on_line(client, session, std::string_view(session.unread).substr(start, end - start));
   }
   session.unread.erase(0, start);
   if (!welcome) return drop(client);
-  if (session.unread.size() > kLongestLine)
+  if (session.unread.size() > longest_line(session, session.unread))
     drop(client, formatted("sent a PMI line above the limit of {}", size_text(kLongestLine)));
+}
+
+size_t Pmi1Server::longest_line(const Session& session, std::string_view line) const {
+  // A group is a list of its ranks.
+  return kLongestLine + (session.seat && line.starts_with("cmd=barrier_in") ? 9 * size_ : 0);
 }
 
 void Pmi1Server::drop(Client client, const std::string& cause) {
@@ -109,8 +135,9 @@ void Pmi1Server::on_closed(Client client) {
 bool Pmi1Server::on_line(Client client, Session& session, std::string_view line) {
   Fields fields = parse_fields(line);
   if (!session.seat) return admit(client, session, fields);
-  if (session.in_spawn || fields["mcmd"] == "spawn") {
-    on_spawn_line(client, session, line);
+  if (session.spawn.is_in_program() || fields["mcmd"] == "spawn") {
+    if (auto spawn = session.spawn.add(line))
+      pass_on(client, *session.seat, std::move(*spawn), "spawn_result");
   } else if (fields["cmd"] == "put" && (put_bytes_ += line.size() + kKeyOverhead) > kMostPut) {
     actions_.on_unserved(
         *session.seat,
@@ -134,27 +161,36 @@ bool Pmi1Server::admit(Client client, Session& session, Fields& fields) {
   return true;
 }
 
-void Pmi1Server::on_spawn_line(Client client, Session& session, std::string_view line) {
-  Fields fields = parse_fields(line);
-  if (fields.contains("totspawns")) session.spawns_total = fields["totspawns"];
-  if (fields.contains("spawnssofar")) session.spawns_so_far = fields["spawnssofar"];
-  session.in_spawn = trimmed(line) != "endcmd";
-  if (session.in_spawn || session.spawns_so_far != session.spawns_total) return;
-  actions_.on_unserved(*session.seat, {Fault::Kind::spawn_unserved}, false);
-  actions_.reply(client, "cmd=spawn_result rc=-1\n");
+void Pmi1Server::ask(uint32_t seat, wire::MpiCall call,
+                     std::function<void(const wire::MpiAnswer&)> on_answer) {
+  requests_[++requests_made_] = std::move(on_answer);
+  actions_.ask({{.request = requests_made_}, seats_[seat].rank, std::move(call)});
+}
+
+void Pmi1Server::on_answer(const wire::MpiAnswer& answer) {
+  if (const auto request = requests_.extract(answer.asker.request)) request.mapped()(answer);
+}
+
+void Pmi1Server::pass_on(Client client, uint32_t seat, wire::MpiCall call, std::string result) {
+  ask(seat, std::move(call), [this, client, result = std::move(result)](const wire::MpiAnswer& answer) {
+    if (!sessions_.contains(client)) return;
+    const std::string port = answer.names.empty() ? "" : " port=" + answer.names.front().value;
+    actions_.reply(client, formatted("cmd={} {}{}\n", result, outcome_of(answer.status), port));
+  });
 }
 
 std::optional<std::string> Pmi1Server::answer(Client client, uint32_t seat, Fields& fields) {
   const std::string_view command = fields["cmd"];
   if (command == "init") {
-    return formatted("response_to_init pmi_version=1 pmi_subversion=1 rc={}",
+    // 1.2 has barriers among some ranks, which MPICH's sessions need.
+    return formatted("response_to_init pmi_version=1 pmi_subversion=2 rc={}",
                      fields["pmi_version"] == "1" ? 0 : -1);
   }
   if (command == "get_maxes")
     return formatted("maxes rc=0 kvsname_max=256 keylen_max=64 vallen_max={}", kLongestValue);
   if (command == "get_appnum") return formatted("appnum rc=0 appnum={}", seats_[seat].program);
   if (command == "get_my_kvsname") return formatted("my_kvsname rc=0 kvsname={}", store_name_);
-  if (command == "get_universe_size") return formatted("universe_size rc=0 size={}", size_);
+  if (command == "get_universe_size") return formatted("universe_size rc=0 size={}", universe_);
   if (command == "put") {
     store_[std::string(fields["key"])] = fields["value"];
     unpublished_ += formatted("{}\n{}\n", fields["key"], fields["value"]);
@@ -169,12 +205,17 @@ std::optional<std::string> Pmi1Server::answer(Client client, uint32_t seat, Fiel
     actions_.on_finalize(seat);
     return "finalize_ack rc=0";
   }
-  if (command == "publish_name" || command == "unpublish_name" || command == "lookup_name") {
-    actions_.on_unserved(seat, {Fault::Kind::names_unserved}, false);
-    return formatted("{}_result rc=1 msg=not_supported", command.substr(0, command.find('_')));
-  }
-  if (command == "barrier_in") {
-    enter_barrier(client, seat);
+  const std::string service(fields["service"]);
+  if (command == "publish_name") {
+    pass_on(client, seat,
+            wire::Publish{{{service, std::string(fields["port"]), false, name_space_, seats_[seat].rank}}},
+            "publish_result");
+  } else if (command == "lookup_name") {
+    pass_on(client, seat, wire::Lookup{{service}}, "lookup_result");
+  } else if (command == "unpublish_name") {
+    pass_on(client, seat, wire::Unpublish{{service}}, "unpublish_result");
+  } else if (command == "barrier_in") {
+    enter_barrier(client, seat, std::string(fields["group"]));
   } else if (command == "abort") {
     actions_.on_abort(seat, to_number<int>(fields["exitcode"]).value_or(1),
                       fields[fields.contains("message") ? "message" : "error_msg"]);
@@ -184,17 +225,56 @@ std::optional<std::string> Pmi1Server::answer(Client client, uint32_t seat, Fiel
   return std::nullopt;
 }
 
-void Pmi1Server::enter_barrier(Client client, uint32_t seat) {
-  actions_.on_waiting(seat);
-  const bool is_new = in_barrier_.insert_or_assign(seat, client).second;
-  if (is_new && in_barrier_.size() == seats_.size()) actions_.fence(std::exchange(unpublished_, {}));
+void Pmi1Server::enter_barrier(Client client, uint32_t seat, const std::string& group) {
+  const std::string who = group.substr(0, group.find(':'));
+  const bool is_of_world = who.empty() || who == "WORLD";
+  const std::vector<Rank> ranks = ranks_in(who);
+  if (is_of_world) actions_.on_waiting(seat);
+  Barrier& barrier = barriers_[group];
+  for (uint32_t member = 0; !ranks.empty() && member < seats_.size(); ++member) {
+    if (std::ranges::binary_search(ranks, seats_[member].rank)) barrier.members.insert(member);
+  }
+  const bool is_new = barrier.entered.insert_or_assign(seat, client).second;
+  if (!is_new || barrier.entered.size() != (ranks.empty() ? seats_.size() : barrier.members.size()))
+    return check_members(barrier);
+  if (is_of_world)
+    return actions_.fence({.key = std::string(kFenceKey) + group, .data = std::exchange(unpublished_, {})});
+  if (ranks.size() == barrier.members.size()) return leave_barrier(group, {});
+  // The other hosts have yet to hear of these keys.
+  ask(seat, wire::Meet{group, {{name_space_, ranks}}, unpublished_},
+      [this, group, seat](const wire::MpiAnswer& answer) {
+        if (answer.status == wire::MpiAnswer::Status::ok) return leave_barrier(group, answer.data);
+        actions_.on_unserved(seat, {.detail = std::string(kWaitsInVain)}, true);
+      });
 }
 
-void Pmi1Server::on_fence_done(std::string_view data) {
+// MPICH takes no notice of a barrier's error.
+void Pmi1Server::check_members(const Barrier& barrier) {
+  const auto never_comes = [&](uint32_t seat) {
+    return ended_.contains(seat) && !barrier.entered.contains(seat);
+  };
+  if (std::ranges::any_of(barrier.members, never_comes))
+    actions_.on_unserved(barrier.entered.begin()->first, {.detail = std::string(kWaitsInVain)}, true);
+}
+
+void Pmi1Server::on_exit(uint32_t seat) {
+  ended_.insert(seat);
+  for (const auto& entry : barriers_) check_members(entry.second);
+}
+
+void Pmi1Server::on_fence_done(const wire::FenceDone& done) {
+  leave_barrier(done.key.substr(kFenceKey.size()), done.data);
+}
+
+void Pmi1Server::leave_barrier(const std::string& group, std::string_view data) {
   const auto lines = split(data, '\n');
   for (size_t i = 0; i + 1 < lines.size(); i += 2) store_[std::string(lines[i])] = lines[i + 1];
-  for (const auto& entry : std::exchange(in_barrier_, {})) {
-    if (sessions_.contains(entry.second)) actions_.reply(entry.second, "cmd=barrier_out rc=0\n");
+  const auto barrier = barriers_.extract(group);
+  if (!barrier) return;
+  const std::string tag = group.empty() ? "" : " tag=" + group.substr(group.find(':') + 1);
+  for (const auto& entry : barrier.mapped().entered) {
+    if (sessions_.contains(entry.second))
+      actions_.reply(entry.second, formatted("cmd=barrier_out rc=0{}\n", tag));
   }
 }
 

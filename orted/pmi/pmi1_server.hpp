@@ -1,10 +1,11 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <set>
 #include <unordered_map>
 
-#include "common/wire/mpi_messages.hpp"
+#include "orted/pmi/pmi1_spawn.hpp"
 
 namespace plaunch {
 
@@ -24,7 +25,8 @@ class Pmi1Server {
     virtual ~Actions() = default;
     virtual void reply(Client client, std::string_view text) = 0;
     virtual void hang_up(Client client) = 0;
-    virtual void fence(std::string data) = 0;
+    virtual void fence(wire::Fence fence) = 0;
+    virtual void ask(wire::MpiRequest request) = 0;
     virtual void on_init(uint32_t seat) = 0;
     virtual void on_waiting(uint32_t seat) = 0;
     virtual void on_finalize(uint32_t seat) = 0;
@@ -39,12 +41,14 @@ class Pmi1Server {
     uint32_t token = 0;  // its PMI_ID
   };
 
-  Pmi1Server(Actions& actions, std::vector<Member> seats, const std::string& job_id,
+  Pmi1Server(Actions& actions, std::vector<Member> seats, const std::string& job_id, std::string name_space,
              const wire::Layout& layout);
 
   void on_bytes(Client client, std::string_view bytes);
   void on_closed(Client client);
-  void on_fence_done(std::string_view data);
+  void on_fence_done(const wire::FenceDone& done);
+  void on_answer(const wire::MpiAnswer& answer);
+  void on_exit(uint32_t seat);
   /// Hangs up. A `cause`, which is told of the client's rank, also fails the job.
   void drop(Client client, const std::string& cause = {});
 
@@ -56,28 +60,42 @@ class Pmi1Server {
   struct Session {
     std::string unread;
     std::optional<uint32_t> seat;
-    bool in_spawn = false;
-    std::string spawns_total;
-    std::string spawns_so_far;
+    Pmi1SpawnReader spawn;
+  };
+
+  struct Barrier {
+    std::set<uint32_t> members;  // seats; empty: all
+    std::map<uint32_t, Client> entered;
   };
 
   /// False if the client must be dropped.
   bool on_line(Client client, Session& session, std::string_view line);
   bool admit(Client client, Session& session, Fields& fields);
-  void on_spawn_line(Client client, Session& session, std::string_view line);
+  size_t longest_line(const Session& session, std::string_view line) const;
+  void ask(uint32_t seat, wire::MpiCall call, std::function<void(const wire::MpiAnswer&)> on_answer);
+  /// The answer goes to the client as `result`.
+  void pass_on(Client client, uint32_t seat, wire::MpiCall call, std::string result);
   std::optional<std::string> answer(Client client, uint32_t seat, Fields& fields);
-  void enter_barrier(Client client, uint32_t seat);
+  /// `group` is empty, or "WORLD:TAG", "NODE:TAG" or "RANK,RANK:TAG".
+  void enter_barrier(Client client, uint32_t seat, const std::string& group);
+  void leave_barrier(const std::string& group, std::string_view data);
+  void check_members(const Barrier& barrier);
 
   Actions& actions_;
   std::vector<Member> seats_;
   std::vector<std::vector<Client>> clients_;  // by seat
   size_t size_;
+  uint32_t universe_;
+  std::string name_space_;
   size_t put_bytes_ = 0;
   std::string store_name_;
   std::unordered_map<std::string, std::string> store_;
   std::string unpublished_;  // keys and values since the last barrier, each ending in a newline
   std::map<Client, Session> sessions_;
-  std::map<uint32_t, Client> in_barrier_;
+  std::map<std::string, Barrier> barriers_;  // by group
+  std::set<uint32_t> ended_;
+  std::map<uint64_t, std::function<void(const wire::MpiAnswer&)>> requests_;
+  uint64_t requests_made_ = 0;
 };
 
 }  // namespace plaunch

@@ -5,9 +5,11 @@
 #include <csignal>
 #include <utility>
 
+#include "common/hardware/locality.hpp"
 #include "common/sys/sockets.hpp"
 #include "common/values/overloaded.hpp"
 #include "orted/pmi/loader_image.hpp"
+#include "orted/pmi/pmix_helper.hpp"
 
 namespace plaunch {
 namespace {
@@ -33,7 +35,7 @@ struct PmixGateway::Relay {
 };
 
 PmixGateway::PmixGateway(EventLoop& loop, Reaper& reaper, Environment environment, wire::PmixSetup setup,
-                         Millis patience, Handlers handlers)
+                         const std::vector<std::vector<uint32_t>>& cpus, Millis patience, Handlers handlers)
     : loop_(loop),
       reaper_(reaper),
       environment_(std::move(environment)),
@@ -51,17 +53,20 @@ PmixGateway::PmixGateway(EventLoop& loop, Reaper& reaper, Environment environmen
                          {"HWLOC_PLUGINS_PATH", ""},
                          {"TMPDIR", setup_.folder}});
   setup_.library = value_of(environment_, "PLAUNCH_PMIX_LIBRARY");
-  if (!setup_.library.empty()) {
-    start_timer_.soon([this] { start_helper(); });
-    return;
-  }
   // A process that waits for a page from a slow file system keeps its maps locked.
-  const auto found = std::make_shared<std::string>();
+  const auto found = std::make_shared<std::pair<std::string, Strings>>();
   finder_.emplace(loop).run(
-      [found, processes = handlers_.job_processes()] { *found = library_of_a_rank(processes).value_or(""); },
-      [this, found](const std::optional<Error>&) {
-        setup_.library = *found;
-        setup_.only_if_newer = !found->empty();
+      [found, cpus,
+       processes = setup_.library.empty() ? handlers_.job_processes() : std::vector<Descendant>()] {
+        found->first = library_of_a_rank(processes).value_or("");
+        found->second = localities_of(cpus);
+      },
+      [this, found, cpus](const std::optional<Error>& error) {
+        if (error) return handlers_.failed({.detail = error->what()});
+        setup_.only_if_newer = !found->first.empty();
+        if (setup_.only_if_newer) setup_.library = found->first;
+        for (size_t seat = 0; seat < cpus.size(); ++seat)
+          setup_.localities.push_back({ranges_text(cpus[seat]), found->second[seat]});
         start_timer_.soon([this] { start_helper(); });
       });
   start_timer_.after(patience_ / 2, [this] { start_helper(); });
@@ -120,6 +125,7 @@ void PmixGateway::on_start_failure(const std::string& cause) {
     return handlers_.failed(
         {.kind = Fault::Kind::no_pmix, .detail = formatted("{} cannot serve: {}", library_name(), cause)});
   }
+  if (cause != kNoNewerPmix) setup_.why_not_the_ranks = formatted("{}: {}", setup_.library, cause);
   handlers_.log(
       formatted("PMIx is not served by the ranks' {}: {}", std::exchange(setup_.library, {}), cause));
   start_timer_.soon([this] { start_helper(); });
@@ -129,6 +135,7 @@ void PmixGateway::on_message(wire::FromPmix&& message) {
   match(
       message, [&](const wire::PmixListening& listening) { on_listening(listening); },
       [&](const wire::PmixClient& client) { handlers_.client(client); },
+      [&](wire::MpiRequest& request) { handlers_.request(std::move(request)); },
       [&](wire::Fence& fence) { handlers_.for_tree(std::move(fence)); },
       [&](wire::PeerData& peer) { handlers_.for_tree(std::move(peer)); });
 }

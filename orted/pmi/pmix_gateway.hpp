@@ -17,6 +17,7 @@ class PmixGateway {
  public:
   struct Handlers {
     std::function<void(const wire::PmixClient&)> client;
+    std::function<void(wire::MpiRequest)> request;
     std::function<void(wire::JobUp)> for_tree;
     std::function<void(Fault)> failed;
     std::function<std::vector<Descendant>()> job_processes;
@@ -24,8 +25,9 @@ class PmixGateway {
   };
 
   /// Throws Error. `environment` is the ranks', where the user may have said how to find libpmix.
+  /// `cpus` has each seat's.
   PmixGateway(EventLoop& loop, Reaper& reaper, Environment environment, wire::PmixSetup setup,
-              Millis patience, Handlers handlers);
+              const std::vector<std::vector<uint32_t>>& cpus, Millis patience, Handlers handlers);
   ~PmixGateway();
 
   void relay(Descriptor connection);

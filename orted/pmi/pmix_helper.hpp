@@ -11,6 +11,8 @@ struct PmixSetup;
 }
 
 constexpr std::string_view kPmixServerNamespace = "plaunch-server";
+/// Why the loader turns down a libpmix that the built-in one can stand in for.
+constexpr std::string_view kNoNewerPmix = "it is no newer";
 
 /// Runs libpmix's server for one job, talking to the daemon on stdin. In a process of its own, libpmix's
 /// threads, globals and crashes stay out of the daemon. `open` gives the library, or throws Error.

@@ -2,54 +2,27 @@
 
 #include <unistd.h>
 
-#include <list>
-
 #include "common/values/error.hpp"
 #include "orted/pmi/pmix_helper.hpp"
+#include "orted/pmi/pmix_values.hpp"
 
 namespace plaunch {
 namespace {
 
-/// An array of pmix_info_t that owns what its entries point to.
-class InfoList {
- public:
-  void add_text(const char* key, std::string text) {
-    add(key, PMIX_STRING).string = texts_.emplace_back(std::move(text)).data();
+void describe_locality(InfoList& process, const wire::Locality& locality,
+                       std::map<std::string_view, size_t>& seen_on_package) {
+  if (locality.parts.empty()) return;
+  process.add_text(PMIX_LOCALITY_STRING, locality.parts);
+  process.add_text(PMIX_CPUSET, locality.cpus);
+  for (const std::string_view part : split(locality.parts, ':')) {
+    if (part.starts_with("SK")) process.add_short(PMIX_PACKAGE_RANK, seen_on_package[part]++);
   }
-  void add_flag(const char* key, bool flag) { add(key, PMIX_BOOL).flag = flag; }
-  void add_short(const char* key, size_t number) {
-    add(key, PMIX_UINT16).uint16 = static_cast<uint16_t>(number);
-  }
-  void add_number(const char* key, size_t number) {
-    add(key, PMIX_UINT32).uint32 = static_cast<uint32_t>(number);
-  }
-  void add_rank(const char* key, Rank rank) { add(key, PMIX_PROC_RANK).rank = rank; }
-  void add_list(const char* key, InfoList list) {
-    InfoList& kept = lists_.emplace_back(std::move(list));
-    add(key, PMIX_DATA_ARRAY).darray =
-        &arrays_.emplace_back(pmix_data_array_t{PMIX_INFO, kept.size(), kept.data()});
-  }
+}
 
-  pmix_info_t* data() { return entries_.data(); }
-  size_t size() const { return entries_.size(); }
-
- private:
-  decltype(pmix_value_t::data)& add(std::string_view key, pmix_data_type_t type) {
-    pmix_info_t& entry = entries_.emplace_back();
-    key.copy(entry.key, PMIX_MAX_KEYLEN);
-    entry.value.type = type;
-    return entry.value.data;
-  }
-
-  std::vector<pmix_info_t> entries_;
-  std::list<std::string> texts_;
-  std::list<InfoList> lists_;
-  std::list<pmix_data_array_t> arrays_;
-};
-
-/// With one program libpmix works all this out from the two maps.
-void describe_programs(InfoList& job, const wire::Layout& layout) {
+void describe_programs(InfoList& job, const wire::PmixSetup& setup) {
+  const wire::Layout& layout = setup.layout;
   std::vector<size_t> seen_on_node(layout.node_names.size());
+  std::map<std::string_view, size_t> seen_on_package;
   Rank rank = 0;
   for (size_t program = 0; program < layout.program_sizes.size(); ++program) {
     InfoList application;
@@ -59,15 +32,18 @@ void describe_programs(InfoList& job, const wire::Layout& layout) {
     job.add_list(PMIX_APP_INFO_ARRAY, std::move(application));
     for (Rank in_program = 0; in_program < layout.program_sizes[program]; ++in_program, ++rank) {
       const uint32_t node = layout.node_of_rank[rank];
+      const size_t local_rank = seen_on_node[node]++;
       InfoList process;
       process.add_rank(PMIX_RANK, rank);
       process.add_rank(PMIX_GLOBAL_RANK, rank);
       process.add_rank(PMIX_APP_RANK, in_program);
       process.add_number(PMIX_APPNUM, program);
-      process.add_short(PMIX_LOCAL_RANK, seen_on_node[node]);
-      process.add_short(PMIX_NODE_RANK, seen_on_node[node]++);
+      process.add_short(PMIX_LOCAL_RANK, local_rank);
+      process.add_short(PMIX_NODE_RANK, local_rank);
       process.add_number(PMIX_NODEID, node);
       process.add_text(PMIX_HOSTNAME, layout.node_names[node]);
+      if (node == setup.node_rank && local_rank < setup.localities.size())
+        describe_locality(process, setup.localities[local_rank], seen_on_package);
       job.add_list(PMIX_PROC_DATA, std::move(process));
     }
   }
@@ -81,8 +57,8 @@ InfoList describe_job(const wire::PmixSetup& setup) {
     ranks += formatted("{}{}", ranks.empty() ? "" : ",", rank);
   }
   InfoList job;
-  for (const char* key : {PMIX_JOB_SIZE, PMIX_UNIV_SIZE, PMIX_MAX_PROCS})
-    job.add_number(key, layout.node_of_rank.size());
+  job.add_number(PMIX_JOB_SIZE, layout.node_of_rank.size());
+  for (const char* key : {PMIX_UNIV_SIZE, PMIX_MAX_PROCS}) job.add_number(key, layout.universe);
   job.add_number(PMIX_JOB_NUM_APPS, layout.program_sizes.size());
   job.add_text(PMIX_NODE_MAP, joined(layout.node_names, ","));
   job.add_text(PMIX_PROC_MAP, joined(ranks_by_node, ";"));
@@ -90,21 +66,11 @@ InfoList describe_job(const wire::PmixSetup& setup) {
   job.add_text(PMIX_TMPDIR, setup.folder);
   job.add_text(PMIX_NSDIR, setup.folder);
   job.add_flag(PMIX_TDIR_RMCLEAN, true);
-  if (layout.program_sizes.size() > 1) {
-    describe_programs(job, layout);
-  } else {
-    job.add_number(PMIX_APPNUM, 0);
-  }
+  describe_programs(job, setup);
   return job;
 }
 
 }  // namespace
-
-pmix_proc_t pmix_process(const std::string& name_space, Rank rank) {
-  pmix_proc_t process{.rank = rank};
-  name_space.copy(process.nspace, PMIX_MAX_NSLEN);
-  return process;
-}
 
 std::array<unsigned, 3> PmixLibrary::version() const {
   // "3.2.3", or "OpenPMIx 5.0.8rc1 (PMIx Standard: 5.1, ...)"
@@ -154,6 +120,24 @@ uint16_t PmixLibrary::serve(pmix_server_module_t& callbacks, const wire::PmixSet
     if (const auto port = to_number<uint16_t>(text.substr(text.rfind(':') + 1))) return *port;
   }
   throw Error("it offers no TCP port");
+}
+
+void PmixLibrary::introduce(const wire::WorldSize& world) const {
+  InfoList job;
+  job.add_number(PMIX_JOB_SIZE, world.size);
+  register_namespace(pmix_process(world.name_space, 0).nspace, 0, job.data(), job.size(), nullptr, nullptr);
+}
+
+void PmixLibrary::announce_death(const std::string& name_space, Rank rank) const {
+  static const pmix_proc_t server = pmix_process(std::string(kPmixServerNamespace), 0);
+  auto* event = new InfoList();
+  event->add_process(PMIX_EVENT_AFFECTED_PROC, pmix_process(name_space, rank));
+  // A library's handler of all other events would end the rank.
+  event->add_flag(PMIX_EVENT_NON_DEFAULT, true);
+  const auto release = [](pmix_status_t, void* sent) { delete static_cast<InfoList*>(sent); };
+  if (notify(PMIX_ERR_PROC_ABORTED_BY_SIG, &server, PMIX_RANGE_LOCAL, event->data(), event->size(), release,
+             event) != PMIX_SUCCESS)
+    delete event;
 }
 
 }  // namespace plaunch

@@ -17,6 +17,9 @@ struct PmixLibrary {
 
   /// Starts the server, describes the job to it, and returns its port. Throws Error.
   uint16_t serve(pmix_server_module_t& callbacks, const wire::PmixSetup& setup) const;
+  /// Describes another world, none of whose ranks are this server's.
+  void introduce(const wire::WorldSize& world) const;
+  void announce_death(const std::string& name_space, Rank rank) const;
 
   decltype(&PMIx_server_init) init = nullptr;
   decltype(&PMIx_server_finalize) finalize = nullptr;
@@ -24,10 +27,9 @@ struct PmixLibrary {
   decltype(&PMIx_server_register_client) register_client = nullptr;
   decltype(&PMIx_server_setup_fork) setup_fork = nullptr;
   decltype(&PMIx_server_dmodex_request) request_rank_data = nullptr;
+  decltype(&PMIx_Notify_event) notify = nullptr;
   decltype(&PMIx_Get_version) version_text = nullptr;
   decltype(&PMIx_Error_string) error_string = nullptr;
 };
-
-pmix_proc_t pmix_process(const std::string& name_space, Rank rank);
 
 }  // namespace plaunch

@@ -4,7 +4,7 @@
 
 namespace plaunch {
 
-/// A loopback TCP port that admits only this user's connections, going by the kernel's record of the peer.
+/// A loopback TCP port that admits only this user's connections.
 class PrivatePort {
  public:
   PrivatePort(EventLoop& loop, std::function<void(Descriptor)> on_connection,

@@ -74,7 +74,10 @@ wire::ProgramCheck locate(const wire::Program& program, ProgramSetup& setup) {
   if (program.preloaded) return check;
 
   const std::string& name = program.arguments.at(0);
-  auto path = find_program(name, value_of(setup.environment, "PATH"), setup.directory);
+  std::optional<std::string> path;
+  if (!program.search_first.empty())
+    path = find_program(name.substr(name.starts_with("./") ? 2 : 0), program.search_first, setup.directory);
+  if (!path) path = find_program(name, value_of(setup.environment, "PATH"), setup.directory);
   // mpirun also looks in the working directory, and its users write "mpirun a.out".
   if (const std::string here = formatted("{}/{}", setup.directory, name);
       !path && !contains(name, "/") && status_of(here) && !is_folder(here)) {

@@ -90,7 +90,8 @@ void HostJob::receive(JobDown message) {
         },
         [&](Inspect request) { inspect(request); }, [&](Credit credit) { output_.grant(credit.amount); },
         [&](Layout& layout) { for_mpi(layout); }, [&](FenceDone& done) { for_mpi(done); },
-        [&](PeerData& peer) { for_mpi(peer); }, [&](Finish end) { finish(end.sweep); });
+        [&](PeerData& peer) { for_mpi(peer); }, [&](MpiAnswer& answer) { for_mpi(answer); },
+        [&](RanksDied& died) { for_mpi(died); }, [&](Finish end) { finish(end.sweep); });
   } catch (const Error& error) {
     fail({.detail = error.what()}, error.status());
   }
@@ -146,7 +147,7 @@ void HostJob::begin(Start start) {
   start_ = std::move(start);
   occupants_.resize(plan().seats.size());
   reserved_port_.reset();
-  if (start_.size == 1) output_.pass_straight_through();
+  output_.pass_straight_through(start_.size == 1 && !job_->is_spawned);
   if (job_->is_queue) {
     if (start_.sweeps_tasks) processes_.sweep_each_task();
     if (job_->confirms_start) send(Started{1});
@@ -158,7 +159,8 @@ void HostJob::begin(Start start) {
                                      make_subfolder("pmix", std::move(on_made));
                                    },
                                    programs_.front().environment, [this] { return processes_.everything(); },
-                                   [this](std::string text) { log(std::move(text)); }});
+                                   [this](std::string text) { log(std::move(text)); },
+                                   [this] { output_.pass_straight_through(false); }});
 }
 
 void HostJob::start_some_tasks() {

@@ -22,7 +22,7 @@ class LineAssembler {
       : outbox_(outbox), self_(self), options_(options) {}
 
   /// For a job of one rank, whose lines no other can break.
-  void pass_straight_through() { assembles_ = false; }
+  void pass_straight_through(bool passes = true) { assembles_ = !passes; }
   /// False while output waits for credit; the caller should then read no more.
   bool has_room() const { return queue_.empty(); }
   void feed(Source source, std::string_view bytes, Instant now);

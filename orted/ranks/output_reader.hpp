@@ -21,7 +21,7 @@ class OutputReader {
   /// The same for the rank that gets a whole terminal, which echoes and turns keys into signals.
   RankEnds open_terminal(Rank rank);
   void resize_terminal(wire::Resize size);
-  void pass_straight_through() { lines_.pass_straight_through(); }
+  void pass_straight_through(bool passes) { lines_.pass_straight_through(passes); }
   void grant(uint64_t credit);
   /// Reads what the rank has left, if there is room. Returns the end of its stderr if it has failed.
   std::string on_rank_exit(Rank rank, bool has_failed);

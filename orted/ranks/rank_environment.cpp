@@ -1,5 +1,7 @@
 #include "orted/ranks/rank_environment.hpp"
 
+#include "common/sys/crypto.hpp"
+
 namespace plaunch {
 namespace {
 
@@ -25,6 +27,12 @@ void describe_as_slurm_task(Environment& base, const RankPlace& place) {
   // Each component has a step of its own here, and one between them under srun.
   if (base.contains("SLURM_HET_SIZE"))
     set({"SLURM_JOB_NODELIST", "SLURM_NODELIST"}, value_of(base, "SLURM_STEP_NODELIST"));
+}
+
+/// Spawned worlds have their parent's namespace before an @, and so its key.
+std::string transport_key(const wire::JobDescription& job) {
+  const std::string digits = to_hex(sha256(job.pmix_namespace.substr(0, job.pmix_namespace.find('@'))));
+  return formatted("{}-{}", digits.substr(0, 16), digits.substr(16, 16));
 }
 
 }  // namespace
@@ -68,6 +76,11 @@ Environment rank_environment(Environment base, const RankPlace& place) {
     // Offered both PMIx and PMI-1, Open MPI 4 would take neither and MPICH 5 the wrong one.
     unless_set("OMPI_MCA_schizo", "ompi");
     unless_set("MPIR_CVAR_PMI_VERSION", "1");
+    unless_set(kTransportKeyVariable.data(), transport_key(place.job));
+    if (place.job.survives_failures) unless_set("OMPI_MCA_mpi_ft_enable", "true");
+    if (place.job.is_spawned) set({"PMI_SPAWNED"}, 1);
+    // Sites set these for srun, and Intel MPI would then not call us.
+    for (const char* name : {"I_MPI_PMI_LIBRARY", "I_MPI_PMI"}) base.erase(name);
     if (host.oversubscribed) unless_set("OMPI_MCA_mpi_yield_when_idle", "1");
     if (base.contains("SLURM_JOB_ID")) describe_as_slurm_task(base, place);
     overlay(base, place.mpi_variables);

@@ -13,27 +13,23 @@ class FenceMerger {
   static constexpr size_t kMostHeld = size_t{512} << 20;
 
   FenceMerger() = default;
-  FenceMerger(uint32_t nodes_below, bool is_head) : nodes_below_(nodes_below), is_head_(is_head) {}
+  explicit FenceMerger(uint32_t nodes_below) : nodes_below_(nodes_below) {}
 
   bool has_room_for(const wire::Fence& fence) const { return held_ + fence.data.size() <= kMostHeld; }
 
   /// Returns what is ready to go up or, in the head daemon, what is complete.
   std::optional<wire::Fence> add(wire::Fence fence) {
-    const bool is_partial = fence.nodes_needed != 0;
-    // Only the head knows that it has all of a fence among some of the nodes.
-    if (is_partial && !is_head_) return fence;
-    const auto entry = open_.try_emplace(fence.key, wire::Fence{fence.key, 0, fence.nodes_needed}).first;
+    const auto entry = open_.try_emplace(fence.key, wire::Fence{fence.key, 0}).first;
     entry->second.nodes_in += fence.nodes_in;
     held_ += fence.data.size();
     entry->second.data += fence.data;
-    if (entry->second.nodes_in < (is_partial ? fence.nodes_needed : nodes_below_)) return std::nullopt;
+    if (entry->second.nodes_in < nodes_below_) return std::nullopt;
     held_ -= entry->second.data.size();
     return std::move(open_.extract(entry).mapped());
   }
 
  private:
   uint32_t nodes_below_ = 0;
-  bool is_head_ = false;
   size_t held_ = 0;
   std::map<std::string, wire::Fence> open_;
 };

@@ -125,6 +125,10 @@ void Relay::from_parent(JobDown message) {
       [&](PeerData& peer) {
         if (const auto branch = branch_toward(peer.to)) to_branch(*branch, std::move(peer));
       },
+      [&](MpiAnswer& answer) {
+        if (const auto branch = branch_toward(answer.asker.host)) to_branch(*branch, std::move(answer));
+      },
+      [&](RanksDied& died) { to_all(std::move(died)); },
       [&](Finish finish) {
         is_finishing_ = true;
         for_late_children_.reset();
@@ -137,7 +141,7 @@ void Relay::start(Start start) {
   std::vector<HostPlan> plans = std::exchange(start.hosts, {});
   unstarted_ = plans.size();
   if (!plans.empty()) first_planned_ = plans.front().host;
-  fences_ = FenceMerger(static_cast<uint32_t>(plans.size()), tree_.setup().is_head);
+  fences_ = FenceMerger(static_cast<uint32_t>(plans.size()));
   std::map<Branch, Start> parts;
   for (HostPlan& plan : plans) {
     const auto branch = branch_toward(plan.host);
@@ -199,8 +203,10 @@ void Relay::from_branch(Branch branch, JobUp message, Instant now) {
       [&](MpiWaiting waiting) {
         if (mpi_waits_.emplace(waiting.session, waiting.by_pmix).second) at_once();
       },
-      [&](Fence& fence) { merge(std::move(fence)); }, [&](PeerData& peer) { route(std::move(peer)); },
-      [&](Swept) { swept_.insert(branch); }, [&](Done) { close(branch); });
+      [&](Fence& fence) { merge(std::move(fence)); },
+      [&](PeerData& peer) { peer.is_for_controller ? at_once() : route(std::move(peer)); },
+      [&](const MpiRequest&) { at_once(); }, [&](Swept) { swept_.insert(branch); },
+      [&](Done) { close(branch); });
 }
 
 void Relay::route(PeerData peer) {

@@ -19,6 +19,10 @@ ChildLinks::ChildLinks(EventLoop& loop, Reaper& reaper, Events& events, SpawnOpt
 
 ChildLinks::~ChildLinks() = default;
 
+void ChildLinks::add_profiles(const std::map<uint32_t, SshProfile>& profiles) {
+  if (!profiles.empty()) supplies_->add_profiles(profiles);
+}
+
 void ChildLinks::connect(const Route& route, const Attempt& attempt) {
   disconnect(route.host);
   connections_[route.host] = std::make_shared<ChildConnection>(

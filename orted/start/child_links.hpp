@@ -42,6 +42,7 @@ class ChildLinks {
              std::string dial_secret);
   ~ChildLinks();
 
+  void add_profiles(const std::map<uint32_t, SshProfile>& profiles);
   void connect(const Route& route, const Attempt& attempt);
   void disconnect(HostId host);
   void send(std::span<const HostId> hosts, const wire::Down& message);

@@ -36,6 +36,11 @@ class LoginSupplies {
         bookkeeper_(loop) {}
 
   const std::shared_ptr<const SpawnOptions>& options() const { return options_; }
+  void add_profiles(const std::map<uint32_t, SshProfile>& profiles) {
+    auto wider = std::make_shared<SpawnOptions>(*options_);
+    wider->profiles.insert(profiles.begin(), profiles.end());
+    earlier_options_.push_back(std::exchange(options_, std::move(wider)));
+  }
   bool is_head() const { return is_head_; }
   const std::string& dial_secret() const { return dial_secret_; }
 
@@ -68,6 +73,7 @@ class LoginSupplies {
 
   EventLoop& loop_;
   std::shared_ptr<const SpawnOptions> options_;
+  std::vector<std::shared_ptr<const SpawnOptions>> earlier_options_;  // logins may still refer to them
   bool is_head_;
   std::string dial_secret_;
   Errand<Basics> basics_;

@@ -38,7 +38,11 @@ void Tree::from_parent(TreeDown message, Instant now) {
   if (phase_ > Phase::signalled) return;
   match(
       message, [](Heartbeat) {}, [](const Setup&) {},
-      [&](AddHosts& added) { add_hosts(std::move(added.routes), now); },
+      [&](AddHosts& added) {
+        setup_.options.profiles.merge(added.profiles);
+        std::ranges::move(added.slurm_steps, std::back_inserter(setup_.slurm_steps));
+        add_hosts(std::move(added.routes), now);
+      },
       [&](Leave) {
         phase_ = Phase::leaving;
         spawner_.stop();

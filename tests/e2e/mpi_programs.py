@@ -22,11 +22,34 @@ MPI_ENV = {
     # Open MPI 5 warns of the testbed's IPv6 addresses, under its own launcher too.
     "OMPI_MCA_btl_tcp_disable_family": "6",
 }
+# With UCX, MPICH cannot connect worlds, under its own launcher either.
+DYNAMIC_ENV = {**MPI_ENV, "MPIR_CVAR_CH4_NETMOD": "ofi", "FI_PROVIDER": "tcp"}
+# Debian's MPICH has only UCX.
+DYNAMIC_LIBRARIES = ["openmpi4", "openmpi5", "mpich5"]
+
+
+def remove_shared_memory(cluster):
+    """A killed MPICH leaves its segments, and tells no launcher their names."""
+    for path in cluster.temporary_files():
+        if "/dev/shm/" in str(path) and path.name.startswith(("mpich_", "ucx_shm")):
+            path.unlink()
+
+
+def run_dynamic(cluster, library, options, *words, env=None):
+    """`options` is plaunch's, as one text."""
+    result = cluster.plaunch(*options.split(), dynamic_program(library), *words, env={**DYNAMIC_ENV, **(env or {})})
+    remove_shared_memory(cluster)
+    return result
 
 
 @functools.cache
 def mpi_program(library):
     return build(library, COMPILERS[library])
+
+
+@functools.cache
+def dynamic_program(library):
+    return build(library, COMPILERS[library], name="dynamic")
 
 
 @functools.cache
@@ -38,12 +61,12 @@ def portable_mpi_program(name):
     return build(f"portable_{name}", TOOLS / name / "bin/mpicc", *old_glibc)
 
 
-def build(library, compiler, *options):
+def build(library, compiler, *options, name="cases"):
     if not compiler.exists():
         pytest.skip(f"{library} comes from conda-forge, and micromamba was not there to install it")
-    program = Path(os.environ["PLAUNCH_TESTBED"]) / "work" / f"mpi_{library}"
+    program = Path(os.environ["PLAUNCH_TESTBED"]) / "work" / (f"mpi_{library}" if name == "cases" else f"{name}_{library}")
     flags = shlex.split(subprocess.check_output([compiler, "-show"], text=True))[1:]
-    source = Path(__file__).parent / "programs/mpi_cases.c"
+    source = Path(__file__).parent / f"programs/mpi_{name}.c"
     subprocess.run(
         ["gcc", "-g", "-O0", *options, source, "-o", program, *flags, f"-Wl,-rpath,{compiler.parent.parent}/lib"],
         check=True,

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from mpi_programs import MPI_ENV, TOOLS, mpi_program
+from mpi_programs import MPI_ENV, TOOLS, mpi_program, remove_shared_memory
 
 HOSTS = "n1:3,n2:1,n3:2,n4:2"
 PLACES = {"slot": "11123344", "node": "12341341"}
@@ -39,13 +39,6 @@ def reports(cluster, library, count, *arguments, env=None):
     else:
         job.finish().clean()
     return lines
-
-
-def remove_shared_memory(cluster):
-    """A killed MPICH leaves its segments, and tells no launcher their names."""
-    for path in cluster.temporary_files():
-        if "/dev/shm/" in str(path) and path.name.startswith(("mpich_", "ucx_shm")):
-            path.unlink()
 
 
 def run_mpi(cluster, *arguments):
@@ -119,14 +112,6 @@ def test_a_rank_that_does_not_finalize_is_named(cluster, library):
 def test_a_rank_that_never_joins_is_named(cluster, library, when):
     result = run_mpi(cluster, "sh", "-c", f"[ $RANK = 3 ] && exec {when}; exec {mpi_program(library)}")
     result.fails(1, "rank 3 on n3 ended without calling MPI_Init")
-
-
-def test_spawn_gets_an_error(cluster, library):
-    result = cluster.plaunch("-H", "n1:2", mpi_program(library), "spawn", env=MPI_ENV)
-    remove_shared_memory(cluster)
-    assert result.ok().out == "spawn failed\n"
-    # Debian's MPICH refuses by itself, without asking its launcher.
-    assert library == "mpich4" or "that called MPI_Comm_spawn, which plaunch does not serve" in result.err
 
 
 def test_a_host_without_libpmix(cluster):

@@ -9,7 +9,8 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
   // Pieces go in turn to the two ranks, to a stranger, and in as another host's fence data.
   Pmi1Server::Client turn = 0;
   for (const std::string_view piece : split({data, size}, '|')) {
-    turn == 3 ? recorder.server.on_fence_done(piece) : recorder.server.on_bytes(turn, piece);
+    turn == 3 ? recorder.server.on_fence_done({"pmi1", std::string(piece)})
+              : recorder.server.on_bytes(turn, piece);
     turn = (turn + 1) % 4;
   }
   return 0;

@@ -72,7 +72,8 @@ void FakeRanks::receive(const JobDown& message) {
         end_all(SIGKILL);
         report_done_if_flushed();
       },
-      [](Resize) {}, [](Inspect) {}, [](const Layout&) {}, [](const PeerData&) {});
+      [](Resize) {}, [](Inspect) {}, [](const Layout&) {}, [](const PeerData&) {}, [](const MpiAnswer&) {},
+      [](const RanksDied&) {});
 }
 
 void FakeRanks::start(const Task& task) {

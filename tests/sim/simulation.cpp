@@ -177,6 +177,7 @@ class SimController final : Controller::Actions {
     link->second->send(wire::to_frame(event));
   }
   void log(const LogRecord& /*record*/) override {}
+  void find_routes(const std::vector<HostId>& /*hosts*/) override {}
   void remember_key(const Route& /*route*/, const std::string& /*blob*/) override {}
   bool listen() override {
     stage_.require(stage_.scenario.lifetime == Lifetime::kept, "a tree that is not to be kept ends");

@@ -1,8 +1,10 @@
-add_executable(pmix-loader main.cpp ../pmix_helper.cpp ../pmix_library.cpp)
+add_executable(pmix-loader main.cpp ../peer_user.cpp ../pmix_callbacks.cpp ../pmix_helper.cpp ../pmix_library.cpp
+               ../pmix_server.cpp)
 target_link_libraries(pmix-loader PRIVATE plaunch_common)
 target_precompile_headers(pmix-loader REUSE_FROM plaunch_common)
 target_include_directories(pmix-loader SYSTEM PRIVATE ${PMIX_INCLUDE_DIRS})
-target_link_options(pmix-loader PRIVATE -Wl,--gc-sections -Wl,--as-needed $<$<CONFIG:Release>:-s>)
+target_link_options(pmix-loader PRIVATE -Wl,--gc-sections -Wl,--as-needed -Wl,--export-dynamic-symbol=accept
+                    $<$<CONFIG:Release>:-s>)
 if(NOT PLAUNCH_STATIC)
   return()
 endif()

@@ -27,9 +27,10 @@ PmixLibrary load(const wire::PmixSetup& setup) {
   find("PMIx_server_register_client", library.register_client);
   find("PMIx_server_setup_fork", library.setup_fork);
   find("PMIx_server_dmodex_request", library.request_rank_data);
+  find("PMIx_Notify_event", library.notify);
   find("PMIx_Get_version", library.version_text);
   find("PMIx_Error_string", library.error_string);
-  if (setup.only_if_newer && library.version() <= kBuiltIn) throw Error("it is no newer");
+  if (setup.only_if_newer && library.version() <= kBuiltIn) throw Error(std::string(kNoNewerPmix));
   return library;
 }
 

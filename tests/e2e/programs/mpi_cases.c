@@ -58,15 +58,6 @@ static void leave_rank_1_alone(int rank, int size) {
   }
 }
 
-static void spawn(int rank) {
-  MPI_Comm children;
-  MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
-  if (rank != 0) return;
-  const int result = MPI_Comm_spawn("true", MPI_ARGV_NULL, 1, MPI_INFO_NULL, 0, MPI_COMM_SELF, &children,
-                                    MPI_ERRCODES_IGNORE);
-  printf("spawn %s\n", result == MPI_SUCCESS ? "worked" : "failed");
-}
-
 int main(int argc, char** argv) {
   MPI_Init(&argc, &argv);
   const char* what = argc > 1 ? argv[1] : "report";
@@ -76,7 +67,6 @@ int main(int argc, char** argv) {
   MPI_Comm_size(MPI_COMM_WORLD, &size);
   if (strcmp(what, "report") == 0) report(rank, size);
   if (strcmp(what, "hello") == 0) printf("%d of %d\n", rank, size);
-  if (strcmp(what, "spawn") == 0) spawn(rank);
   if (strcmp(what, "abort") == 0 || strcmp(what, "vanish") == 0) leave_rank_1_alone(rank, size);
   if (strcmp(what, "abort") == 0) MPI_Abort(MPI_COMM_WORLD, (int)strtol(argv[2], NULL, 10));
   if (strcmp(what, "vanish") == 0) _exit(0);

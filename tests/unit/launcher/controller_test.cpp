@@ -220,6 +220,7 @@ class AController : public testing::Test, Controller::Actions {
     log_.emplace_back("hang up");
   }
   void log(const LogRecord& /*record*/) override {}
+  void find_routes(const std::vector<HostId>& /*hosts*/) override {}
   void remember_key(const Route& /*route*/, const std::string& /*blob*/) override {}
   bool listen() override { return true; }
   void stop_listening() override {}

@@ -132,6 +132,7 @@ class AJob : public testing::Test, Job::Actions {
   void send(wire::JobDown message) override {
     log_.push_back(std::visit([this](const auto& each) { return this->text_of(each); }, message));
   }
+  void send_to_spawned(RunId /*world*/, wire::JobDown message) override { send(std::move(message)); }
   void tell(JobEvent event) override {
     match(
         event,

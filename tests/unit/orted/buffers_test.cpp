@@ -71,7 +71,7 @@ TEST(SharedMessage, IsHeldOnceUntilEveryChildHasIt) {
 }
 
 TEST(FenceMerger, HasRoomForOnlySoMuchAtOnce) {
-  FenceMerger merger(2, true);
+  FenceMerger merger(2);
   const wire::Fence largest{.data = std::string(FenceMerger::kMostHeld, 'x')};
   EXPECT_TRUE(merger.has_room_for(largest));
   EXPECT_FALSE(merger.add({.data = "a"}));

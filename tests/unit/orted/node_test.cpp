@@ -66,8 +66,8 @@ class ANode : public testing::Test, Node::Actions {
   void all_done() {
     for (const uint32_t branch : {kSelf, 1U, 4U}) done(branch);
   }
-  void fences(uint32_t from, uint32_t nodes, const std::string& data, uint32_t needed = 0) {
-    up(from, wire::Fence{"key", nodes, needed, data});
+  void fences(uint32_t from, uint32_t nodes, const std::string& data) {
+    up(from, wire::Fence{"key", nodes, data});
   }
   void asks_peer(uint32_t from, uint32_t to) { up(from, wire::PeerData{.to = host_at(to)}); }
   void joins(uint32_t child) { tells(child, wire::Joined{{{.members = {{host_at(child)}}}}}); }
@@ -240,7 +240,7 @@ TEST_F(ANode, IsNotDoneWhileOutputWaitsForCredit) {
   EXPECT_EQ(did(), "up: output | up: done");
 }
 
-TEST_F(ANode, MergesAFenceOfAllButPassesOnAFenceOfSome) {
+TEST_F(ANode, MergesAFence) {
   run();
   start({0, 1, 2, 5});
   did();
@@ -248,16 +248,16 @@ TEST_F(ANode, MergesAFenceOfAllButPassesOnAFenceOfSome) {
   fences(kSelf, 1, "b");
   EXPECT_EQ(did(), "");
   fences(4, 1, "c");
-  fences(4, 1, "d", 2);
-  EXPECT_EQ(did(), "up: fence of 4 abc | up: fence of 1 d");
+  EXPECT_EQ(did(), "up: fence of 4 abc");
 }
 
-TEST_F(ANode, AsTheHeadAnswersAFenceOnceItHasTheNodesNeeded) {
+TEST_F(ANode, AsTheHeadAnswersAFenceOnceAllHaveEntered) {
   run(kAsHead);
   start({0, 1, 4});
   did();
-  fences(4, 1, "a", 2);
-  fences(1, 1, "b", 2);
+  fences(kSelf, 1, "");
+  fences(4, 1, "a");
+  fences(1, 1, "b");
   EXPECT_EQ(did(), "1: fenced ab | 4: fenced ab | ranks: fenced ab");
 }
 

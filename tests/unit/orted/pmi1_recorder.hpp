@@ -12,7 +12,8 @@ class Pmi1Recorder final : public Pmi1Server::Actions {
     log.push_back(formatted("{}: {}", client, trimmed(text)));
   }
   void hang_up(Pmi1Server::Client client) override { log.push_back(formatted("hang up {}", client)); }
-  void fence(std::string data) override { log.push_back("fence " + data); }
+  void fence(wire::Fence fence) override { log.push_back("fence " + fence.data); }
+  void ask(wire::MpiRequest request) override { requests.push_back(std::move(request)); }
   void on_init(uint32_t /*seat*/) override {}
   void on_waiting(uint32_t /*seat*/) override {}
   void on_finalize(uint32_t seat) override { log.push_back(formatted("finalize {}", seat)); }
@@ -24,7 +25,8 @@ class Pmi1Recorder final : public Pmi1Server::Actions {
   }
 
   Strings log;
-  Pmi1Server server{*this, {{0, 0, 10}, {1, 1, 11}}, "job", {.node_of_rank = {0, 0, 1}}};
+  std::vector<wire::MpiRequest> requests;
+  Pmi1Server server{*this, {{0, 0, 10}, {1, 1, 11}}, "job", "world", {.node_of_rank = {0, 0, 1}}};
 };
 
 }  // namespace plaunch

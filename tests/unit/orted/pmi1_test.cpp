@@ -30,7 +30,7 @@ TEST_F(Pmi1, KeysCrossHostsInABarrier) {
               ElementsAre("0: cmd=put_result rc=0 msg=success"));
   EXPECT_THAT(ask(0, "ier_in\n"), IsEmpty());
   EXPECT_THAT(ask(1, "cmd=barrier_in\n"), ElementsAre("fence a\n1=2\n"));
-  recorder_.server.on_fence_done("a\n1=2\nfar\n3\n");
+  recorder_.server.on_fence_done({"pmi1", "a\n1=2\nfar\n3\n"});
   EXPECT_THAT(ask(1, "cmd=get key=far\n"), ElementsAre("0: cmd=barrier_out rc=0", "1: cmd=barrier_out rc=0",
                                                        "1: cmd=get_result rc=0 msg=success value=3"));
 }
@@ -39,11 +39,36 @@ TEST_F(Pmi1, AnAbortCarriesItsCodeAndMessage) {
   EXPECT_THAT(ask(1, "cmd=abort exitcode=-3 message=out of x=1\n"), ElementsAre("abort 1 -3 out of x=1"));
 }
 
-TEST_F(Pmi1, WhatIsNotServedIsAnswered) {
-  EXPECT_THAT(ask(0, "mcmd=spawn\ntotspawns=1\nspawnssofar=1\nendcmd\n"),
-              ElementsAre(HasSubstr("MPI_Comm_spawn"), "0: cmd=spawn_result rc=-1"));
-  EXPECT_THAT(ask(0, "cmd=lookup_name service=s\n"),
-              ElementsAre(HasSubstr("name service"), HasSubstr("lookup_result rc=1")));
+TEST_F(Pmi1, ASpawnOfTwoProgramsIsOneRequest) {
+  ask(1,
+      "mcmd=spawn\nnprocs=2\nexecname=a\narg1=x "
+      "y\narg2=\ntotspawns=2\nspawnssofar=1\npreput_key_0=port\npreput_val_0=p=1\nendcmd\n"
+      "mcmd=spawn\nnprocs=1\nexecname=b\ntotspawns=2\nspawnssofar=2\ninfo_key_0=host\ninfo_val_0="
+      "n2\nendcmd\n");
+  ASSERT_EQ(recorder_.requests.size(), 1U);
+  const auto& spawn = std::get<wire::Spawn>(recorder_.requests[0].call);
+  EXPECT_THAT(spawn.parts.at(0).arguments, ElementsAre("a", "x y", ""));
+  EXPECT_EQ(spawn.parts.at(1).keys.at("host"), "n2");
+  EXPECT_EQ(spawn.first_keys.at("port"), "p=1");
+  recorder_.server.on_answer({recorder_.requests[0].asker, wire::MpiAnswer::Status::failed});
+  EXPECT_THAT(recorder_.log, ElementsAre("1: cmd=spawn_result rc=1 msg=failed"));
+}
+
+TEST_F(Pmi1, AGroupsBarrierLeavesTheHostOnlyIfTheGroupDoes) {
+  EXPECT_THAT(ask(1, "cmd=barrier_in group=1:7\n"), ElementsAre("1: cmd=barrier_out rc=0 tag=7"));
+  EXPECT_THAT(ask(0, "cmd=barrier_in group=0,2:8\n"), IsEmpty());
+  recorder_.server.on_answer({.asker = recorder_.requests.at(0).asker, .data = "far\n3\n"});
+  EXPECT_THAT(ask(0, "cmd=get key=far\n"),
+              ElementsAre("0: cmd=barrier_out rc=0 tag=8", HasSubstr("value=3")));
+}
+
+TEST_F(Pmi1, AGroupDoesNotWaitForARankThatHasEnded) {
+  recorder_.server.on_exit(1);
+  EXPECT_THAT(ask(0, "cmd=barrier_in group=0,1:0\n"),
+              ElementsAre("fatal: waited in MPI for a rank that has ended"));
+}
+
+TEST_F(Pmi1, WhatIsNotServedIsNamed) {
   EXPECT_THAT(ask(0, "cmd=novel\n"), ElementsAre(HasSubstr("fatal: sent the PMI request 'novel'")));
 }
 
