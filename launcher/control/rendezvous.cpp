@@ -1,5 +1,7 @@
 #include "launcher/control/rendezvous.hpp"
 
+#include <algorithm>
+
 namespace plaunch {
 
 using namespace wire;

@@ -40,8 +40,8 @@ Claim claim_of_own_ranks(const SpawnHost& place, bool oversubscribes) {
   const Capacity& whole = place.host.whole->capacity;
   const Vacancy vacancy(whole, place.others);
   Claim claim{place.host.id, vacancy.slots};
-  std::ranges::stable_partition(
-      claim.slots, [&](uint32_t slot) { return std::ranges::count(place.leased_slots, slot) > 0; });
+  std::stable_partition(claim.slots.begin(), claim.slots.end(),
+                        [&](uint32_t slot) { return std::ranges::count(place.leased_slots, slot) > 0; });
   claim.slots.resize(oversubscribes ? 0 : std::min(claim.slots.size(), place.own.size()));
   const std::set<uint32_t> cores =
       cores_held(place, vacancy, vacancy.slots.size() - claim.slots.size(), oversubscribes);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <utility>
+
 #include "common/wire/mpi_messages.hpp"
 
 namespace plaunch {

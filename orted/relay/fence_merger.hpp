@@ -18,7 +18,7 @@ class FenceMerger {
   bool has_room_for(const wire::Fence& fence) const { return held_ + fence.data.size() <= kMostHeld; }
 
   /// Returns what is ready to go up or, in the head daemon, what is complete.
-  std::optional<wire::Fence> add(wire::Fence fence) {
+  std::optional<wire::Fence> add(const wire::Fence& fence) {
     const auto entry = open_.try_emplace(fence.key, wire::Fence{fence.key, 0}).first;
     entry->second.nodes_in += fence.nodes_in;
     held_ += fence.data.size();

@@ -203,7 +203,7 @@ void Relay::from_branch(Branch branch, JobUp message, Instant now) {
       [&](MpiWaiting waiting) {
         if (mpi_waits_.emplace(waiting.session, waiting.by_pmix).second) at_once();
       },
-      [&](Fence& fence) { merge(std::move(fence)); },
+      [&](const Fence& fence) { merge(fence); },
       [&](PeerData& peer) { peer.is_for_controller ? at_once() : route(std::move(peer)); },
       [&](const MpiRequest&) { at_once(); }, [&](Swept) { swept_.insert(branch); },
       [&](Done) { close(branch); });
@@ -214,7 +214,7 @@ void Relay::route(PeerData peer) {
   if (!tree_.setup().is_head && !is_abandoned_) to_parent(std::move(peer));
 }
 
-void Relay::merge(Fence fence) {
+void Relay::merge(const Fence& fence) {
   if (has_refused_fence_) return;
   if (!fences_.has_room_for(fence)) {
     has_refused_fence_ = true;
@@ -224,7 +224,7 @@ void Relay::merge(Fence fence) {
       to_parent(JobFailure{first_planned_, {}, exit_status::kOwnFailure, {.detail = cause}});
     return;
   }
-  std::optional<Fence> merged = fences_.add(std::move(fence));
+  std::optional<Fence> merged = fences_.add(fence);
   if (!merged || is_abandoned_) return;
   if (tree_.setup().is_head) return to_all(FenceDone{std::move(merged->key), std::move(merged->data)});
   to_parent(std::move(*merged));

@@ -56,7 +56,7 @@ class Relay {
   void start(wire::Start start);
   void run_tasks(wire::RunTasks run);
   void route(wire::PeerData peer);
-  void merge(wire::Fence fence);
+  void merge(const wire::Fence& fence);
   void on_consumed(Branch branch, const wire::Consumed& consumed);
   void send_batches(bool all, Instant now);
   SlowestReader& readers_of(wire::Feed feed) {

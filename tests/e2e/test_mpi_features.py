@@ -34,7 +34,7 @@ def test_two_halves_of_a_job_meet_by_name(cluster, library):
 
 
 @each_library
-def test_two_jobs_of_a_pool_meet_by_name(ctl, library):
+def test_two_jobs_of_a_pool_meet_by_name(ctl, library):  # noqa: F811
     pool = ctl.pool("n1 slots=1\nn2 slots=2\nn3 slots=2\n")
     server = pool.start("-np", 2, dynamic_program(library), "serve", env=DYNAMIC_ENV)
     assert server.read_lines(1) == ["no such name"]

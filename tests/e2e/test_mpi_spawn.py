@@ -99,7 +99,7 @@ def test_a_spawned_world_ends_when_its_parent_fails(cluster, library):
     result.fails(137, "rank 0 on n1 was killed by SIGKILL; ending the other 2 ranks")
 
 
-def test_a_spawn_in_a_pool_takes_only_what_is_free(ctl, cluster):
+def test_a_spawn_in_a_pool_takes_only_what_is_free(ctl, cluster):  # noqa: F811
     pool = ctl.pool("n1 slots=2\nn2 slots=2\n")
     other = pool.hold(1)
     spawn = [dynamic_program("openmpi4"), "spawn"]
