@@ -40,12 +40,21 @@ Daemon::Daemon(EventLoop& loop, std::shared_ptr<Link> parent, HostFacts facts, s
 void Daemon::from_parent(wire::Down message) {
   if (node_) {
     if (const auto* added = std::get_if<wire::AddHosts>(std::get_if<wire::TreeDown>(&message)))
-      children_->add_profiles(added->profiles);
+      prepare_for(*added);
     node_->from_parent(std::move(message), Clock::now());
   } else {
     set_up(std::get<wire::Setup>(std::get<wire::TreeDown>(std::move(message))));
   }
   settle();
+}
+
+void Daemon::prepare_for(const wire::AddHosts& added) {
+  children_->add_profiles(added.profiles);
+  if (!added.self) return;
+  facts_.self = *added.self;
+  prober_.emplace(loop_, facts_.patience);
+  const wire::Setup& setup = node_->tree().setup();
+  probe(setup.lineage, setup.probe_devices);
 }
 
 void Daemon::set_up(wire::Setup setup) {

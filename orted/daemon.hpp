@@ -38,6 +38,7 @@ class Daemon final : Node::Actions, ChildLinks::Events {
   void from_parent(wire::Down message);
   void on_parent_closed();
   void set_up(wire::Setup setup);
+  void prepare_for(const wire::AddHosts& added);
   void attach_then_probe(const wire::Setup& setup);
   void probe(const wire::Lineage& lineage, bool with_devices);
   void on_signal(int signal);

@@ -69,9 +69,11 @@ void drop_outer_rank_variables(Environment& environment) {
   std::erase_if(environment, [](const auto& entry) { return describes_a_rank(entry.first); });
 }
 
-Environment own_environment() {
+Environment own_environment() { return environment_in(environ); }
+
+Environment environment_in(char* const* entries) {
   Environment environment;
-  for (char** entry = environ; *entry != nullptr; ++entry) {
+  for (char* const* entry = entries; entry != nullptr && *entry != nullptr; ++entry) {
     const std::string_view text = *entry;
     const size_t equals = text.find('=');
     if (equals != std::string_view::npos)

@@ -15,6 +15,8 @@ constexpr std::array<std::string_view, 5> kGpuMaskVariables{"CUDA_VISIBLE_DEVICE
                                                             "ZE_AFFINITY_MASK"};
 
 Environment own_environment();
+/// From NAME=VALUE entries that end with a null pointer.
+Environment environment_in(char* const* entries);
 /// The value, or an empty string when it is not set.
 std::string value_of(const Environment& environment, std::string_view name);
 void overlay(Environment& base, const Environment& winner);

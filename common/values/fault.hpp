@@ -43,6 +43,9 @@ struct Fault {
     // Of a rank.
     spawn_key_unserved,  // detail: the key
     groups_unserved,     // detail: why its libpmix could not be loaded
+    // Of a host.
+    too_much_fence_data,  // limit
+    too_many_names,       // limit
   };
 
   Kind kind = Kind::system_error;

@@ -20,6 +20,7 @@ struct Program {
   bool preloaded = false;           // the executable arrives as a staged file
   Environment environment;          // from -x and its like; wins over all else
   std::string search_first;         // folders that come before PATH
+  std::string process_set;
 };
 
 struct ResourceLimit {

@@ -16,7 +16,7 @@ using TreeUp = std::variant<Heartbeat, Joined, HandBack, HostFailed, HostUnfit, 
                             HostSignalled, HostStep, Goodbye>;
 
 using JobDown = std::variant<Prepare, FilePiece, Start, RunTasks, Input, Resize, Signal, Inspect, Credit,
-                             Layout, FenceDone, PeerData, MpiAnswer, RanksDied, Finish>;
+                             Layout, FenceDone, PeerData, MpiAnswer, SharedAnswer, RanksDied, Finish>;
 using JobUp = std::variant<Ready, Consumed, Started, Outputs, Activity, Exits, JobFailure, Warning, JobLog,
                            Inspection, LayoutWanted, MpiWaiting, Fence, PeerData, MpiRequest, Done, Swept>;
 

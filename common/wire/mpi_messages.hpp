@@ -9,6 +9,9 @@
 
 namespace plaunch::wire {
 
+/// The most data that fences and meetings may hold at once. It is well within what one frame can carry.
+constexpr size_t kMostFenceData = size_t{512} << 20;
+
 /// Up: a rank here has called for MPI start-up, so this host needs the Layout.
 struct LayoutWanted {};
 
@@ -18,6 +21,7 @@ struct Layout {
   Strings node_names;
   std::vector<uint32_t> node_of_rank;
   std::vector<uint32_t> program_sizes;
+  Strings process_sets;  // by program; empty for one that is in none
   uint32_t universe = 0;
   Environment first_keys;  // what its parent put in a spawned world's PMI-1 store
 };
@@ -149,6 +153,12 @@ struct MpiAnswer {
   std::vector<WorldSize> worlds;  // those that the answer speaks of
   std::vector<Name> names;
   uint64_t context = 0;  // of a meeting; no other has it
+};
+
+/// Down, once on each link: the same answer for each of the askers, of whom a host has at most one.
+struct SharedAnswer {
+  std::vector<Asker> askers;
+  MpiAnswer answer;
 };
 
 /// Down, to a job that survives failures.

@@ -43,6 +43,7 @@ struct AddHosts {
   // For hosts that Setup did not foresee.
   std::map<uint32_t, SshProfile> profiles;
   std::vector<SlurmStep> slurm_steps;
+  std::optional<HostId> self;  // the head daemon's own
 };
 
 /// Down: start no more hosts, and exit once the jobs are done.

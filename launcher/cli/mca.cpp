@@ -99,20 +99,22 @@ std::vector<Setting> translate_mca(const std::string& key, const std::string& va
 }
 
 std::vector<Setting> settings_from_launcher_variables(const Environment& environment, Strings& warnings) {
-  // As Kubernetes' MPI Operator sets them for Intel MPI and MPICH.
+  // Kubernetes' MPI Operator sets most of these, for Intel MPI and MPICH.
   constexpr std::pair<std::string_view, std::string_view> kHydraVariables[] = {
       {"I_MPI_HYDRA_HOST_FILE", "default-hostfile"},
       {"I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS", "ssh-args"},
       {"I_MPI_PERHOST", "default-slots"},
       {"HYDRA_HOST_FILE", "default-hostfile"},
-      {"HYDRA_LAUNCH_EXTRA_ARGS", "ssh-args"}};
+      {"HYDRA_LAUNCH_EXTRA_ARGS", "ssh-args"},
+      {"MPIEXEC_TIMEOUT", "timeout"}};
   std::vector<Setting> settings;
   for (const auto& [variable, option] : kHydraVariables) {
     const std::string value = value_of(environment, variable);
     // Slurm sets these to options of srun.
     const bool is_for_srun = option == "ssh-args" && value.starts_with("--");
     const bool is_a_keyword = option == "default-slots" && value.starts_with("all");
-    if (!value.empty() && !is_for_srun && !is_a_keyword)
+    const bool is_no_limit = option == "timeout" && value.starts_with('-');
+    if (!value.empty() && !is_for_srun && !is_a_keyword && !is_no_limit)
       settings.push_back({std::string(option), value, std::string(variable)});
   }
   for (const auto& [variable, value] : environment) {

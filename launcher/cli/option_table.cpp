@@ -118,6 +118,9 @@ constexpr OptionSpec kOptions[] = {
    [](Use u) { u.all.clean_environment = as<Flag>(u); }},
   {"Run", "wdir", "wd", "DIR", "Working directory (default: this one)",
    [](Use u) { u.program.directory = as<NotEmpty>(u); }, kProgram},
+  {"Run", "pset", "", "NAME", "Name this program's ranks as a PMIx process set",
+   [](Use u) { u.program.process_set = as<NotEmpty>(u);
+               if (contains(u.program.process_set, ",")) throw Error("a name cannot have a comma"); }, kProgram},
   {"Run", "preload", "", "FILE", "Copy FILE to $PLAUNCH_STAGE on every host",
    [](Use u) { u.all.preload.push_back(as<NotEmpty>(u)); }},
   {"Run", "preload-binary", "", "", "Copy the program to every host, and run the copy",

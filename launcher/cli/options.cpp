@@ -26,6 +26,7 @@ void check_queue(const Options& options) {
   refuse_if(options.stdin_target && options.stdin_target->kind != StdinTarget::Kind::none,
             "queued tasks cannot read plaunch's stdin");
   refuse_if(options.survives_failures, "queued tasks are no MPI ranks, so leave out --with-ft");
+  refuse_if(!first.process_set.empty(), "queued tasks are no MPI ranks, so leave out --pset");
   refuse_if(!options.rankfile.empty(), "a rankfile cannot place queued tasks");
   refuse_if(options.end.restarts > 0, "--restarts would run finished tasks again; use --retries");
 }

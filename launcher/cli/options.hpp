@@ -12,6 +12,7 @@ struct ProgramOptions {
   Strings host_lists;
   std::optional<std::string> directory;
   Environment environment;
+  std::string process_set;
 };
 
 /// Both ends are included.

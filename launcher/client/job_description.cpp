@@ -135,6 +135,7 @@ wire::JobDescription describe_job(const Options& options, const Selection& selec
       described.directory =
           working_directory(environment) + (program.directory ? "/" + *program.directory : "");
     }
+    described.process_set = program.process_set;
     overlay(described.environment, program.environment);
     job.programs.push_back(std::move(described));
   }

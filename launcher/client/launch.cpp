@@ -151,10 +151,6 @@ void Launch::real_run() {
   if (is_plain) {
     tree.setup.probe_devices =
         !topology_ && (selection_.request.wants_devices() || options_.look.check || options_.look.allocation);
-    // A spawn can add any other listed host, but the head daemon must know from the start that it is one.
-    const auto here = std::ranges::find(selection_.hosts, true, &Host::is_local);
-    if (here != selection_.hosts.end() && here->slots != 0U)
-      tree.setup.self = host_at(static_cast<size_t>(here - selection_.hosts.begin()));
     run_on(run_controller_here(loop_, std::move(tree), std::move(*head),
                                describer_of_other_hosts(selection_, options_, environment_)),
            "its controller");

@@ -42,11 +42,9 @@ Json rank_entry(const ReportFacts& facts, Rank rank, bool with_pid) {
       facts.run.ranks.empty() ? Ledger::Entry{Ledger::State::never_started, rank} : facts.run.ranks[rank];
   if (result.state != Ledger::State::waiting) add_place(facts, result, entry);
   if (facts.is_dry_run) return entry;
-  const std::vector<Spawned>& worlds = facts.run.spawned;
-  if (const auto later = std::ranges::upper_bound(worlds, rank, {}, &Spawned::first_rank);
-      later != worlds.begin()) {
-    entry["world"] = later - worlds.begin();
-    entry["world_rank"] = rank - (later - 1)->first_rank;
+  if (const Spawned* world = world_of(rank, facts.run.spawned)) {
+    entry["world"] = world - facts.run.spawned.data() + 1;
+    entry["world_rank"] = rank - world->first_rank;
   }
   const bool has_ended = result.state == Ledger::State::ended;
   entry["exit_code"] = has_ended && result.signal == 0 ? Json(result.code) : Json();

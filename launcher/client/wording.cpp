@@ -71,6 +71,11 @@ std::string fault_text(const Fault& fault, bool is_of_many) {
     case Kind::groups_unserved:
       return formatted("made an MPI group, which needs its own libpmix, and that could not be loaded ({})",
                        detail);
+    case Kind::too_much_fence_data:
+      return formatted("the ranks' MPI start-up data is above the limit of {}", size_text(fault.limit));
+    case Kind::too_many_names:
+      return formatted("the names that the job has published are above the limit of {}",
+                       size_text(fault.limit));
     case Kind::path_hangs:
       return formatted("got no answer from {} within {}", detail, duration_text(fault.span));
     case Kind::no_pmix:
@@ -224,11 +229,6 @@ std::string Wording::of_spawn(const SpawnFailed& failed) const {
                    Wording(names_, spawned, pool_).of_cause(failed.cause));
 }
 
-const Spawned* Wording::world_of(Rank rank) const {
-  const auto later = std::ranges::upper_bound(spawned_, rank, {}, &Spawned::first_rank);
-  return later == spawned_.begin() ? nullptr : &*(later - 1);
-}
-
 Strings Wording::of_ranks(const std::vector<RankFailure>& failures) const {
   struct Group {
     const Fault* fault;
@@ -240,8 +240,8 @@ Strings Wording::of_ranks(const std::vector<RankFailure>& failures) const {
   std::map<std::pair<std::string, const Spawned*>, size_t> positions;
   for (const RankFailure& failure : failures) {
     const auto [position, is_new] =
-        positions.try_emplace({fault_text(failure.fault), world_of(failure.rank)}, groups.size());
-    if (is_new) groups.push_back({&failure.fault, world_of(failure.rank)});
+        positions.try_emplace({fault_text(failure.fault), world_of(failure.rank, spawned_)}, groups.size());
+    if (is_new) groups.push_back({&failure.fault, world_of(failure.rank, spawned_)});
     groups[position->second].ranks.push_back(failure.rank);
     groups[position->second].hosts.insert(failure.host);
   }

@@ -59,8 +59,6 @@ class Wording {
   std::string of_cause(const Cause& cause) const;
   std::string of_loss(const wire::HostLost& lost) const;
   std::string of_spawn(const SpawnFailed& failed) const;
-  /// Null for a rank of the first world.
-  const Spawned* world_of(Rank rank) const;
   std::string of_problem(const ProgramProblem& problem) const;
   std::string of_wait(const protocol::Waiting& waiting) const;
   Strings of_ranks(const std::vector<RankFailure>& failures) const;

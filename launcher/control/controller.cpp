@@ -230,16 +230,25 @@ void Controller::from_job(wire::FromJob message) {
   if (ends_ranks) rendezvous_.on_ranks_ended();
 }
 
-bool Controller::serves(RunId run, const Submission& job, wire::MpiRequest& request) {
+bool Controller::serves(RunId run, Submission& job, wire::MpiRequest& request) {
   using namespace wire;
   const PublishedNames::Caller caller{job.run(), run, request.asker, request.rank};
   const bool survives_failures = job.request().spec.description.survives_failures;
+  const auto fail = [&](Fault::Kind kind, uint64_t limit) {
+    const HostFault fault{request.asker.host, {.kind = kind, .limit = limit}};
+    job.in_job(now_, [&](Job& own) { own.fail(exit_status::kOwnFailure, fault, now_); });
+  };
   bool is_served = true;
   match(
       request.call,
-      [&](Meet& call) { rendezvous_.meet(run, request.asker, std::move(call), survives_failures); },
+      [&](Meet& call) {
+        if (!rendezvous_.meet(run, request.asker, std::move(call), survives_failures))
+          fail(Fault::Kind::too_much_fence_data, kMostFenceData);
+      },
       [&](const Fetch& call) { rendezvous_.fetch(run, request.asker, call); },
-      [&](const Publish& call) { names_.publish(caller, call); },
+      [&](const Publish& call) {
+        if (!names_.publish(caller, call)) fail(Fault::Kind::too_many_names, PublishedNames::kMostBytes);
+      },
       [&](Lookup& call) { names_.look_up(caller, std::move(call), now_); },
       [&](const Unpublish& call) { names_.unpublish(caller, call); },
       [&](const Spawn&) { is_served = false; }, [&](const LibraryMessage&) { is_served = false; });

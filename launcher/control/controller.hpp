@@ -88,7 +88,7 @@ class Controller : private Submission::Actions {
   void from_tree(wire::TreeUp message);
   void from_job(wire::FromJob message);
   /// False if it is for the job itself.
-  bool serves(RunId run, const Submission& job, wire::MpiRequest& request);
+  bool serves(RunId run, Submission& job, wire::MpiRequest& request);
   std::optional<Rendezvous::World> find_world(const std::string& name_space) const;
   void forget_runs(Ticket job);
   void log(protocol::Level level, std::string text, std::optional<Fault> fault = {}, std::string origin = {});

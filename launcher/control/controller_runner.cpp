@@ -27,7 +27,6 @@ ControllerRunner::ControllerRunner(EventLoop& loop, TreeSpec tree, std::optional
       head_(std::move(head)),
       key_writer_(loop),
       allocation_checker_(loop),
-      route_finder_(loop),
       timer_(loop),
       head_failure_(loop),
       allocation_timer_(loop),
@@ -157,20 +156,30 @@ void ControllerRunner::remember_key(const Route& route, const std::string& blob)
 }
 
 void ControllerRunner::find_routes(const std::vector<HostId>& hosts) {
-  Timer& timer = route_timers_.emplace_back(loop_);
-  const auto found = std::make_shared<TreeSpec>();
-  const auto done = [this, hosts, found, &timer](const std::optional<Error>& error) {
-    timer.soon([this, hosts, found, error] {
-      if (error)
-        controller_.on_routes(hosts, Fault{.kind = Fault::Kind::unreachable, .detail = error->what()},
-                              Clock::now());
-      if (!error) controller_.on_routes(hosts, std::move(*found), Clock::now());
+  const auto search = route_searches_.emplace(route_searches_.end(), loop_);
+  const auto answer = [this, hosts, search](std::variant<TreeSpec, Fault> found) {
+    search->timer.soon([this, hosts, search, found = std::move(found)] {
+      controller_.on_routes(hosts, found, Clock::now());
       settle();
+      route_searches_.erase(search);
     });
   };
+  const auto found = std::make_shared<TreeSpec>();
+  const auto done = [answer, found](const std::optional<Error>& error) {
+    if (error) return answer(Fault{.kind = Fault::Kind::unreachable, .detail = error->what()});
+    answer(std::move(*found));
+  };
+  const Millis patience = controller_.tree().setup.options.launch_timeout;
+  search->timer.after(patience, [answer, search, patience] {
+    const auto wait = search->worker->wait();
+    search->worker.reset();
+    answer(Fault{.kind = Fault::Kind::path_hangs,
+                 .detail = wait ? wait->subject : "the SSH configuration",
+                 .span = patience});
+  });
   try {
     if (!handlers_.describe_hosts) throw Error("the tree was started without it");
-    route_finder_.run([found, describe = handlers_.describe_hosts(hosts)] { *found = describe(); }, done);
+    search->worker->run([found, describe = handlers_.describe_hosts(hosts)] { *found = describe(); }, done);
   } catch (const Error& error) {
     done(error);
   }

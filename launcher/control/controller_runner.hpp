@@ -35,6 +35,13 @@ class ControllerRunner final : Controller::Actions {
   void flush_to_head();
 
  private:
+  struct RouteSearch {
+    explicit RouteSearch(EventLoop& loop) : worker(loop), timer(loop) {}
+
+    std::optional<Worker> worker;
+    Timer timer;
+  };
+
   struct Client {
     Client(EventLoop& loop, Descriptor socket, std::function<void(protocol::Request&&)> on_request,
            ChannelHandlers handlers)
@@ -73,8 +80,7 @@ class ControllerRunner final : Controller::Actions {
   uint64_t last_client_ = 0;
   Worker key_writer_;
   Worker allocation_checker_;
-  Worker route_finder_;
-  std::list<Timer> route_timers_;
+  std::list<RouteSearch> route_searches_;
   Timer timer_;
   Timer head_failure_;
   Timer allocation_timer_;

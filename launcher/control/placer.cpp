@@ -31,12 +31,6 @@ std::vector<HostId> Placer::spares(const Plan& plan) const {
   return spares;
 }
 
-BadHosts Placer::bad_hosts() const {
-  BadHosts bad;
-  for (const HostId host : hosts_in(State::down)) bad.hosts.push_back(*commons_.roster[host].failure);
-  return bad;
-}
-
 bool Placer::has_own_size() const {
   return !job_.spec.queue && std::ranges::all_of(job_.placement.programs, [](const Demand& demand) {
     return demand.count.has_value();
@@ -272,7 +266,6 @@ Placement Placer::placement_of(Plan plan) const {
     placement.master_address = roster[witness->host].parent_address;
   placement.stands_for_a_step =
       !commons_.tree.setup.slurm_steps.empty() || job_.spec.description.forwarded.contains("SLURM_JOB_ID");
-  if (!job_.spec.queue) placement.universe = universe();
   placement.plan = std::move(plan);
   return placement;
 }

@@ -54,6 +54,8 @@ class Placer {
   BadHosts skipped(bool is_refused) const;
   /// Zero while that is unknown.
   uint32_t size() const { return idle_ ? static_cast<uint32_t>(idle_->plan.ranks.size()) : 0; }
+  /// The slots of all the job's hosts.
+  uint32_t universe() const;
   PoolHost pool_host(const protocol::HostChoice& choice) const;
   Placement placement_of(Plan plan) const;
 
@@ -70,8 +72,7 @@ class Placer {
   std::optional<PlacedSeat> other_place_for(Rank seat);
   protocol::Waiting why_waiting() const;
   Placement take(PoolPlan found);
-  uint32_t universe() const;
-  BadHosts bad_hosts() const;
+  BadHosts bad_hosts() const { return commons_.roster.bad_among(hosts_in(Roster::State::down)); }
   bool has_own_size() const;
 
   Commons& commons_;

@@ -4,8 +4,22 @@
 
 namespace plaunch {
 
+namespace {
+
 using namespace wire;
 using Status = MpiAnswer::Status;
+
+size_t bytes_of(const Name& name) {
+  constexpr size_t kOverhead = 256;
+  return kOverhead + 2 * name.key.size() + name.value.size();
+}
+
+}  // namespace
+
+PublishedNames::Entries::iterator PublishedNames::erase(Entries::iterator entry) {
+  bytes_[entry->second.publisher.job] -= bytes_of(entry->second.name);
+  return entries_.erase(entry);
+}
 
 PublishedNames::Entries::iterator PublishedNames::find(const std::string& key, RunId job) {
   const auto [first, last] = entries_.equal_range(key);
@@ -14,16 +28,24 @@ PublishedNames::Entries::iterator PublishedNames::find(const std::string& key, R
   return own != last ? own : first != last ? first : entries_.end();
 }
 
-void PublishedNames::publish(const Caller& caller, const Publish& call) {
+bool PublishedNames::publish(const Caller& caller, const Publish& call) {
   // Several clients of one port leave their notes under one key, and each is read once.
   const bool is_taken = !call.until_read && std::ranges::any_of(call.names, [&](const Name& name) {
     const auto known = find(name.key, caller.job);
     return known != entries_.end() && known->second.publisher.job == caller.job;
   });
-  if (is_taken) return answer(caller, Status::exists);
+  if (is_taken) {
+    answer(caller, Status::exists);
+    return true;
+  }
+  size_t bytes = bytes_[caller.job];
+  for (const Name& name : call.names) bytes += bytes_of(name);
+  if (bytes > kMostBytes) return false;
+  bytes_[caller.job] = bytes;
   for (const Name& name : call.names) entries_.emplace(name.key, Entry{name, caller, call.until_read});
   answer(caller, Status::ok);
   waiting_.remove_if([this](const Waiting& lookup) { return try_to_answer(lookup); });
+  return true;
 }
 
 bool PublishedNames::try_to_answer(const Waiting& lookup) {
@@ -34,7 +56,7 @@ bool PublishedNames::try_to_answer(const Waiting& lookup) {
     const auto entry = find(key, lookup.caller.job);
     if (entry == entries_.end()) continue;
     found.names.push_back(entry->second.name);
-    if (entry->second.until_read) entries_.erase(entry);
+    if (entry->second.until_read) erase(entry);
   }
   send_({lookup.caller.run, std::move(found)});
   return true;
@@ -48,16 +70,21 @@ void PublishedNames::look_up(const Caller& caller, Lookup call, Instant now) {
 }
 
 void PublishedNames::unpublish(const Caller& caller, const Unpublish& call) {
-  const size_t removed = std::erase_if(entries_, [&](const auto& entry) {
-    const Caller& publisher = entry.second.publisher;
-    if (call.keys.empty()) return publisher.run == caller.run && publisher.rank == caller.rank;
-    return publisher.job == caller.job && std::ranges::count(call.keys, entry.first) > 0;
-  });
-  answer(caller, removed > 0 || call.keys.empty() ? Status::ok : Status::not_found);
+  const size_t before = entries_.size();
+  for (const std::string& key : call.keys) {
+    auto [entry, last] = entries_.equal_range(key);
+    while (entry != last) entry = entry->second.publisher.job == caller.job ? erase(entry) : std::next(entry);
+  }
+  for (auto entry = entries_.begin(); call.keys.empty() && entry != entries_.end();) {
+    const Caller& publisher = entry->second.publisher;
+    entry = publisher.run == caller.run && publisher.rank == caller.rank ? erase(entry) : std::next(entry);
+  }
+  answer(caller, entries_.size() < before || call.keys.empty() ? Status::ok : Status::not_found);
 }
 
 void PublishedNames::forget(RunId job) {
   std::erase_if(entries_, [&](const auto& entry) { return entry.second.publisher.job == job; });
+  bytes_.erase(job);
   waiting_.remove_if([&](const Waiting& lookup) { return lookup.caller.job == job; });
 }
 

@@ -20,9 +20,13 @@ class PublishedNames {
     Rank rank = 0;
   };
 
+  /// What one job's names may take.
+  static constexpr size_t kMostBytes = size_t{64} << 20;
+
   explicit PublishedNames(std::function<void(wire::ToJob)> send) : send_(std::move(send)) {}
 
-  void publish(const Caller& caller, const wire::Publish& call);
+  /// False, and nothing is done, if the job would be above its limit.
+  [[nodiscard]] bool publish(const Caller& caller, const wire::Publish& call);
   void look_up(const Caller& caller, wire::Lookup call, Instant now);
   void unpublish(const Caller& caller, const wire::Unpublish& call);
   void forget(RunId job);
@@ -43,6 +47,7 @@ class PublishedNames {
   using Entries = std::multimap<std::string, Entry>;
 
   Entries::iterator find(const std::string& key, RunId job);
+  Entries::iterator erase(Entries::iterator entry);
   /// False if a name is missing.
   bool try_to_answer(const Waiting& lookup);
   void answer(const Caller& caller, wire::MpiAnswer::Status status) {
@@ -51,6 +56,7 @@ class PublishedNames {
 
   std::function<void(wire::ToJob)> send_;
   Entries entries_;
+  std::map<RunId, size_t> bytes_;  // by job
   std::list<Waiting> waiting_;
 };
 

@@ -7,12 +7,13 @@ namespace plaunch {
 using namespace wire;
 using Status = MpiAnswer::Status;
 
-void Rendezvous::meet(RunId run, Asker asker, Meet call, bool survives_failures) {
+bool Rendezvous::meet(RunId run, Asker asker, Meet call, bool survives_failures) {
   const Party party{run, asker.host};
   auto meeting = std::ranges::find_if(meetings_, [&](const Meeting& open) {
     return open.tag == call.tag && !open.entered.contains(party) && open.members == call.members;
   });
   const bool is_new = meeting == meetings_.end();
+  if ((is_new ? 0 : meeting->answer.data.size()) + call.data.size() > kMostFenceData) return false;
   if (is_new)
     meeting = meetings_.insert(meeting, {std::move(call.tag), std::move(call.members), survives_failures});
   meeting->entered[party] = asker;
@@ -20,6 +21,7 @@ void Rendezvous::meet(RunId run, Asker asker, Meet call, bool survives_failures)
   meeting->answer.data += call.data;
   if (is_new) find_awaited(*meeting);
   if (ends(*meeting)) meetings_.erase(meeting);
+  return true;
 }
 
 void Rendezvous::find_awaited(Meeting& meeting) const {
@@ -47,10 +49,9 @@ void Rendezvous::find_awaited(Meeting& meeting) const {
 bool Rendezvous::ends(Meeting& meeting) {
   if (!meeting.awaited.empty() && meeting.answer.status == Status::ok) return false;
   meeting.answer.context = ++last_context_;
-  for (const auto& [party, asker] : meeting.entered) {
-    meeting.answer.asker = asker;
-    handlers_.send({party.first, meeting.answer});
-  }
+  std::map<RunId, std::vector<Asker>> askers;
+  for (const auto& [party, asker] : meeting.entered) askers[party.first].push_back(asker);
+  for (auto& [run, of_run] : askers) handlers_.send({run, SharedAnswer{std::move(of_run), meeting.answer}});
   return true;
 }
 

@@ -25,8 +25,9 @@ class Rendezvous {
 
   explicit Rendezvous(Handlers handlers) : handlers_(std::move(handlers)) {}
 
-  /// With `survives_failures`, a meeting that some never come to still succeeds.
-  void meet(RunId run, wire::Asker asker, wire::Meet call, bool survives_failures);
+  /// With `survives_failures`, a meeting that some never come to still succeeds. False, and nothing is
+  /// done, if the meeting's data would be above the limit.
+  [[nodiscard]] bool meet(RunId run, wire::Asker asker, wire::Meet call, bool survives_failures);
   void fetch(RunId run, wire::Asker asker, const wire::Fetch& call);
   void on_reply(wire::PeerData reply);
   void on_ranks_ended();

@@ -146,6 +146,14 @@ void Roster::on_head_lost() {
   }
 }
 
+BadHosts Roster::bad_among(const std::vector<HostId>& hosts) const {
+  BadHosts bad;
+  for (const HostId host : hosts) {
+    if (records_[host].state == State::down) bad.hosts.push_back(*records_[host].failure);
+  }
+  return bad;
+}
+
 Survey Roster::survey(HostId host, const wire::JobDescription& job,
                       const std::optional<Inventory>& topology) const {
   const Record& record = records_.at(host);

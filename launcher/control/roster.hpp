@@ -56,6 +56,7 @@ class Roster {
   /// It changes whenever a host's state does.
   uint64_t version() const { return version_; }
   Deadline next_retry() const { return retries_.empty() ? Deadline() : retries_.begin()->first; }
+  BadHosts bad_among(const std::vector<HostId>& hosts) const;
   /// For a host that has been up.
   Survey survey(HostId host, const wire::JobDescription& job, const std::optional<Inventory>& topology) const;
   /// What a pool has of a host that has been up.

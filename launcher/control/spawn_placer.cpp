@@ -113,12 +113,11 @@ class SpawnPlacer {
   }
 
   BadHosts bad_named_hosts(const PlacementRequest& request) const {
-    BadHosts bad;
+    std::vector<HostId> named;
     for (const protocol::HostChoice& choice : listed_) {
-      const Roster::Record& record = commons_.roster[choice.id];
-      if (record.state == State::down && is_named(request, choice.id)) bad.hosts.push_back(*record.failure);
+      if (is_named(request, choice.id)) named.push_back(choice.id);
     }
-    return bad;
+    return commons_.roster.bad_among(named);
   }
 
   PoolHost offer(const protocol::HostChoice& choice) {

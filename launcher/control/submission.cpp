@@ -79,7 +79,7 @@ void Submission::begin_run(Instant now) {
   for (const HostChoice& host : hosts) {
     if (retries_bad_hosts || commons_.roster[host.id].state != Roster::State::down) wanted.push_back(host.id);
   }
-  job_.emplace(static_cast<Job::Actions&>(*this), request_.spec, ends_at_, request_.skip_bad_hosts);
+  job_.emplace(static_cast<Job::Actions&>(*this), run_, request_.spec, ends_at_, request_.skip_bad_hosts);
   placer_.emplace(commons_, request_, std::move(hosts), ticket_, run_);
   want(wanted);
 }
@@ -174,11 +174,9 @@ bool Submission::try_to_spawn(SpawnRequest& spawn) {
         job_->spawn(world, std::move(spawn), placer_->placement_of(std::move(found.plan)));
       },
       [&](Cause& cause) {
-        BadHosts bad;
-        for (const HostChoice& host : request_.chosen) {
-          if (commons_.roster[host.id].state == Roster::State::down)
-            bad.hosts.push_back(*commons_.roster[host.id].failure);
-        }
+        std::vector<HostId> tried;
+        for (const HostChoice& host : request_.chosen) tried.push_back(host.id);
+        BadHosts bad = commons_.roster.bad_among(tried);
         if (!bad.hosts.empty() && std::holds_alternative<NoFit>(cause)) notify(Skipping{std::move(bad)});
         job_->refuse_spawn(spawn, std::move(cause));
       });
@@ -188,10 +186,7 @@ bool Submission::try_to_spawn(SpawnRequest& spawn) {
 void Submission::from_tree(RunId run, wire::JobUp message, Instant now) {
   const auto* request = std::get_if<wire::MpiRequest>(&message);
   if (request != nullptr && std::holds_alternative<wire::Spawn>(request->call)) {
-    if (auto spawn = job_->read_spawn(run == run_ ? kFirstWorld : run, *request))
-      spawns_.push_back(std::move(*spawn));
-  } else if (run == run_) {
-    job_->on_message(std::move(message), now);
+    if (auto spawn = job_->read_spawn(run, *request)) spawns_.push_back(std::move(*spawn));
   } else {
     const bool is_swept =
         std::holds_alternative<wire::Swept>(message) || std::holds_alternative<wire::Done>(message);
@@ -208,8 +203,7 @@ void Submission::release_leases(RunId run) {
 std::optional<Rendezvous::World> Submission::find_world(const std::string& name_space) const {
   const std::optional<WorldPlace> place = job_->find_world(name_space);
   if (!place) return std::nullopt;
-  return Rendezvous::World{place->world == kFirstWorld ? run_ : place->world, &job_->ledger(),
-                           place->first_rank, place->size};
+  return Rendezvous::World{place->world, &job_->ledger(), place->first_rank, place->size};
 }
 
 void Submission::on_lost(const wire::HostLost& lost, Instant now) {

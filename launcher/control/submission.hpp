@@ -75,15 +75,13 @@ class Submission : private Job::Actions {
  private:
   enum class Stage { in_run, accepting, pausing, ended };
 
-  void send(wire::JobDown message) override { actions_.to_tree({run_, std::move(message)}); }
-  void send_to_spawned(RunId world, wire::JobDown message) override {
-    actions_.to_tree({world, std::move(message)});
-  }
+  void send(RunId world, wire::JobDown message) override { actions_.to_tree({world, std::move(message)}); }
   void tell(JobEvent event) override;
   void log(HostId host, const std::string& text) override;
   std::optional<SeatGrant> lease_seat(Rank seat) override;
   void release_seat(Rank seat) override;
   std::vector<HostId> unsettled_hosts() const override { return placer_->hosts_in(Roster::State::awaited); }
+  uint32_t universe() const override { return placer_->universe(); }
 
   void to_client(protocol::Event event);
   void notify(protocol::Notice notice) { to_client(std::move(notice)); }

@@ -6,7 +6,8 @@ namespace plaunch {
 
 wire::AddHosts widen(TreeSpec& tree, const TreeSpec& more) {
   const auto first_profile = static_cast<uint32_t>(tree.key_files.size());
-  wire::AddHosts added{.routes = more.routes, .slurm_steps = more.setup.slurm_steps};
+  wire::AddHosts added{.routes = more.routes, .slurm_steps = more.setup.slurm_steps, .self = more.setup.self};
+  if (added.self) tree.setup.self = added.self;
   for (Route& route : added.routes) route.profile += first_profile;
   for (const auto& [number, profile] : more.setup.options.profiles)
     added.profiles[first_profile + number] = profile;

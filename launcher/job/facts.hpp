@@ -3,6 +3,7 @@
 // What a job has to tell, as facts; launcher/client/wording.cpp makes the sentences. The client protocol
 // carries all of these, so add members and alternatives only at the end.
 
+#include <algorithm>
 #include <variant>
 
 #include "common/wire/job_messages.hpp"
@@ -122,6 +123,11 @@ struct Spawned {
   uint32_t size = 0;
   std::string command;
 };
+/// Null for a rank of the first world.
+inline const Spawned* world_of(Rank rank, const std::vector<Spawned>& worlds) {
+  const auto later = std::ranges::upper_bound(worlds, rank, {}, &Spawned::first_rank);
+  return later == worlds.begin() ? nullptr : &*(later - 1);
+}
 struct SpawnFailed {
   Rank rank = 0;
   HostId host{};

@@ -11,8 +11,9 @@ namespace plaunch {
 
 using namespace wire;
 
-Job::Job(Actions& actions, const JobSpec& spec, Deadline ends_at, bool skips_bad_hosts)
+Job::Job(Actions& actions, RunId run, const JobSpec& spec, Deadline ends_at, bool skips_bad_hosts)
     : actions_(actions),
+      run_(run),
       spec_(spec),
       skips_bad_hosts_(skips_bad_hosts),
       ending_(spec.end.grace),
@@ -21,12 +22,12 @@ Job::Job(Actions& actions, const JobSpec& spec, Deadline ends_at, bool skips_bad
       ends_at_(ends_at) {}
 
 void Job::send(JobDown message) {
-  if (is_prepared() && tree_ != InTree::done) actions_.send(std::move(message));
+  if (is_prepared() && tree_ != InTree::done) actions_.send(run_, std::move(message));
 }
 
 void Job::send_to(RunId world, JobDown message) {
-  if (world == kFirstWorld) return send(std::move(message));
-  if (worlds_.contains(world)) actions_.send_to_spawned(world, std::move(message));
+  if (world == run_) return send(std::move(message));
+  if (worlds_.contains(world)) actions_.send(world, std::move(message));
 }
 
 void Job::send_to_all(const JobDown& message) {
@@ -76,53 +77,72 @@ void Job::withdraw(Instant now) {
   advance(now);
 }
 
-void Job::on_message(JobUp message, Instant now) {
+void Job::on_message(RunId world, JobUp message, Instant now) {
+  if (world != run_ && !worlds_.contains(world)) return;
+  SpawnedWorld* const spawned = world == run_ ? nullptr : &worlds_.at(world);
+  if (spawned != nullptr && handles(world, *spawned, message)) return advance(now);
+  MpiStart& mpi = spawned != nullptr ? spawned->mpi : mpi_;
+  // A daemon counts within its world.
+  const Rank first = spawned != nullptr ? spawned->first_rank.value_or(0) : 0;
   match(
       message, [&](const Ready& ready) { checks_.add(ready); },
       [&](const Consumed& consumed) {
         (consumed.feed == Feed::files ? files_ : input_).on_consumed(consumed.total);
         if (consumed.feed == Feed::input && !consumed.total && has_ranks()) actions_.tell(InputClosed{});
       },
-      [&](Started started) {
-        if (hosts_to_confirm_ == 0) return;
-        hosts_to_confirm_ -= std::min<size_t>(hosts_to_confirm_, started.hosts);
-        if (hosts_to_confirm_ == 0 && phase_ != Phase::over) actions_.tell(Running{ledger_.entries().size()});
-      },
+      [&](Started started) { on_started(started.hosts); },
       [&](Outputs& outputs) {
-        for (Output& output : outputs.pieces) on_output(kFirstWorld, std::move(output), now);
-      },
-      [&](Activity) { last_activity_ = now; },
-      [&](const Exits& exits) {
-        for (const RankExit& exit : exits.ranks) {
-          on_exit(exit, now);
-          if (!spec_.queue) mpi_.on_exit(exit);
-          check_mpi_start(mpi_, 0, now);
+        for (Output& output : outputs.pieces) {
+          output.rank += first;
+          on_output(world, std::move(output), now);
         }
       },
-      [&](const JobFailure& failure) { on_failure(failure, now); },
-      [&](const Warning& warning) {
+      [&](Activity) { last_activity_ = now; },
+      [&](Exits& exits) {
+        for (RankExit& exit : exits.ranks) {
+          if (!spec_.queue) mpi.on_exit(exit);
+          exit.rank += first;
+          on_exit(exit, now);
+          check_mpi_start(mpi, first, now);
+        }
+      },
+      [&](JobFailure& failure) {
+        if (failure.rank) *failure.rank += first;
+        on_failure(failure, now);
+      },
+      [&](Warning& warning) {
+        if (warning.rank) *warning.rank += first;
         if (phase_ != Phase::over) notify(warning);
         if (sweep_timed_out_ && warning.fault.kind == Fault::Kind::work_cut_off)
           failures_.add(exit_status::kTimeout, TimedOut{phase_}, false);
       },
       [&](const JobLog& line) { actions_.log(line.host, line.text); },
-      [&](Inspection& inspection) { inspections_.add(std::move(inspection)); },
-      [&](LayoutWanted) { send(make_layout(placement_)); },
+      [&](Inspection& inspection) {
+        for (RankState& state : inspection.ranks) state.rank += first;
+        inspections_.add(std::move(inspection));
+      },
+      [&](LayoutWanted) { send(make_layout(placement_, spec_, actions_.universe())); },
       [&](const MpiWaiting& waiting) {
-        if (!mpi_.on_waiting(waiting)) return fail(exit_status::kOwnFailure, MixedMpi{}, now);
-        check_mpi_start(mpi_, 0, now);
+        if (!mpi.on_waiting(waiting)) return fail(exit_status::kOwnFailure, MixedMpi{}, now);
+        check_mpi_start(mpi, first, now);
       },
       [&](const MpiRequest& request) {
         if (const auto* text = std::get_if<LibraryMessage>(&request.call))
-          on_library_message(request.rank, request.asker.host, *text, now);
+          on_library_message(first + request.rank, request.asker.host, *text, now);
       },
       // The head daemon answers or routes these two.
       [](const Fence&) {}, [](const PeerData&) {}, [&](Swept) { tree_ = InTree::swept; },
       [&](Done) {
         tree_ = InTree::done;
-        output_.stop_waiting_for(kFirstWorld);
+        output_.stop_waiting_for(run_);
       });
   advance(now);
+}
+
+void Job::on_started(size_t hosts) {
+  if (hosts_to_confirm_ == 0) return;
+  hosts_to_confirm_ -= std::min(hosts_to_confirm_, hosts);
+  if (hosts_to_confirm_ == 0 && phase_ != Phase::over) actions_.tell(Running{ledger_.entries().size()});
 }
 
 void Job::on_output(RunId world, Output output, Instant now) {

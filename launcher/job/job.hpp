@@ -35,8 +35,7 @@ class Job {
   class Actions {
    public:
     virtual ~Actions() = default;
-    virtual void send(wire::JobDown message) = 0;
-    virtual void send_to_spawned(RunId world, wire::JobDown message) = 0;
+    virtual void send(RunId world, wire::JobDown message) = 0;
     /// Output is answered later by `on_written`, with its cost.
     virtual void tell(JobEvent event) = 0;
     virtual void log(HostId host, const std::string& text) = 0;
@@ -45,10 +44,12 @@ class Job {
     virtual void release_seat(Rank seat) = 0;
     /// The hosts that its placement waits for.
     virtual std::vector<HostId> unsettled_hosts() const = 0;
+    /// The slots that it may use.
+    virtual uint32_t universe() const = 0;
   };
 
   /// `ends_at` is from --timeout, over all restarts.
-  Job(Actions& actions, const JobSpec& spec, Deadline ends_at, bool skips_bad_hosts = false);
+  Job(Actions& actions, RunId run, const JobSpec& spec, Deadline ends_at, bool skips_bad_hosts = false);
   Job(const Job&) = delete;
 
   /// Prepares every host as it joins, which saves a new tree a round trip.
@@ -62,12 +63,11 @@ class Job {
   /// The same, for when whoever asked does not want to wait on a blocked reader.
   void fail_urgently(int status, Cause cause, Instant now);
 
-  void on_message(wire::JobUp message, Instant now);
+  void on_message(RunId world, wire::JobUp message, Instant now);
   /// Empty if the caller has ended, or the job is ending.
   std::optional<SpawnRequest> read_spawn(RunId world, const wire::MpiRequest& request);
   void spawn(RunId world, SpawnRequest request, Placement placement);
   void refuse_spawn(const SpawnRequest& request, Cause cause);
-  void on_message(RunId spawned_world, wire::JobUp message, Instant now);
   /// A `spare_is_news` where the tree is the job's own.
   void on_lost(const wire::HostLost& lost, bool spare_is_news, Instant now);
   void on_head_lost(const Fault& fault, Millis unaware_for, Instant now);
@@ -126,6 +126,7 @@ class Job {
   void prepare(std::optional<std::vector<HostId>> hosts);
   void on_output(RunId world, wire::Output output, Instant now);
   void on_library_message(Rank rank, HostId host, const wire::LibraryMessage& message, Instant now);
+  void on_started(size_t hosts);
   void on_exit(const wire::RankExit& exit, Instant now);
   void on_failure(const wire::JobFailure& failure, Instant now);
   void on_rank_failure(RankFailure failure, bool others_can_go_on, Instant now);
@@ -139,6 +140,8 @@ class Job {
   void announce_deaths(const std::vector<Rank>& ranks);
   void fail_if_none_survived();
 
+  /// True for a message that concerns only that world.
+  bool handles(RunId run, SpawnedWorld& world, const wire::JobUp& message);
   void advance_worlds();
   void start_world(RunId run, SpawnedWorld& world);
   void finish_world(RunId run, SpawnedWorld& world);
@@ -161,6 +164,7 @@ class Job {
   Deadline stall_deadline() const;
 
   Actions& actions_;
+  RunId run_;  // of its first world
   const JobSpec& spec_;
   bool skips_bad_hosts_;
   Phase phase_ = Phase::waiting;
@@ -177,6 +181,7 @@ class Job {
   FailureLog failures_;
   OutputMerger output_;
   std::set<std::string> topics_;          // of the library's messages
+  std::set<std::string> unserved_keys_;   // of spawns
   std::map<RunId, SpawnedWorld> worlds_;  // until they are done
   std::vector<Spawned> spawned_;
   uint32_t spawns_asked_ = 0;

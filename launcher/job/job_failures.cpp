@@ -95,7 +95,7 @@ void Job::on_lost(const HostLost& lost, bool spare_is_news, Instant now) {
     failures_.add_loss(lost, {lost.host, lost.fault}, is_running());
     end_ranks(now, false);
   } else if (planned > 0 && hosts_to_confirm_ > 0) {
-    on_message(Started{static_cast<uint32_t>(planned)}, now);
+    on_started(static_cast<size_t>(planned));
   } else if (spare_is_news) {
     notify(SpareLost{lost});
   }
@@ -109,7 +109,7 @@ void Job::write_off_ranks(Millis unaware_for, Instant now) {
 void Job::on_head_lost(const Fault& fault, Millis unaware_for, Instant now) {
   if (is_done()) return;
   tree_ = InTree::done;
-  output_.stop_waiting_for(kFirstWorld);
+  output_.stop_waiting_for(run_);
   for (const auto& entry : std::exchange(worlds_, {})) output_.stop_waiting_for(entry.first);
   if (ledger_.running() > 0) write_off_ranks(unaware_for, now);
   if (phase_ == Phase::over) return;

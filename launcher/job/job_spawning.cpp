@@ -4,7 +4,6 @@
 #include <span>
 
 #include "common/values/error.hpp"
-#include "common/values/overloaded.hpp"
 #include "launcher/job/job.hpp"
 
 namespace plaunch {
@@ -35,7 +34,7 @@ Program program_for(const Spawn::Part& part, const Program& callers) {
 
 std::optional<SpawnRequest> Job::read_spawn(RunId world, const MpiRequest& request) {
   if (!is_running()) return std::nullopt;
-  const SpawnedWorld* parent = world == kFirstWorld ? nullptr : &worlds_.at(world);
+  const SpawnedWorld* parent = world == run_ ? nullptr : &worlds_.at(world);
   const auto& call = std::get<Spawn>(request.call);
   SpawnRequest spawn{.callers_world = world,
                      .asker = request.asker,
@@ -51,7 +50,7 @@ std::optional<SpawnRequest> Job::read_spawn(RunId world, const MpiRequest& reque
     spawn.counts.push_back(part.count);
     spawn.host_lists.push_back(value_of(part.keys, "host"));
     for (const auto& [key, value] : part.keys) {
-      if (key != "host" && key != "wdir" && key != "path" && topics_.insert("key " + key).second)
+      if (key != "host" && key != "wdir" && key != "path" && unserved_keys_.insert(key).second)
         notify(Warning{
             request.asker.host, spawn.caller, {.kind = Fault::Kind::spawn_key_unserved, .detail = key}});
     }
@@ -144,63 +143,29 @@ void Job::forget_world(RunId run) {
   }
 }
 
-void Job::on_message(RunId spawned_world, JobUp message, Instant now) {
-  const auto found = worlds_.find(spawned_world);
-  if (found == worlds_.end()) return;
-  SpawnedWorld& world = found->second;
-  const Rank first = world.first_rank.value_or(0);
-  const auto as_own = [&] { on_message(std::move(message), now); };
-  match(
-      message, [&](const Ready& ready) { world.checks.add(ready); },
-      [&](Outputs& outputs) {
-        for (Output& output : outputs.pieces) {
-          output.rank += first;
-          on_output(spawned_world, std::move(output), now);
-        }
-      },
-      [&](Exits& exits) {
-        for (RankExit& exit : exits.ranks) {
-          world.mpi.on_exit(exit);
-          exit.rank += first;
-          on_exit(exit, now);
-          check_mpi_start(world.mpi, first, now);
-        }
-      },
-      [&](JobFailure& failure) {
-        if (!world.first_rank) return world.checks.add(failure.host, failure.fault);
-        if (failure.rank) *failure.rank += first;
-        as_own();
-      },
-      [&](Warning& warning) {
-        if (warning.rank) *warning.rank += first;
-        as_own();
-      },
-      [&](MpiRequest& request) {
-        request.rank += first;
-        as_own();
-      },
-      [&](Inspection& inspection) {
-        for (RankState& state : inspection.ranks) state.rank += first;
-        as_own();
-      },
-      [&](Activity) { as_own(); }, [&](const JobLog&) { as_own(); },
-      [&](LayoutWanted) {
-        Layout layout = make_layout(world.placement);
-        layout.first_keys = world.request.first_keys;
-        send_to(spawned_world, std::move(layout));
-      },
-      [&](const MpiWaiting& waiting) {
-        if (!world.mpi.on_waiting(waiting)) return fail(exit_status::kOwnFailure, MixedMpi{}, now);
-        check_mpi_start(world.mpi, first, now);
-      },
-      [&](Swept) { world.stage = Stage::swept; }, [&](Done) { forget_world(spawned_world); },
-      [](const Consumed&) {}, [](Started) {}, [](const Fence&) {}, [](const PeerData&) {});
-  advance(now);
+bool Job::handles(RunId run, SpawnedWorld& world, const JobUp& message) {
+  const auto* failure = std::get_if<JobFailure>(&message);
+  if (const auto* ready = std::get_if<Ready>(&message)) {
+    world.checks.add(*ready);
+  } else if (failure != nullptr && !world.first_rank) {
+    world.checks.add(failure->host, failure->fault);
+  } else if (std::holds_alternative<LayoutWanted>(message)) {
+    Layout layout = make_layout(world.placement, world.request.spec, actions_.universe());
+    layout.first_keys = world.request.first_keys;
+    send_to(run, std::move(layout));
+  } else if (std::holds_alternative<Swept>(message)) {
+    world.stage = Stage::swept;
+  } else if (std::holds_alternative<Done>(message)) {
+    forget_world(run);
+  } else {
+    return false;
+  }
+  return true;
 }
 
 void Job::lose_in_worlds(const HostLost& lost, const std::set<HostId>& gone) {
   if (std::ranges::any_of(gone, [this](HostId host) { return has_first_world_on(host); }))
-    output_.stop_waiting_for(kFirstWorld);
+    output_.stop_waiting_for(run_);
   for (auto& entry : worlds_) {
     if (std::ranges::none_of(gone, [&](HostId host) { return entry.second.has(host); })) continue;
     output_.stop_waiting_for(entry.first);
@@ -218,7 +183,7 @@ std::optional<WorldPlace> Job::find_world(const std::string& name_space) const {
   if (!has_ranks()) return std::nullopt;
   if (name_space == spec_.description.pmix_namespace)
     return WorldPlace{
-        kFirstWorld, 0,
+        run_, 0,
         spawned_.empty() ? static_cast<uint32_t>(ledger_.entries().size()) : spawned_.front().first_rank};
   for (const auto& [run, world] : worlds_) {
     if (world.stage == Stage::running && name_space == world.request.spec.description.pmix_namespace)

@@ -7,9 +7,6 @@
 
 namespace plaunch {
 
-/// Within a job, this stands for the run of its own ranks, as opposed to those that they spawn.
-constexpr RunId kFirstWorld{0};
-
 /// Passes the output of a job's worlds to its one client, in whole lines, and gives each world its credit
 /// back.
 class OutputMerger {

@@ -58,12 +58,14 @@ wire::Start make_start(const Placement& placement, const JobSpec& spec, uint16_t
   return start;
 }
 
-wire::Layout make_layout(const Placement& placement) {
+wire::Layout make_layout(const Placement& placement, const JobSpec& spec, uint32_t universe) {
   const Plan& plan = placement.plan;
-  wire::Layout layout{.universe = std::max(placement.universe, static_cast<uint32_t>(plan.ranks.size()))};
+  wire::Layout layout{.universe = std::max(universe, static_cast<uint32_t>(plan.ranks.size()))};
   for (const NodePlan& node : plan.nodes) layout.node_hosts.push_back(node.host);
   for (const std::string& label : placement.node_labels) layout.node_names.push_back(node_name(label));
-  layout.program_sizes.resize(plan.ranks.back().program + 1);
+  layout.program_sizes.resize(spec.description.programs.size());
+  for (const wire::Program& program : spec.description.programs)
+    layout.process_sets.push_back(program.process_set);
   for (const RankPlan& rank : plan.ranks) {
     layout.node_of_rank.push_back(rank.node);
     ++layout.program_sizes[rank.program];

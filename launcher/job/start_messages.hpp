@@ -14,11 +14,10 @@ struct Placement {
   bool applies_binding = true;
   std::vector<HostId> spares;      // if bad hosts are to be skipped: the others that are up
   bool stands_for_a_step = false;  // under Slurm, whose variables must describe the ranks and not the daemons
-  uint32_t universe = 0;           // the slots that the job may use
 };
 
 wire::Seat make_seat(const Placement& placement, const JobSpec& spec, Rank rank, const Binding& binding);
 wire::Start make_start(const Placement& placement, const JobSpec& spec, uint16_t master_port);
-wire::Layout make_layout(const Placement& placement);
+wire::Layout make_layout(const Placement& placement, const JobSpec& spec, uint32_t universe);
 
 }  // namespace plaunch

@@ -4,6 +4,16 @@
 
 namespace plaunch {
 
+void Claim::add_needs(const Demand& demand, const std::vector<Gpu>& its_gpus) {
+  for (const Gpu& gpu : its_gpus) {
+    if (std::ranges::count(gpus, gpu_key(gpu)) == 0) gpus.push_back(gpu_key(gpu));
+  }
+  if (demand.memory) memory += demand.memory->guaranteed;
+  for (const auto& [name, count] : demand.resources) {
+    if (count > 0) resources[name] += count;
+  }
+}
+
 Overlap::Overlap(const Claim& a, const Claim& b) {
   if (a.host != b.host) return;
   const auto meet = [](const auto& some, const auto& others) {

@@ -14,11 +14,16 @@ struct Claim {
   uint64_t memory = 0;
   std::map<std::string, uint32_t> resources;
 
+  /// Adds one rank's GPUs, memory and named resources.
+  void add_needs(const Demand& demand, const std::vector<Gpu>& its_gpus);
+
   bool operator==(const Claim&) const = default;
 };
 
 /// The same for one GPU however a mask names it.
 inline const std::string& gpu_key(const Gpu& gpu) { return gpu.pci.empty() ? gpu.id : gpu.pci; }
+
+inline bool has_a_core_per_slot(const Capacity& whole) { return whole.slots <= whole.cores; }
 
 /// What two claims have in common, of the things that different jobs cannot share.
 struct Overlap {

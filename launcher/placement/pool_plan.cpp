@@ -23,8 +23,6 @@
 namespace plaunch {
 namespace {
 
-bool has_a_core_per_slot(const Capacity& whole) { return whole.slots <= whole.cores; }
-
 /// How many of what the request calls cores one core of the host has.
 uint32_t threads_per_core(const PoolHost& host, const PlacementRequest& request) {
   if (!request.use_hwthreads || host.whole->usable.cores.empty()) return 1;
@@ -121,7 +119,7 @@ class Claimant {
     if (request_.queued_tasks) {
       claim_for_seats(claim, bindings, claims);
     } else {
-      for (size_t rank = 0; rank < size(); ++rank) add_needs(claim, rank, bindings[rank]);
+      for (size_t rank = 0; rank < size(); ++rank) claim.add_needs(demand_of(rank), bindings[rank].gpus);
       if (!ranks_.pinned_cores.empty()) claim.cores = cores_of(bindings);
       claims.push_back(std::move(claim));
     }
@@ -218,22 +216,12 @@ class Claimant {
     return cores;
   }
 
-  void add_needs(Claim& claim, size_t rank, const Binding& binding) const {
-    for (const Gpu& gpu : binding.gpus) {
-      if (std::ranges::count(claim.gpus, gpu_key(gpu)) == 0) claim.gpus.push_back(gpu_key(gpu));
-    }
-    if (const auto& memory = demand_of(rank).memory) claim.memory += memory->guaranteed;
-    for (const auto& [name, count] : demand_of(rank).resources) {
-      if (count > 0) claim.resources[name] += count;
-    }
-  }
-
   void claim_for_seats(const Claim& all, std::vector<Binding>& bindings, std::vector<Claim>& claims) const {
     const std::vector<CoreSet> cores =
         whole_.cores > real_cores_ ? slices_of(all.cores) : separate_seats(bindings, all.cores.size());
     for (size_t seat = 0; seat < size(); ++seat) {
       Claim claim{all.host, {all.slots[seat % all.slots.size()]}, cores[seat], all.owns_cores};
-      add_needs(claim, seat, bindings[seat]);
+      claim.add_needs(demand_of(seat), bindings[seat].gpus);
       claims.push_back(std::move(claim));
     }
   }

@@ -46,12 +46,10 @@ Claim claim_of_own_ranks(const SpawnHost& place, bool oversubscribes) {
   const std::set<uint32_t> cores =
       cores_held(place, vacancy, vacancy.slots.size() - claim.slots.size(), oversubscribes);
   claim.cores = {cores.begin(), cores.end()};
-  claim.owns_cores = whole.slots <= whole.cores;
+  claim.owns_cores = has_a_core_per_slot(whole);
   for (const SpawnHost::OwnRank& rank : place.own) {
     claim.owns_cores = claim.owns_cores || rank.demand->cpus;
-    for (const Gpu& gpu : rank.binding->gpus) claim.gpus.push_back(gpu_key(gpu));
-    if (rank.demand->memory) claim.memory += rank.demand->memory->guaranteed;
-    for (const auto& [name, count] : rank.demand->resources) claim.resources[name] += count;
+    claim.add_needs(*rank.demand, rank.binding->gpus);
   }
   return claim;
 }

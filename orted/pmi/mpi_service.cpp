@@ -86,9 +86,13 @@ void MpiService::serve_waiting() {
 }
 
 void MpiService::serve_pmi1(Descriptor connection) {
-  if (!pmi1_)
-    pmi1_.emplace(static_cast<Pmi1Server::Actions&>(*this), members_, context_.job.job_id,
-                  context_.job.pmix_namespace, *layout_);
+  if (!pmi1_) {
+    pmi1_.emplace(static_cast<Pmi1Server::Actions&>(*this), members_, context_.job, *layout_);
+    pmi1_->set_dead(dead_);
+    for (uint32_t seat = 0; seat < progress_.size(); ++seat) {
+      if (progress_[seat].has_ended) pmi1_->on_exit(seat);
+    }
+  }
   const Pmi1Server::Client client = ++pmi1_clients_seen_;
   auto& link = pmi1_links_[client] = std::make_shared<DescriptorLink>(loop_, std::move(connection));
   link->attach({[this, client](std::string_view bytes) {
@@ -136,6 +140,18 @@ void MpiService::receive(FenceDone done) {
 void MpiService::receive(MpiAnswer answer) {
   if (answer.asker.by_pmix) return to_pmix(std::move(answer));
   if (pmi1_) pmi1_->on_answer(answer);
+}
+
+void MpiService::receive(SharedAnswer shared) {
+  shared.answer.asker = *std::ranges::find(shared.askers, context_.self, &Asker::host);
+  receive(std::move(shared.answer));
+}
+
+void MpiService::receive(RanksDied died) {
+  if (died.dead.name_space == context_.job.pmix_namespace)
+    std::ranges::copy(died.dead.ranks, std::back_inserter(dead_));
+  if (pmi1_) pmi1_->set_dead(dead_);
+  to_pmix(std::move(died));
 }
 
 void MpiService::to_pmix(ToPmix message) {
@@ -216,9 +232,10 @@ void MpiService::on_abort(uint32_t seat, int code, std::string_view message) {
 
 void MpiService::on_unserved(uint32_t seat, const Fault& fault, bool is_fatal) {
   const Rank rank = members_.at(seat).rank;
-  if (!is_fatal && (unserved_.size() > kMostMessages || !unserved_.insert(fault).second)) return;
-  if (is_fatal) return outbox_.send(JobFailure{context_.self, rank, exit_status::kOwnFailure, fault});
-  outbox_.send(Warning{context_.self, rank, fault});
+  if (is_fatal && !std::exchange(has_failed_, true))
+    outbox_.send(JobFailure{context_.self, rank, exit_status::kOwnFailure, fault});
+  if (!is_fatal && unserved_.size() <= kMostMessages && unserved_.insert(fault).second)
+    outbox_.send(Warning{context_.self, rank, fault});
 }
 
 void MpiService::fail(Fault fault) {
@@ -232,6 +249,7 @@ void MpiService::on_rank_exit(uint32_t seat, RankExit& exit) {
   if (pmi1_ && progress_[seat].open) {
     for (const Pmi1Server::Client client : pmi1_->clients_of(seat)) pmi1_links_.at(client)->read_pending();
   }
+  progress_[seat].has_ended = true;
   if (pmi1_) pmi1_->on_exit(seat);
   exit.mpi_sessions = progress_[seat].sessions;
   exit.mpi_unfinalized = progress_[seat].open;

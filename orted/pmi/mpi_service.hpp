@@ -29,7 +29,8 @@ class MpiService : Pmi1Server::Actions {
   void receive(wire::Layout layout);
   void receive(wire::FenceDone done);
   void receive(wire::PeerData peer) { to_pmix(std::move(peer)); }
-  void receive(wire::RanksDied died) { to_pmix(std::move(died)); }
+  void receive(wire::RanksDied died);
+  void receive(wire::SharedAnswer shared);
   void receive(wire::MpiAnswer answer);
   /// Adds how far the rank came with MPI.
   void on_rank_exit(uint32_t seat, wire::RankExit& exit);
@@ -39,6 +40,7 @@ class MpiService : Pmi1Server::Actions {
   struct Progress {
     uint32_t sessions = 0;
     bool open = false;
+    bool has_ended = false;
   };
 
   void reply(Pmi1Server::Client client, std::string_view text) override {
@@ -75,6 +77,8 @@ class MpiService : Pmi1Server::Actions {
   std::set<std::string> topics_;
   size_t messages_ = 0;
   bool layout_requested_ = false;
+  bool has_failed_ = false;
+  std::vector<Rank> dead_;  // of this world
   std::optional<wire::Layout> layout_;
   std::optional<std::string> pmix_folder_;  // empty text while it is being made
   std::vector<Descriptor> waiting_pmi1_;

@@ -83,16 +83,18 @@ std::string pmi1_process_mapping(const std::vector<uint32_t>& node_of_rank) {
   return text.size() < kLongestValue - 128 ? text : "";
 }
 
-Pmi1Server::Pmi1Server(Actions& actions, std::vector<Member> seats, const std::string& job_id,
-                       std::string name_space, const wire::Layout& layout)
+Pmi1Server::Pmi1Server(Actions& actions, std::vector<Member> seats, const wire::JobDescription& job,
+                       const wire::Layout& layout)
     : actions_(actions),
       seats_(std::move(seats)),
       clients_(seats_.size()),
       size_(layout.node_of_rank.size()),
       universe_(layout.universe),
-      name_space_(std::move(name_space)),
+      name_space_(job.pmix_namespace),
+      survives_failures_(job.survives_failures),
       // MPICH tells connected worlds apart by this name.
-      store_name_("kvs_" + job_id + name_space_.substr(std::min(name_space_.find('@'), name_space_.size()))),
+      store_name_("kvs_" + job.job_id +
+                  name_space_.substr(std::min(name_space_.find('@'), name_space_.size()))),
       store_(layout.first_keys.begin(), layout.first_keys.end()) {
   if (std::string mapping = pmi1_process_mapping(layout.node_of_rank); !mapping.empty()) {
     store_["PMI_process_mapping"] = std::move(mapping);
@@ -136,6 +138,13 @@ bool Pmi1Server::on_line(Client client, Session& session, std::string_view line)
   Fields fields = parse_fields(line);
   if (!session.seat) return admit(client, session, fields);
   if (session.spawn.is_in_program() || fields["mcmd"] == "spawn") {
+    if (!session.spawn.has_room_for(line)) {
+      actions_.on_unserved(*session.seat,
+                           {.detail = formatted("sent a spawn request above the limit of {}",
+                                                size_text(Pmi1SpawnReader::kMostBytes))},
+                           true);
+      return false;
+    }
     if (auto spawn = session.spawn.add(line))
       pass_on(client, *session.seat, std::move(*spawn), "spawn_result");
   } else if (fields["cmd"] == "put" && (put_bytes_ += line.size() + kKeyOverhead) > kMostPut) {
@@ -226,40 +235,63 @@ std::optional<std::string> Pmi1Server::answer(Client client, uint32_t seat, Fiel
 }
 
 void Pmi1Server::enter_barrier(Client client, uint32_t seat, const std::string& group) {
-  const std::string who = group.substr(0, group.find(':'));
-  const bool is_of_world = who.empty() || who == "WORLD";
-  const std::vector<Rank> ranks = ranks_in(who);
-  if (is_of_world) actions_.on_waiting(seat);
-  Barrier& barrier = barriers_[group];
-  for (uint32_t member = 0; !ranks.empty() && member < seats_.size(); ++member) {
-    if (std::ranges::binary_search(ranks, seats_[member].rank)) barrier.members.insert(member);
+  const auto [entry, is_new] = barriers_.try_emplace(group);
+  Barrier& barrier = entry->second;
+  if (is_new) {
+    const std::string who = group.substr(0, group.find(':'));
+    barrier.is_of_world = who.empty() || who == "WORLD";
+    barrier.ranks = ranks_in(who);
+    for (uint32_t member = 0; member < seats_.size(); ++member) {
+      if (barrier.ranks.empty() || std::ranges::binary_search(barrier.ranks, seats_[member].rank))
+        barrier.members.insert(member);
+    }
   }
-  const bool is_new = barrier.entered.insert_or_assign(seat, client).second;
-  if (!is_new || barrier.entered.size() != (ranks.empty() ? seats_.size() : barrier.members.size()))
-    return check_members(barrier);
-  if (is_of_world)
-    return actions_.fence({.key = std::string(kFenceKey) + group, .data = std::exchange(unpublished_, {})});
-  if (ranks.size() == barrier.members.size()) return leave_barrier(group, {});
-  // The other hosts have yet to hear of these keys.
-  ask(seat, wire::Meet{group, {{name_space_, ranks}}, unpublished_},
-      [this, group, seat](const wire::MpiAnswer& answer) {
-        if (answer.status == wire::MpiAnswer::Status::ok) return leave_barrier(group, answer.data);
-        actions_.on_unserved(seat, {.detail = std::string(kWaitsInVain)}, true);
-      });
+  if (barrier.is_of_world) actions_.on_waiting(seat);
+  barrier.entered[seat] = client;
+  advance_barrier(group);
 }
 
-// MPICH takes no notice of a barrier's error.
-void Pmi1Server::check_members(const Barrier& barrier) {
-  const auto never_comes = [&](uint32_t seat) {
-    return ended_.contains(seat) && !barrier.entered.contains(seat);
+void Pmi1Server::advance_barrier(const std::string& group) {
+  Barrier& barrier = barriers_.at(group);
+  const uint32_t seat = barrier.entered.begin()->first;
+  // MPICH takes no notice of a barrier's error.
+  const auto give_up = [this, seat] {
+    actions_.on_unserved(seat, {.detail = std::string(kWaitsInVain)}, true);
   };
-  if (std::ranges::any_of(barrier.members, never_comes))
-    actions_.on_unserved(barrier.entered.begin()->first, {.detail = std::string(kWaitsInVain)}, true);
+  const auto absent = static_cast<size_t>(std::ranges::count_if(ended_, [&](uint32_t ended) {
+    return barrier.members.contains(ended) && !barrier.entered.contains(ended);
+  }));
+  if (absent > 0 && !survives_failures_) {
+    // For a world, the controller names the rank that left.
+    if (!barrier.ranks.empty()) give_up();
+    return;
+  }
+  if (barrier.entered.size() + absent < barrier.members.size() || std::exchange(barrier.is_full, true))
+    return;
+  if (barrier.is_of_world && !survives_failures_)
+    return actions_.fence({.key = std::string(kFenceKey) + group, .data = std::exchange(unpublished_, {})});
+  if (!barrier.is_of_world && barrier.ranks.size() <= barrier.members.size()) return leave_barrier(group, {});
+  // After a group's barrier, the other hosts have yet to hear of these keys.
+  ask(seat,
+      wire::Meet{group,
+                 {{name_space_, barrier.ranks}},
+                 barrier.is_of_world ? std::exchange(unpublished_, {}) : unpublished_},
+      [this, group, give_up](const wire::MpiAnswer& answer) {
+        if (answer.status != wire::MpiAnswer::Status::ok) return give_up();
+        leave_barrier(group, answer.data);
+      });
 }
 
 void Pmi1Server::on_exit(uint32_t seat) {
   ended_.insert(seat);
-  for (const auto& entry : barriers_) check_members(entry.second);
+  Strings groups;
+  for (const auto& entry : barriers_) groups.push_back(entry.first);
+  for (const std::string& group : groups) advance_barrier(group);
+}
+
+void Pmi1Server::set_dead(std::vector<Rank> ranks) {
+  std::ranges::sort(ranks);
+  if (!ranks.empty()) store_["PMI_dead_processes"] = ranges_text(ranks);
 }
 
 void Pmi1Server::on_fence_done(const wire::FenceDone& done) {

@@ -41,7 +41,7 @@ class Pmi1Server {
     uint32_t token = 0;  // its PMI_ID
   };
 
-  Pmi1Server(Actions& actions, std::vector<Member> seats, const std::string& job_id, std::string name_space,
+  Pmi1Server(Actions& actions, std::vector<Member> seats, const wire::JobDescription& job,
              const wire::Layout& layout);
 
   void on_bytes(Client client, std::string_view bytes);
@@ -49,6 +49,8 @@ class Pmi1Server {
   void on_fence_done(const wire::FenceDone& done);
   void on_answer(const wire::MpiAnswer& answer);
   void on_exit(uint32_t seat);
+  /// For MPIX_Comm_get_failed.
+  void set_dead(std::vector<Rank> ranks);
   /// Hangs up. A `cause`, which is told of the client's rank, also fails the job.
   void drop(Client client, const std::string& cause = {});
 
@@ -64,8 +66,11 @@ class Pmi1Server {
   };
 
   struct Barrier {
-    std::set<uint32_t> members;  // seats; empty: all
+    bool is_of_world = false;
+    std::vector<Rank> ranks;     // if it lists them
+    std::set<uint32_t> members;  // their seats here
     std::map<uint32_t, Client> entered;
+    bool is_full = false;
   };
 
   /// False if the client must be dropped.
@@ -79,7 +84,7 @@ class Pmi1Server {
   /// `group` is empty, or "WORLD:TAG", "NODE:TAG" or "RANK,RANK:TAG".
   void enter_barrier(Client client, uint32_t seat, const std::string& group);
   void leave_barrier(const std::string& group, std::string_view data);
-  void check_members(const Barrier& barrier);
+  void advance_barrier(const std::string& group);
 
   Actions& actions_;
   std::vector<Member> seats_;
@@ -87,6 +92,7 @@ class Pmi1Server {
   size_t size_;
   uint32_t universe_;
   std::string name_space_;
+  bool survives_failures_;
   size_t put_bytes_ = 0;
   std::string store_name_;
   std::unordered_map<std::string, std::string> store_;

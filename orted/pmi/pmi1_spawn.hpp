@@ -9,10 +9,15 @@ namespace plaunch {
 /// Gathers a spawn request of PMI-1: for each program, lines of NAME=VALUE from "mcmd=spawn" to "endcmd".
 class Pmi1SpawnReader {
  public:
+  /// Twice what Linux lets one program have as arguments.
+  static constexpr size_t kMostBytes = size_t{4} << 20;
+
   bool is_in_program() const { return !fields_.empty(); }
+  bool has_room_for(std::string_view line) const { return bytes_ + line.size() < kMostBytes; }
 
   /// Returns the request after its last line.
   std::optional<wire::Spawn> add(std::string_view line) {
+    bytes_ += line.size() + 1;
     if (trimmed(line) != "endcmd") {
       const size_t equals = std::min(line.find('='), line.size());
       fields_[std::string(trimmed(line.substr(0, equals)))] = line.substr(std::min(equals + 1, line.size()));
@@ -28,6 +33,7 @@ class Pmi1SpawnReader {
     spawn_.first_keys.merge(pairs_in(fields, "preput"));
     spawn_.awaits_init = !spawn_.first_keys.empty();
     if (value_of(fields, "spawnssofar") != value_of(fields, "totspawns")) return std::nullopt;
+    bytes_ = 0;
     return std::exchange(spawn_, {});
   }
 
@@ -42,6 +48,7 @@ class Pmi1SpawnReader {
 
   Environment fields_;
   wire::Spawn spawn_;
+  size_t bytes_ = 0;
 };
 
 }  // namespace plaunch

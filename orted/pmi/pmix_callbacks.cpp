@@ -4,6 +4,7 @@
 
 #include <cstring>
 
+#include "common/values/environment.hpp"
 #include "orted/pmi/pmix_server.hpp"
 #include "orted/pmi/pmix_values.hpp"
 
@@ -160,10 +161,7 @@ pmix_status_t spawn(const pmix_proc_t* caller, const pmix_info_t* job_entries, s
     Spawn::Part& part = call.parts.emplace_back(
         Spawn::Part{strings_in(program.argv), static_cast<uint32_t>(std::max(program.maxprocs, 0))});
     if (program.cmd != nullptr && part.arguments.empty()) part.arguments = {program.cmd};
-    for (const std::string& entry : strings_in(program.env)) {
-      if (const size_t equals = entry.find('='); equals != std::string::npos)
-        part.environment[entry.substr(0, equals)] = entry.substr(equals + 1);
-    }
+    part.environment = environment_in(program.env);
     if (program.cwd != nullptr) part.keys["wdir"] = program.cwd;
     add_keys(part.keys, of_job);
     add_keys(part.keys, {program.info, program.ninfo});
@@ -202,15 +200,40 @@ void log(const pmix_proc_t* caller, const pmix_info_t* entries, size_t count, co
   ask(caller->rank, std::move(message), done, context);
 }
 
+/// Those that the user has named; the library defines its own.
+std::map<std::string, std::vector<pmix_proc_t>> process_sets() {
+  const PmixSetup& setup = server().setup();
+  std::map<std::string, std::vector<pmix_proc_t>> sets;
+  Rank first = 0;
+  for (size_t program = 0; program < setup.layout.program_sizes.size(); ++program) {
+    const std::string& name = setup.layout.process_sets.at(program);
+    const Rank end = first + setup.layout.program_sizes[program];
+    for (Rank rank = first; !name.empty() && rank < end; ++rank)
+      sets[name].push_back(pmix_process(setup.name_space, rank));
+    first = end;
+  }
+  return sets;
+}
+
 pmix_status_t query(pmix_proc_t* caller, pmix_query_t* queries, size_t count, pmix_info_cbfunc_t done,
                     void* context) {
+  const auto sets = process_sets();
+  Strings names;
+  for (const auto& set : sets) names.push_back(set.first);
   InfoList results;
   for (const pmix_query_t& asked : std::span(queries, count)) {
     for (const std::string& key : strings_in(asked.keys)) {
-      if (key != PMIX_QUERY_NUM_PSETS && key != PMIX_QUERY_PSET_NAMES)
+      if (key == PMIX_QUERY_NUM_PSETS) {
+        results.add_size(PMIX_QUERY_NUM_PSETS, sets.size());
+      } else if (key == PMIX_QUERY_PSET_NAMES) {
+        if (!sets.empty()) results.add_text(PMIX_QUERY_PSET_NAMES, joined(names, ","));
+      } else if (key == PMIX_QUERY_PSET_MEMBERSHIP) {
+        const auto name = bytes_in(find_value({asked.qualifiers, asked.nqual}, PMIX_PSET_NAME));
+        if (const auto set = sets.find(name.value_or("")); set != sets.end())
+          results.add_processes(PMIX_QUERY_PSET_MEMBERSHIP, set->second);
+      } else {
         return refuse(caller, "PMIx_Query_info of " + key);
-      // There are none but those that the library itself defines.
-      if (key == PMIX_QUERY_NUM_PSETS) results.add_size(PMIX_QUERY_NUM_PSETS, 0);
+      }
     }
   }
   if (results.size() == 0) return PMIX_ERR_NOT_FOUND;

@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <functional>
+
 #include "common/values/error.hpp"
 #include "orted/pmi/pmix_helper.hpp"
 #include "orted/pmi/pmix_values.hpp"
@@ -19,10 +21,14 @@ void describe_locality(InfoList& process, const wire::Locality& locality,
   }
 }
 
+// Given one rank's data, libpmix derives no other's from the maps. So all are listed, and not only the local
+// ones.
 void describe_programs(InfoList& job, const wire::PmixSetup& setup) {
   const wire::Layout& layout = setup.layout;
   std::vector<size_t> seen_on_node(layout.node_names.size());
   std::map<std::string_view, size_t> seen_on_package;
+  // Open MPI 5 asks every rank for its set, and takes a missing answer for an error.
+  const bool has_process_sets = std::ranges::any_of(layout.process_sets, std::not_fn(&std::string::empty));
   Rank rank = 0;
   for (size_t program = 0; program < layout.program_sizes.size(); ++program) {
     InfoList application;
@@ -42,6 +48,7 @@ void describe_programs(InfoList& job, const wire::PmixSetup& setup) {
       process.add_short(PMIX_NODE_RANK, local_rank);
       process.add_number(PMIX_NODEID, node);
       process.add_text(PMIX_HOSTNAME, layout.node_names[node]);
+      if (has_process_sets) process.add_text(PMIX_PSET_NAME, layout.process_sets[program]);
       if (node == setup.node_rank && local_rank < setup.localities.size())
         describe_locality(process, setup.localities[local_rank], seen_on_package);
       job.add_list(PMIX_PROC_DATA, std::move(process));

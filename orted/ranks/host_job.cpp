@@ -91,7 +91,8 @@ void HostJob::receive(JobDown message) {
         [&](Inspect request) { inspect(request); }, [&](Credit credit) { output_.grant(credit.amount); },
         [&](Layout& layout) { for_mpi(layout); }, [&](FenceDone& done) { for_mpi(done); },
         [&](PeerData& peer) { for_mpi(peer); }, [&](MpiAnswer& answer) { for_mpi(answer); },
-        [&](RanksDied& died) { for_mpi(died); }, [&](Finish end) { finish(end.sweep); });
+        [&](SharedAnswer& shared) { for_mpi(shared); }, [&](RanksDied& died) { for_mpi(died); },
+        [&](Finish end) { finish(end.sweep); });
   } catch (const Error& error) {
     fail({.detail = error.what()}, error.status());
   }

@@ -9,13 +9,12 @@ namespace plaunch {
 /// Joins the fence contributions of a subtree, so that one message goes up in place of many.
 class FenceMerger {
  public:
-  /// Well within what one frame can carry.
-  static constexpr size_t kMostHeld = size_t{512} << 20;
-
   FenceMerger() = default;
   explicit FenceMerger(uint32_t nodes_below) : nodes_below_(nodes_below) {}
 
-  bool has_room_for(const wire::Fence& fence) const { return held_ + fence.data.size() <= kMostHeld; }
+  bool has_room_for(const wire::Fence& fence) const {
+    return held_ + fence.data.size() <= wire::kMostFenceData;
+  }
 
   /// Returns what is ready to go up or, in the head daemon, what is complete.
   std::optional<wire::Fence> add(const wire::Fence& fence) {

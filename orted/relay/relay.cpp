@@ -128,6 +128,11 @@ void Relay::from_parent(JobDown message) {
       [&](MpiAnswer& answer) {
         if (const auto branch = branch_toward(answer.asker.host)) to_branch(*branch, std::move(answer));
       },
+      [&](SharedAnswer& shared) {
+        std::set<std::optional<Branch>> wanted;
+        for (const Asker& asker : shared.askers) wanted.insert(branch_toward(asker.host));
+        to_branches(std::move(message), [&](Branch branch) { return wanted.contains(branch); });
+      },
       [&](RanksDied& died) { to_all(std::move(died)); },
       [&](Finish finish) {
         is_finishing_ = true;
@@ -218,10 +223,8 @@ void Relay::merge(const Fence& fence) {
   if (has_refused_fence_) return;
   if (!fences_.has_room_for(fence)) {
     has_refused_fence_ = true;
-    const std::string cause =
-        formatted("the ranks' MPI start-up data is above the limit of {}", size_text(FenceMerger::kMostHeld));
-    if (!is_abandoned_)
-      to_parent(JobFailure{first_planned_, {}, exit_status::kOwnFailure, {.detail = cause}});
+    const Fault fault{.kind = Fault::Kind::too_much_fence_data, .limit = kMostFenceData};
+    if (!is_abandoned_) to_parent(JobFailure{first_planned_, {}, exit_status::kOwnFailure, fault});
     return;
   }
   std::optional<Fence> merged = fences_.add(fence);

@@ -39,6 +39,7 @@ void Tree::from_parent(TreeDown message, Instant now) {
   match(
       message, [](Heartbeat) {}, [](const Setup&) {},
       [&](AddHosts& added) {
+        if (added.self) setup_.self = added.self;
         setup_.options.profiles.merge(added.profiles);
         std::ranges::move(added.slurm_steps, std::back_inserter(setup_.slurm_steps));
         add_hosts(std::move(added.routes), now);
@@ -51,6 +52,7 @@ void Tree::from_parent(TreeDown message, Instant now) {
 }
 
 void Tree::add_hosts(std::vector<Route> routes, Instant now) {
+  if (routes.empty()) return;
   // The head may be handed back every host, whatever the radix.
   most_children_ = std::max(most_children_, child_toward_.size() + routes.size());
   if (!setup_.slurm_steps.empty()) return actions_.start_in_batch(std::move(routes));

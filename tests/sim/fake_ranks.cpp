@@ -73,7 +73,7 @@ void FakeRanks::receive(const JobDown& message) {
         report_done_if_flushed();
       },
       [](Resize) {}, [](Inspect) {}, [](const Layout&) {}, [](const PeerData&) {}, [](const MpiAnswer&) {},
-      [](const RanksDied&) {});
+      [](const SharedAnswer&) {}, [](const RanksDied&) {});
 }
 
 void FakeRanks::start(const Task& task) {

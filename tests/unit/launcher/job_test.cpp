@@ -10,13 +10,15 @@
 namespace plaunch {
 namespace {
 
+constexpr RunId kRun{1};
+constexpr RunId kSpawned{2};
 constexpr size_t kHalfWindow = FeedWindow::kSize / 2;
 
 /// A job on n0, n1 and n2, with a rank on each of the first two, that writes down what it does and what its
 /// client would say. Only this class knows the messages.
 class AJob : public testing::Test, Job::Actions {
  protected:
-  void submit() { job_.emplace(static_cast<Job::Actions&>(*this), spec_, ends_at_); }
+  void submit() { job_.emplace(static_cast<Job::Actions&>(*this), kRun, spec_, ends_at_); }
   void begin(bool is_held = false) {
     submit();
     const auto unbound = std::make_shared<std::vector<Binding>>(1);
@@ -61,6 +63,18 @@ class AJob : public testing::Test, Job::Actions {
   void shows_stack(HostId host, const std::string& frame) {
     hear(wire::Inspection{0, host, {{.rank = host, .frames = {frame}}}});
   }
+  /// Rank 0 spawns one rank, which is placed on n2.
+  void spawns() {
+    spec_.description.programs = {{{"parent"}}};
+    const wire::Spawn call{{{{"child"}, 1}}};
+    const Plan plan{{{kN2, {0}, std::make_shared<std::vector<Binding>>(1)}}, {{.node = 0}}};
+    job_->spawn(kSpawned, job_->read_spawn(kRun, {{kN0}, 0, call}).value(), {plan, {"n2"}});
+  }
+  void spawned_is_ready() { hear(wire::Ready{{{{{}}, {{.host = kN2, .rank_limit = 1}}}}}, kSpawned); }
+  void spawned_prints(const std::string& text) { hear(wire::Outputs{{{.data = text}}}, kSpawned); }
+  void spawned_exits(int code) { hear(wire::Exits{{{.code = code}}}, kSpawned); }
+  void spawned_is_done() { hear(wire::Done{}, kSpawned); }
+  void is_killed(Rank rank) { hear(wire::Exits{{{.rank = rank, .signal = SIGKILL}}}); }
   void tree_is_done() { hear(wire::Done{}); }
   void gets(int signal) { job_->on_signal(signal, now_); }
   void pass(Millis span) {
@@ -96,8 +110,8 @@ class AJob : public testing::Test, Job::Actions {
   std::optional<Job> job_;
 
  private:
-  void hear(wire::JobUp message) {
-    job_->on_message(std::move(message), now_);
+  void hear(wire::JobUp message, RunId world = kRun) {
+    job_->on_message(world, std::move(message), now_);
     if (std::exchange(has_freed_a_seat_, false)) job_->on_seats_freed(now_);
   }
 
@@ -124,15 +138,18 @@ class AJob : public testing::Test, Job::Actions {
     }
     return text;
   }
+  static std::string text_of(const wire::MpiAnswer& answer) {
+    return answer.status == wire::MpiAnswer::Status::ok ? "spawned" : "refused";
+  }
+  static std::string text_of(const wire::RanksDied& died) { return "died " + ranges_text(died.dead.ranks); }
   static std::string text_of(const auto&) { return "another message"; }
 
   void say(const std::string& text) {
     if (!text.empty()) log_.push_back("say " + text);
   }
-  void send(wire::JobDown message) override {
+  void send(RunId /*world*/, wire::JobDown message) override {
     log_.push_back(std::visit([this](const auto& each) { return this->text_of(each); }, message));
   }
-  void send_to_spawned(RunId /*world*/, wire::JobDown message) override { send(std::move(message)); }
   void tell(JobEvent event) override {
     match(
         event,
@@ -152,6 +169,7 @@ class AJob : public testing::Test, Job::Actions {
   }
   void release_seat(Rank /*seat*/) override { has_freed_a_seat_ = true; }
   std::vector<HostId> unsettled_hosts() const override { return {kN2}; }
+  uint32_t universe() const override { return 3; }
 
   const HostNames names_{Strings{"n0", "n1", "n2"}};
   const Wording wording_{names_, spec_, ""};
@@ -451,6 +469,44 @@ TEST_F(AJob, LetsARankEndThatHasBeenThroughMpiInit) {
   mpich_waits();
   exits_after_mpi(0);
   EXPECT_EQ(did(), "");
+}
+
+TEST_F(AJob, NumbersSpawnedRanksAfterItsOwnAndWaitsForThem) {
+  run();
+  spawns();
+  spawned_is_ready();
+  spawned_prints("hello");
+  EXPECT_EQ(did(), "prepare | start n2 | rank 0 on n2 | spawned | write 2: hello");
+  written();
+  exits(0, 0);
+  exits(1, 0);
+  EXPECT_EQ(did(), "");
+  spawned_exits(3);
+  spawned_is_done();
+  tree_is_done();
+  EXPECT_EQ(result(), "status 3");
+}
+
+TEST_F(AJob, RefusesASpawnWhoseHostIsLostAndGoesOn) {
+  run();
+  spawns();
+  loses(kN2);
+  EXPECT_THAT(did(), testing::AllOf(HasSubstr("rank 0 on n0 cannot spawn"), HasSubstr("refused")));
+  spawned_is_done();
+  exits(0, 0);
+  exits(1, 0);
+  tree_is_done();
+  EXPECT_EQ(result(), "status 0");
+}
+
+TEST_F(AJob, TellsSurvivorsOfADeathAndTakesTheirStatus) {
+  spec_.description.survives_failures = true;
+  run();
+  is_killed(1);
+  EXPECT_THAT(did(), testing::EndsWith("| died 1"));
+  exits(0, 0);
+  tree_is_done();
+  EXPECT_EQ(result(), "status 0");
 }
 
 TEST_F(AJob, RefusesTwoKindsOfMpi) {

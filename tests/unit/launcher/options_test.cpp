@@ -176,6 +176,19 @@ TEST(JobInPool, RefusesThePoolsOwnOptions) {
   EXPECT_EQ(parse("--pool p -H n1 -hostfile f -rankfile r --skip-bad-hosts a").pool, "p");
 }
 
+TEST(Timeout, ComesFromHydrasVariableUnlessThatMeansNoLimit) {
+  EXPECT_EQ(parse("a", {{"MPIEXEC_TIMEOUT", "10"}}).end.timeout, 10s);
+  EXPECT_EQ(parse("--timeout 2 a", {{"MPIEXEC_TIMEOUT", "10"}}).end.timeout, 2s);
+  EXPECT_EQ(parse("a", {{"MPIEXEC_TIMEOUT", "-1"}}).end.timeout, parse("a").end.timeout);
+}
+
+TEST(ProcessSet, BelongsToOneProgramAndHasNoComma) {
+  const Options options = parse("-np 1 --pset sea a : -np 1 b");
+  EXPECT_EQ(options.programs[0].process_set, "sea");
+  EXPECT_EQ(options.programs[1].process_set, "");
+  EXPECT_THAT(refusal("--pset sea,land a"), HasSubstr("comma"));
+}
+
 TEST(JobInPool, SkipsThePoolsOwnDefaultsSilently) {
   const Options options = parse("--pool p a", {{"PLAUNCH_OPT_KEEP", "5"},
                                                {"PLAUNCH_OPT_TOPOLOGY", "t.xml"},

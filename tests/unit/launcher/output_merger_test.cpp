@@ -5,6 +5,7 @@
 namespace plaunch {
 namespace {
 
+constexpr RunId kFirstWorld{1};
 constexpr RunId kSpawned{5};
 
 class MergedOutput : public testing::Test {

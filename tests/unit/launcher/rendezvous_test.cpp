@@ -15,6 +15,10 @@ class Answers : public testing::Test {
  protected:
   void note(const wire::ToJob& message) {
     if (const auto* answer = std::get_if<wire::MpiAnswer>(&message.message)) answers_.push_back(*answer);
+    if (const auto* shared = std::get_if<wire::SharedAnswer>(&message.message)) {
+      answers_.insert(answers_.end(), shared->askers.size(), shared->answer);
+      ++copies_;
+    }
   }
   std::vector<Status> statuses() {
     std::vector<Status> statuses;
@@ -23,6 +27,7 @@ class Answers : public testing::Test {
   }
 
   std::vector<wire::MpiAnswer> answers_;
+  size_t copies_ = 0;
 };
 
 /// Ann's world has a rank on n0 and on n1, and Bob's has one on n0.
@@ -32,7 +37,7 @@ class ARendezvous : public Answers {
     ledger_.start_tasks([](Rank) { return SeatGrant{}; });
   }
   void enters(RunId run, HostId host, const std::string& data, bool survives = false) {
-    rendezvous_.meet(run, {host}, {"fence", {{"ann"}, {"bob"}}, data}, survives);
+    EXPECT_TRUE(rendezvous_.meet(run, {host}, {"fence", {{"ann"}, {"bob"}}, data}, survives));
   }
   void n1_is_lost() {
     ledger_.lose({kN1});
@@ -56,6 +61,13 @@ TEST_F(ARendezvous, WaitsForEachWorldOnEachHostAndKeepsMeetingsInOrder) {
   enters(kBob, kN0, "c");
   ASSERT_EQ(answers_.size(), 3U);
   EXPECT_EQ(answers_.back().data, "abc");
+  EXPECT_EQ(copies_, 2U) << "one for each world";
+}
+
+TEST_F(ARendezvous, HasALimit) {
+  enters(kAnn, kN0, "a");
+  EXPECT_FALSE(rendezvous_.meet(
+      kAnn, {kN1}, {"fence", {{"ann"}, {"bob"}}, std::string(wire::kMostFenceData, 'b')}, false));
 }
 
 TEST_F(ARendezvous, NobodyWaitsForARankThatIsGone) {
@@ -75,7 +87,7 @@ TEST_F(ARendezvous, SurvivorsMeetWithoutTheDead) {
 class Names : public Answers {
  protected:
   void publishes(RunId job, const std::string& value, bool until_read = false) {
-    names_.publish({job, job}, {{{"key", value}}, until_read});
+    EXPECT_TRUE(names_.publish({job, job}, {{{"key", value}}, until_read}));
   }
   std::string found_by(RunId job) {
     names_.look_up({job, job}, {{"key"}}, {});
@@ -93,6 +105,17 @@ TEST_F(Names, AJobFindsItsOwnFirstAndTakesThemAlongWhenItEnds) {
   EXPECT_EQ(found_by(kBob), "bob's");
   names_.forget(kBob);
   EXPECT_EQ(found_by(kBob), "ann's");
+}
+
+TEST_F(Names, EachJobHasALimitOnWhatItHoldsAtOnce) {
+  const std::string half(PublishedNames::kMostBytes / 2, 'x');
+  publishes(kAnn, half, true);
+  EXPECT_FALSE(names_.publish({kAnn, kAnn}, {{{"other", half}}}));
+  publishes(kBob, half);
+  found_by(kAnn);
+  publishes(kAnn, half);
+  names_.unpublish({kAnn, kAnn}, {{"key"}});
+  publishes(kAnn, half);
 }
 
 TEST_F(Names, ANoteIsReadOnceAndAWaitEndsOnTime) {

@@ -72,7 +72,7 @@ TEST(SharedMessage, IsHeldOnceUntilEveryChildHasIt) {
 
 TEST(FenceMerger, HasRoomForOnlySoMuchAtOnce) {
   FenceMerger merger(2);
-  const wire::Fence largest{.data = std::string(FenceMerger::kMostHeld, 'x')};
+  const wire::Fence largest{.data = std::string(wire::kMostFenceData, 'x')};
   EXPECT_TRUE(merger.has_room_for(largest));
   EXPECT_FALSE(merger.add({.data = "a"}));
   EXPECT_FALSE(merger.has_room_for(largest));

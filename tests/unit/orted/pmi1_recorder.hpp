@@ -8,6 +8,11 @@ namespace plaunch {
 /// A PMI-1 server for ranks 0 and 1 of three, with the tokens 10 and 11, that writes down what it does.
 class Pmi1Recorder final : public Pmi1Server::Actions {
  public:
+  explicit Pmi1Recorder(bool survives_failures = false)
+      : server(*this, {{0, 0, 10}, {1, 1, 11}},
+               {.job_id = "job", .pmix_namespace = "world", .survives_failures = survives_failures},
+               {.node_of_rank = {0, 0, 1}}) {}
+
   void reply(Pmi1Server::Client client, std::string_view text) override {
     log.push_back(formatted("{}: {}", client, trimmed(text)));
   }
@@ -26,7 +31,7 @@ class Pmi1Recorder final : public Pmi1Server::Actions {
 
   Strings log;
   std::vector<wire::MpiRequest> requests;
-  Pmi1Server server{*this, {{0, 0, 10}, {1, 1, 11}}, "job", "world", {.node_of_rank = {0, 0, 1}}};
+  Pmi1Server server;
 };
 
 }  // namespace plaunch

@@ -68,6 +68,26 @@ TEST_F(Pmi1, AGroupDoesNotWaitForARankThatHasEnded) {
               ElementsAre("fatal: waited in MPI for a rank that has ended"));
 }
 
+TEST_F(Pmi1, ASpawnRequestHasALimit) {
+  std::string request = "mcmd=spawn\n";
+  for (size_t i = 1; request.size() < Pmi1SpawnReader::kMostBytes + 2000; ++i)
+    request += formatted("arg{}={}\n", i, std::string(1000, 'x'));
+  EXPECT_THAT(ask(0, request),
+              ElementsAre(HasSubstr("fatal: sent a spawn request above the limit"), "hang up 0"));
+}
+
+TEST(Pmi1Survivors, AreToldOfTheDeadAndMeetWithoutThem) {
+  Pmi1Recorder recorder(true);
+  recorder.server.on_bytes(0, "cmd=initack pmiid=10\ncmd=barrier_in\n");
+  EXPECT_THAT(recorder.requests, IsEmpty());
+  recorder.server.on_exit(1);
+  recorder.server.set_dead({2, 1});
+  recorder.log.clear();
+  recorder.server.on_answer({recorder.requests.at(0).asker});
+  recorder.server.on_bytes(0, "cmd=get key=PMI_dead_processes\n");
+  EXPECT_THAT(recorder.log, ElementsAre("0: cmd=barrier_out rc=0", HasSubstr("value=1-2")));
+}
+
 TEST_F(Pmi1, WhatIsNotServedIsNamed) {
   EXPECT_THAT(ask(0, "cmd=novel\n"), ElementsAre(HasSubstr("fatal: sent the PMI request 'novel'")));
 }
