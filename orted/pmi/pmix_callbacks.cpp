@@ -90,7 +90,9 @@ pmix_status_t group(pmix_group_operation_t operation, char* name, const pmix_pro
   // A newer client cannot read the built-in library's reply.
   if (const std::string& cause = server().setup().why_not_the_ranks; !cause.empty()) {
     server().tell({kAnyRank, Event::wanted_groups, 0, cause});
-    return PMIX_ERR_NOT_SUPPORTED;
+    // libpmix would leave the ranks waiting if this were only returned.
+    deliver(PMIX_ERR_NOT_SUPPORTED, {}, done, context);
+    return PMIX_SUCCESS;
   }
   if (operation != PMIX_GROUP_CONSTRUCT) return PMIX_OPERATION_SUCCEEDED;
   Meet meet{formatted("group {}", name), members_of({processes, count}),

@@ -35,6 +35,7 @@ void describe_programs(InfoList& job, const wire::PmixSetup& setup) {
     application.add_number(PMIX_APPNUM, program);
     application.add_number(PMIX_APP_SIZE, layout.program_sizes[program]);
     application.add_rank(PMIX_APPLDR, rank);
+    if (has_process_sets) application.add_text(PMIX_PSET_NAME, layout.process_sets[program]);
     job.add_list(PMIX_APP_INFO_ARRAY, std::move(application));
     for (Rank in_program = 0; in_program < layout.program_sizes[program]; ++in_program, ++rank) {
       const uint32_t node = layout.node_of_rank[rank];
@@ -48,7 +49,6 @@ void describe_programs(InfoList& job, const wire::PmixSetup& setup) {
       process.add_short(PMIX_NODE_RANK, local_rank);
       process.add_number(PMIX_NODEID, node);
       process.add_text(PMIX_HOSTNAME, layout.node_names[node]);
-      if (has_process_sets) process.add_text(PMIX_PSET_NAME, layout.process_sets[program]);
       if (node == setup.node_rank && local_rank < setup.localities.size())
         describe_locality(process, setup.localities[local_rank], seen_on_package);
       job.add_list(PMIX_PROC_DATA, std::move(process));

@@ -92,6 +92,13 @@ def test_data_can_be_fetched_on_demand(cluster, library):
     )
 
 
+@pytest.mark.parametrize("library", ["openmpi4", "openmpi5"])
+def test_a_late_ranks_data_is_waited_for(cluster, library):
+    on_demand = {"OMPI_MCA_pmix_base_async_modex": "1", "OMPI_MCA_pmix_base_collect_data": "0"}
+    late = ["sh", "-c", '[ $RANK != 7 ] || sleep 3; exec "$0"', mpi_program(library)]
+    assert reports(cluster, library, 8, "-H", HOSTS, *late, env=on_demand) == expected_reports(PLACES["slot"])
+
+
 @pytest.mark.parametrize("code, status", [(7, 7), (256, 1)])
 def test_abort_gives_its_code(cluster, library, code, status):
     result = run_mpi(cluster, mpi_program(library), "abort", code)

@@ -3,10 +3,13 @@
 import os
 import re
 import signal
+import subprocess
+from pathlib import Path
 
 import pytest
 
-from mpi_programs import DYNAMIC_ENV, DYNAMIC_LIBRARIES, MPI_ENV, dynamic_program, mpi_program, run_dynamic
+from cluster import TOOLS
+from mpi_programs import COMPILERS, DYNAMIC_ENV, DYNAMIC_LIBRARIES, MPI_ENV, dynamic_program, mpi_program, run_dynamic
 from pools import ctl  # noqa: F401
 
 each_library = pytest.mark.parametrize("library", DYNAMIC_LIBRARIES)
@@ -18,13 +21,14 @@ def test_the_librarys_message_is_shown_once(cluster, library):
     assert run_dynamic(cluster, library, "-H n1:2,n2:2", "bad_send").fails(6).err.count("MPI_ERR_RANK") == 1
 
 
-@each_open_mpi
+@pytest.mark.parametrize("library", COMPILERS)
 def test_ranks_split_by_what_they_are_bound_to(cluster, library):
     cores, sockets = (int(cluster.run("hwloc-calc", "-N", part, "all").ok().out) for part in ("core", "package"))
     if cores < 2 or sockets > 1:
         pytest.skip("needs one socket with two cores")
     lines = run_dynamic(cluster, library, "-H n1:2,n2:2 --bind-to core", "split").clean().lines
-    assert lines == ["socket 2 core 1"] * 4
+    # MPICH makes no communicator of a part that holds all of a host's ranks.
+    assert lines == ["socket 0 core 1" if "mpich" in library else "socket 2 core 1"] * 4
 
 
 @each_library
@@ -42,10 +46,43 @@ def test_two_jobs_of_a_pool_meet_by_name(ctl, library):  # noqa: F811
     assert server.finish().clean().lines == ["server met 3"] * 2 + ["unpublished"]
 
 
-@pytest.mark.parametrize("library", ["openmpi5", "mpich5"])
+@each_library
+def test_two_ranks_join_over_a_socket(cluster, library):
+    assert run_dynamic(cluster, library, "-H n1,n2", "join", "n1").clean().lines == ["joined 1"] * 2
+
+
+@pytest.mark.parametrize("library", ["openmpi5", "mpich4", "mpich5"])
 def test_a_session_makes_a_communicator(cluster, library):
     lines = run_dynamic(cluster, library, "-H n1:2,n2,n3 --radix 1", "session", "mpi://WORLD").clean().lines
     assert lines == [f"{rank} of 4" for rank in range(4)]
+
+
+def test_a_program_is_a_process_set(cluster):
+    # This asks libpmix itself: Open MPI 5.0 misreads the answers, under its own launcher too.
+    if not (pmix := TOOLS / "openmpi5/lib/libpmix.so.2").exists():
+        pytest.skip("libpmix 5 comes from conda-forge, and micromamba was not there to install it")
+    flags = subprocess.check_output(["pkg-config", "--cflags", "pmix"], text=True).split()
+    source = Path(__file__).parent / "programs/pmix_sets.c"
+    build = ["gcc", *flags, source, pmix, f"-Wl,-rpath,{pmix.parent}", "-o", cluster.work / "sets"]
+    subprocess.run(build, check=True, umask=0o022)
+    result = cluster.sh("plaunch -H n1:2,n2,n3 -np 1 --pset land ./sets : -np 2 --pset sea ./sets : -np 1 ./sets")
+    assert result.clean().lines == ["0 is in 'land'", "1 is in 'sea'", "2 is in 'sea'", "3 is in ''", "land,sea"]
+
+
+@pytest.mark.parametrize("hosts", ["n1:2", "n1:2,n2"])
+def test_a_group_without_the_ranks_libpmix_names_the_cause(cluster, hosts):
+    if "ASAN_OPTIONS" in os.environ:
+        pytest.skip("a sanitized loader does not need the library that this test breaks")
+    cluster.run("mkdir", "broken").clean()
+    cluster.write("broken/libpthread.so.0", "not a library, but long enough to be taken for one " * 20)
+    rank = ["env", "-u", "LD_LIBRARY_PATH", dynamic_program("openmpi5"), "session", "mpi://WORLD"]
+    result = cluster.plaunch("-H", hosts, "-x", f"LD_LIBRARY_PATH={cluster.work}/broken", *rank, env=MPI_ENV)
+    assert result.status != 0 and "made an MPI group, which needs its own libpmix" in result.err
+
+
+def test_mpich_is_told_who_died(cluster):
+    result = run_dynamic(cluster, "mpich5", "--with-ft ulfm -H n1:2,n2,n3", "count_the_dead").ok()
+    assert result.lines == ["1 died"] * 3 and "rank 1 on n1 was killed by SIGKILL; the others go on" in result.err
 
 
 def test_survivors_of_a_killed_rank_go_on(cluster):

@@ -76,6 +76,11 @@ def test_a_listed_host_that_is_down_is_named(cluster):
     assert result.out == "spawn failed\n" and "cannot reach n2" in result.err
 
 
+def test_a_spawn_can_add_the_launching_machine(cluster):
+    lines = run_dynamic(cluster, "openmpi4", "-np 1 -H n1,localhost", "spawn", 1, "-", "-", "where").clean().lines
+    assert lines == ["0 of 1 on login app 0", "spawned 1"]
+
+
 def test_oversubscribe_lifts_the_slots(cluster):
     result = run_dynamic(cluster, "openmpi4", "-H n1 --oversubscribe", "spawn", 2, "-", "-", "where")
     assert result.clean().lines == ["0 of 2 on n1 app 0", "1 of 2 on n1 app 0", "spawned 2"]
@@ -121,3 +126,16 @@ def test_mpi4pys_pool_executor(cluster):
     result = cluster.plaunch(*options, "python3", cluster.write("pool.py", script), env=DYNAMIC_ENV)
     assert result.clean().out == "4950 n\n"
     assert [rank["host"] for rank in cluster.report()["ranks"]] == ["n1"] * 3 + ["n2"] * 3
+
+
+@pytest.mark.extended
+def test_rmpis_workers(cluster):
+    script = """
+        library(Rmpi)
+        invisible(mpi.spawn.Rslaves(nslaves = mpi.universe.size() - 1, quiet = TRUE, needlog = FALSE))
+        squares <- mpi.parSapply(1:10, function(x) x^2)
+        cat(sum(squares), unlist(mpi.remote.exec(mpi.get.processor.name())), "\\n")
+        invisible(mpi.close.Rslaves(dellog = FALSE))
+        mpi.quit()"""
+    result = cluster.plaunch("-np", 1, "-H", "n1:3,n2:3", "Rscript", cluster.write("pool.R", script), env=DYNAMIC_ENV)
+    assert result.clean().out.split() == ["385"] + ["n1"] * 2 + ["n2"] * 3

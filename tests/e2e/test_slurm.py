@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from cluster import names, wait_until
-from mpi_programs import MPI_ENV, mpi_program
+from mpi_programs import MPI_ENV, dynamic_program, mpi_program
 from test_mpi import expected_reports
 
 
@@ -37,6 +37,12 @@ def output_when(cluster, word, count):
 
 def tasks_by_node(lines):
     return "".join(re.search(r"host=n(\d)", line)[1] for line in lines)
+
+
+def test_a_spawn_adds_nodes_of_the_allocation(slurm):
+    program = [dynamic_program("openmpi4"), "spawn", 2, "-", "-", "where"]
+    lines = salloc(slurm, "-N3 -n3", "plaunch", "-np", 1, *program).clean().lines
+    assert lines == ["0 of 2 on n2 app 0", "1 of 2 on n3 app 0", "spawned 2"]
 
 
 @pytest.mark.parametrize("way", ["sbatch", "salloc", "plaunch-batch"])

@@ -1,10 +1,12 @@
 // An MPI program that goes past start-up. Its first argument picks how.
 
 #include <mpi.h>
+#include <netdb.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <unistd.h>
 #ifdef OPEN_MPI
 #include <mpi-ext.h>
@@ -20,7 +22,7 @@ static int number(const char* text) { return (int)strtol(text, NULL, 10); }
 static int size_of(MPI_Comm among) {
   const int one = 1;
   int sum = 0;
-  MPI_Allreduce(&one, &sum, 1, MPI_INT, MPI_SUM, among);
+  if (among != MPI_COMM_NULL) MPI_Allreduce(&one, &sum, 1, MPI_INT, MPI_SUM, among);
   return sum;
 }
 
@@ -86,6 +88,24 @@ static void meet(MPI_Comm among, int serves) {
     puts("unpublished");
 }
 
+// Rank 1 calls rank 0, which is on `server`, over a socket of their own.
+static void join(const char* server) {
+  const struct addrinfo wanted = {.ai_family = AF_INET, .ai_socktype = SOCK_STREAM};
+  struct addrinfo* address = NULL;
+  int link = socket(AF_INET, SOCK_STREAM, 0);
+  if (getaddrinfo(server, "0", &wanted, &address) != 0) abort();
+  if (rank == 0 && (bind(link, address->ai_addr, address->ai_addrlen) != 0 || listen(link, 1) != 0)) abort();
+  if (rank == 0) getsockname(link, address->ai_addr, &address->ai_addrlen);
+  MPI_Bcast(address->ai_addr, (int)address->ai_addrlen, MPI_BYTE, 0, MPI_COMM_WORLD);
+  if (rank == 0) link = accept(link, NULL, NULL);
+  if (rank == 1 && connect(link, address->ai_addr, address->ai_addrlen) != 0) abort();
+  freeaddrinfo(address);
+  MPI_Comm other;
+  MPI_Comm_join(link, &other);
+  printf("joined %d\n", size_of(other));
+  MPI_Comm_disconnect(&other);
+}
+
 #if MPI_VERSION >= 4 || OMPI_MAJOR_VERSION >= 5
 static int session(const char* pset) {
   MPI_Session own;
@@ -121,6 +141,41 @@ static void survive(const char* how) {
 }
 #endif
 
+#if MPICH_NUMVERSION >= 50000000
+// Rank 1 dies. MPICH can name the dead, but cannot shrink a communicator.
+static void count_the_dead(void) {
+  MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+  MPI_Barrier(MPI_COMM_WORLD);
+  if (rank == 1) raise(SIGKILL);
+  int count = 0;
+  while (count == 0) {
+    MPI_Group dead;
+    usleep(10000);
+    MPIX_Comm_get_failed(MPI_COMM_WORLD, &dead);
+    MPI_Group_size(dead, &count);
+    MPI_Group_free(&dead);
+  }
+  printf("%d died\n", count);
+}
+#endif
+
+static void split(void) {
+  MPI_Comm socket;
+  MPI_Comm core;
+#ifdef OPEN_MPI
+  MPI_Comm_split_type(MPI_COMM_WORLD, OMPI_COMM_TYPE_SOCKET, 0, MPI_INFO_NULL, &socket);
+  MPI_Comm_split_type(MPI_COMM_WORLD, OMPI_COMM_TYPE_CORE, 0, MPI_INFO_NULL, &core);
+#else
+  MPI_Info info;
+  MPI_Info_create(&info);
+  MPI_Info_set(info, "mpi_hw_resource_type", "package");
+  MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_HW_GUIDED, 0, info, &socket);
+  MPI_Info_set(info, "mpi_hw_resource_type", "core");
+  MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_HW_GUIDED, 0, info, &core);
+#endif
+  printf("socket %d core %d\n", size_of(socket), size_of(core));
+}
+
 static void act(const char* what, char** words) {
   char folder[4096] = "";
   if (strcmp(what, "where") == 0) printf("%d of %d on %s app %d\n", rank, size, host, attribute(MPI_APPNUM));
@@ -137,14 +192,10 @@ static void act(const char* what, char** words) {
     meet(half, rank % 2 == 0);
   }
   if (strcmp(what, "bad_send") == 0) MPI_Send(&rank, 1, MPI_INT, 99, 0, MPI_COMM_WORLD);
-#ifdef OPEN_MPI
-  if (strcmp(what, "split") == 0) {
-    MPI_Comm socket;
-    MPI_Comm core;
-    MPI_Comm_split_type(MPI_COMM_WORLD, OMPI_COMM_TYPE_SOCKET, 0, MPI_INFO_NULL, &socket);
-    MPI_Comm_split_type(MPI_COMM_WORLD, OMPI_COMM_TYPE_CORE, 0, MPI_INFO_NULL, &core);
-    printf("socket %d core %d\n", size_of(socket), size_of(core));
-  }
+  if (strcmp(what, "join") == 0) join(words[0]);
+  if (strcmp(what, "split") == 0) split();
+#if MPICH_NUMVERSION >= 50000000
+  if (strcmp(what, "count_the_dead") == 0) count_the_dead();
 #endif
 #if OMPI_MAJOR_VERSION >= 5
   if (strcmp(what, "survive") == 0) survive(words[0]);
