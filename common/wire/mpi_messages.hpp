@@ -12,6 +12,9 @@ namespace plaunch::wire {
 /// The most data that fences and meetings may hold at once. It is well within what one frame can carry.
 constexpr size_t kMostFenceData = size_t{512} << 20;
 
+/// The tag of the Meet in which worlds connect.
+constexpr const char* kConnectTag = "connect";
+
 /// Up: a rank here has called for MPI start-up, so this host needs the Layout.
 struct LayoutWanted {};
 

@@ -242,6 +242,9 @@ bool Controller::serves(RunId run, Submission& job, wire::MpiRequest& request) {
   match(
       request.call,
       [&](Meet& call) {
+        if (survives_failures)
+          job.in_job(now_,
+                     [&](Job& own) { own.on_meeting(run, request.asker.host, call.tag == kConnectTag); });
         if (!rendezvous_.meet(run, request.asker, std::move(call), survives_failures))
           fail(Fault::Kind::too_much_fence_data, kMostFenceData);
       },

@@ -23,11 +23,20 @@ void Leases::release_all(RunId run, const std::vector<HostId>& lost_hosts, Deadl
     const auto [key, host] = *entry++;
     if (!lost_ranks_end_by || !lost.contains(host)) release(run, key.second);
   }
-  if (lost_ranks_end_by) lingering_.emplace(*lost_ranks_end_by, run);
+  if (lost_ranks_end_by) release_at(*lost_ranks_end_by, run, lost_hosts);
+}
+
+void Leases::release_at(Instant time, RunId run, const std::vector<HostId>& hosts) {
+  for (const HostId host : hosts) {
+    for (const auto& held : held_by(run, host)) lingering_.emplace(time, Key{run, held.first});
+  }
 }
 
 void Leases::on_time(Instant now) {
-  while (has_passed(deadline(), now)) release_all(lingering_.extract(lingering_.begin()).mapped(), {}, {});
+  while (has_passed(deadline(), now)) {
+    const auto [run, number] = lingering_.extract(lingering_.begin()).mapped();
+    release(run, number);
+  }
 }
 
 std::vector<const Claim*> Leases::on(HostId host) const {

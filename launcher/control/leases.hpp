@@ -15,6 +15,8 @@ class Leases {
   /// Frees all of a run's claims, except that those on `lost_hosts` are held until its ranks there must have
   /// ended.
   void release_all(RunId run, const std::vector<HostId>& lost_hosts, Deadline lost_ranks_end_by);
+  /// Frees a run's claims on `hosts` at that time, and keeps its others.
+  void release_at(Instant time, RunId run, const std::vector<HostId>& hosts);
   void on_time(Instant now);
 
   std::vector<const Claim*> on(HostId host) const;
@@ -34,7 +36,7 @@ class Leases {
 
   std::map<HostId, std::map<Key, Claim>> claims_;
   std::map<Key, HostId> hosts_of_;
-  std::multimap<Instant, RunId> lingering_;
+  std::multimap<Instant, Key> lingering_;
   std::map<HostId, uint64_t> versions_;
   uint64_t version_ = 0;
 };

@@ -53,7 +53,8 @@ class SpawnPlacer {
     for (size_t program = 0; program < spawn_.counts.size(); ++program) {
       demand.name = spawn_.spec.description.programs[program].arguments.front();
       demand.count = spawn_.counts[program];
-      demand.only_hosts = at_place("its host key", [&] { return hosts_in(spawn_.host_lists[program]); });
+      demand.only_hosts =
+          at_place("its info key 'host'", [&] { return hosts_in(spawn_.host_lists[program]); });
       request.programs.push_back(demand);
     }
     return request;

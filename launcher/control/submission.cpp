@@ -65,6 +65,7 @@ void Submission::begin_run(Instant now) {
   if (runs_++ > 0) secret = "plaunch-" + to_hex(sha256(secret).substr(0, 16));
   request_.chosen.resize(first_chosen_);
   spawns_.clear();
+  spawn_tried_at_.reset();
   tried_at_.reset();
   lost_.clear();
   gone_.clear();
@@ -156,17 +157,20 @@ bool Submission::try_to_spawn(SpawnRequest& spawn) {
   if (std::ranges::any_of(std::span(request_.chosen).subspan(first_chosen_), is_awaited)) return false;
   std::vector<RunId> runs(leasing_worlds_.begin(), leasing_worlds_.end());
   runs.push_back(run_);
+  const auto choose = [this](HostId host) {
+    if (std::ranges::count(request_.chosen, host, &HostChoice::id) == 0) request_.chosen.push_back({host});
+  };
   auto result = place_spawn(spawn, {request_, *placer_, *job_, std::move(runs)}, commons_);
   match(
       result,
       [&](const HostsNeeded& needed) {
-        for (const HostId host : needed.hosts) {
-          if (std::ranges::count(request_.chosen, host, &HostChoice::id) == 0)
-            request_.chosen.push_back({host});
-        }
+        for (const HostId host : needed.hosts) choose(host);
         actions_.want(needed.hosts);
       },
       [&](PoolPlan& found) {
+        tell_of_skipped_hosts(first_chosen_);
+        // An earlier run may have brought them up.
+        for (const NodePlan& node : found.plan.nodes) choose(node.host);
         const RunId world = actions_.new_spawned_run(ticket_);
         for (uint32_t node = 0; commons_.is_pool() && node < found.claims.size(); ++node)
           commons_.leases.take(world, node, std::move(found.claims[node]));
@@ -174,13 +178,19 @@ bool Submission::try_to_spawn(SpawnRequest& spawn) {
         job_->spawn(world, std::move(spawn), placer_->placement_of(std::move(found.plan)));
       },
       [&](Cause& cause) {
-        std::vector<HostId> tried;
-        for (const HostChoice& host : request_.chosen) tried.push_back(host.id);
-        BadHosts bad = commons_.roster.bad_among(tried);
-        if (!bad.hosts.empty() && std::holds_alternative<NoFit>(cause)) notify(Skipping{std::move(bad)});
+        if (std::holds_alternative<NoFit>(cause)) tell_of_skipped_hosts(0);
         job_->refuse_spawn(spawn, std::move(cause));
       });
   return !std::holds_alternative<HostsNeeded>(result);
+}
+
+void Submission::tell_of_skipped_hosts(size_t first) {
+  std::vector<HostId> untold;
+  for (const HostChoice& host : std::span(request_.chosen).subspan(first)) {
+    if (commons_.roster[host.id].state == Roster::State::down && skipped_by_spawns_.insert(host.id).second)
+      untold.push_back(host.id);
+  }
+  if (!untold.empty()) notify(Skipping{commons_.roster.bad_among(untold)});
 }
 
 void Submission::from_tree(RunId run, wire::JobUp message, Instant now) {
@@ -216,6 +226,14 @@ void Submission::on_lost(const wire::HostLost& lost, Instant now) {
     std::ranges::copy(lost.below, std::back_inserter(gone_));
   }
   job_->on_lost(lost, !commons_.is_pool(), now);
+  if (request_.spec.description.survives_failures && job_->phase() == Phase::running) {
+    // The job has no use for that room, and the host may come back.
+    std::vector<HostId> hosts = lost.below;
+    hosts.push_back(lost.host);
+    const Instant time = job_->lost_ranks_end_by().value_or(now);
+    commons_.leases.release_at(time, run_, hosts);
+    for (const RunId world : leasing_worlds_) commons_.leases.release_at(time, world, hosts);
+  }
   settle(now);
 }
 

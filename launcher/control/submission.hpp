@@ -93,6 +93,8 @@ class Submission : private Job::Actions {
   void place_spawns();
   /// False while it waits for hosts.
   bool try_to_spawn(SpawnRequest& spawn);
+  /// Once for each, among the chosen from `first` on.
+  void tell_of_skipped_hosts(size_t first);
   void release_leases(RunId run);
   void announce_wait(protocol::Waiting waiting);
   bool may_restart() const;
@@ -118,6 +120,7 @@ class Submission : private Job::Actions {
   std::deque<SpawnRequest> spawns_;         // the first waits for hosts
   std::optional<uint64_t> spawn_tried_at_;  // the version of the roster
   std::set<RunId> leasing_worlds_;
+  std::set<HostId> skipped_by_spawns_;
   std::optional<uint64_t> tried_at_;  // the version of the commons
   std::vector<HostId> lost_;          // in this run; and with those below them, gone
   std::vector<HostId> gone_;

@@ -103,7 +103,7 @@ void Job::on_message(RunId world, JobUp message, Instant now) {
           if (!spec_.queue) mpi.on_exit(exit);
           exit.rank += first;
           on_exit(exit, now);
-          check_mpi_start(mpi, first, now);
+          if (spawned == nullptr || !spawned->is_orphaned) check_mpi_start(mpi, first, now);
         }
       },
       [&](JobFailure& failure) {

@@ -68,6 +68,8 @@ class Job {
   std::optional<SpawnRequest> read_spawn(RunId world, const wire::MpiRequest& request);
   void spawn(RunId world, SpawnRequest request, Placement placement);
   void refuse_spawn(const SpawnRequest& request, Cause cause);
+  /// A world's ranks on that host wait for others. It tells a job that survives failures how far they are.
+  void on_meeting(RunId world, HostId host, bool connects);
   /// A `spare_is_news` where the tree is the job's own.
   void on_lost(const wire::HostLost& lost, bool spare_is_news, Instant now);
   void on_head_lost(const Fault& fault, Millis unaware_for, Instant now);
@@ -138,6 +140,10 @@ class Job {
   bool survives(wire::RankExit exit);
   bool survives(const wire::HostLost& lost, const std::set<HostId>& gone, Instant now);
   void announce_deaths(const std::vector<Rank>& ranks);
+  void check_mpi_start_without(const std::vector<Rank>& lost, Instant now);
+  void end_orphans(const std::vector<Rank>& dead);
+  /// The first rank of its world.
+  Rank leader_of(Rank rank) const;
   void fail_if_none_survived();
 
   /// True for a message that concerns only that world.
@@ -187,7 +193,8 @@ class Job {
   uint32_t spawns_asked_ = 0;
   size_t first_nodes_ = 0;                                         // the plan's later ones are spawned
   std::vector<std::variant<RankFailure, wire::HostLost>> deaths_;  // that it has survived
-  bool has_survivor_ = false;
+  std::set<Rank> worlds_with_finishers_;                           // by their leaders
+  bool has_survivor_ = false;  // a rank finished in a dead one's world, or after a death
 
   size_t hosts_to_confirm_ = 0;
   Instant last_activity_;

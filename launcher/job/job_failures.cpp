@@ -59,7 +59,12 @@ void Job::on_failure(const JobFailure& failure, Instant now) {
 void Job::check_mpi_start(const MpiStart& start, Rank first_rank, Instant now) {
   if (!is_running() || !start.absent_rank()) return;
   const Rank rank = first_rank + *start.absent_rank();
-  on_rank_failure({rank, ledger_.host_of(rank), 1, {Fault::Kind::no_init}}, false, now);
+  int status = ledger_.entries()[rank].state == Ledger::State::lost ? exit_status::kOwnFailure : 1;
+  for (const auto& death : deaths_) {
+    const auto* failure = std::get_if<RankFailure>(&death);
+    if (failure != nullptr && failure->rank == rank) status = failure->status;
+  }
+  on_rank_failure({rank, ledger_.host_of(rank), status, {Fault::Kind::no_init}}, false, now);
 }
 
 void Job::on_rank_failure(RankFailure failure, bool others_can_go_on, Instant now) {
@@ -85,7 +90,10 @@ void Job::on_lost(const HostLost& lost, bool spare_is_news, Instant now) {
     return withdraw(now);
   }
   lose_in_worlds(lost, gone_set);
-  if (survives(lost, gone_set, now)) return advance(now);
+  if (survives(lost, gone_set, now)) {
+    on_started(static_cast<size_t>(planned));
+    return advance(now);
+  }
   const size_t running_before = ledger_.running();
   // Even after its ranks have ended, some of their output may have gone with it.
   const bool was_used = ledger_.lose(gone) || (planned > 0 && !ledger_.has_seats());

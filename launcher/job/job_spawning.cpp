@@ -12,6 +12,9 @@ namespace {
 using namespace wire;
 using Stage = SpawnedWorld::Stage;
 
+// "soft" allows fewer ranks, and never requires that.
+constexpr std::string_view kKnownKeys[] = {"host", "wdir", "path", "soft"};
+
 /// It is like the caller's, but for what the request says.
 Program program_for(const Spawn::Part& part, const Program& callers) {
   Program program{part.arguments, callers.directory, callers.directory_required, false, callers.environment};
@@ -50,7 +53,7 @@ std::optional<SpawnRequest> Job::read_spawn(RunId world, const MpiRequest& reque
     spawn.counts.push_back(part.count);
     spawn.host_lists.push_back(value_of(part.keys, "host"));
     for (const auto& [key, value] : part.keys) {
-      if (key != "host" && key != "wdir" && key != "path" && unserved_keys_.insert(key).second)
+      if (std::ranges::count(kKnownKeys, key) == 0 && unserved_keys_.insert(key).second)
         notify(Warning{
             request.asker.host, spawn.caller, {.kind = Fault::Kind::spawn_key_unserved, .detail = key}});
     }
@@ -94,6 +97,8 @@ void Job::advance_worlds() {
 void Job::start_world(RunId run, SpawnedWorld& world) {
   const SpawnRequest& request = world.request;
   const Plan& own = world.placement.plan;
+  if (request.awaits_init && ledger_.entries()[request.caller].state != Ledger::State::running)
+    return finish_world(run, world);
   if (auto refusal = world.checks.refusal(own)) {
     refuse_spawn(request, std::move(refusal->cause));
     return finish_world(run, world);
@@ -145,6 +150,11 @@ void Job::forget_world(RunId run) {
 
 bool Job::handles(RunId run, SpawnedWorld& world, const JobUp& message) {
   const auto* failure = std::get_if<JobFailure>(&message);
+  if (std::holds_alternative<MpiWaiting>(message)) {
+    // Over PMI-1 the worlds connect out of our sight, so this is the last that we hear.
+    world.has_met_caller = world.has_met_caller || !world.request.asker.by_pmix;
+    return world.is_orphaned;
+  }
   if (const auto* ready = std::get_if<Ready>(&message)) {
     world.checks.add(*ready);
   } else if (failure != nullptr && !world.first_rank) {

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <map>
+#include <set>
 
+#include "common/wire/job_messages.hpp"
 #include "common/wire/mpi_messages.hpp"
 
 namespace plaunch {
@@ -18,6 +20,13 @@ class MpiStart {
     if (!least_ || exit.mpi_sessions < least_->sessions) least_ = {exit.rank, exit.mpi_sessions};
   }
 
+  void on_meeting(HostId host) { have_met_.insert(host); }
+
+  /// A lost host cannot tell how far its rank was, but MPI_Init does not end without a meeting.
+  void on_lost(Rank rank, HostId host) {
+    if (!have_met_.contains(host)) on_exit({.rank = rank});
+  }
+
   /// A rank that has ended without the start-up in which others wait.
   std::optional<Rank> absent_rank() const {
     return least_ && by_pmix_.contains(least_->sessions + 1) ? std::optional(least_->rank) : std::nullopt;
@@ -31,6 +40,7 @@ class MpiStart {
 
   std::map<uint32_t, bool> by_pmix_;  // for each start-up that a rank has waited in
   std::optional<Ended> least_;        // the ended rank that started MPI the fewest times
+  std::set<HostId> have_met_;
 };
 
 }  // namespace plaunch

@@ -28,6 +28,8 @@ struct SpawnedWorld {
   std::optional<Rank> first_rank;  // in the job, once it has started
   StartChecks checks;
   MpiStart mpi;
+  bool has_met_caller = false;  // until then, its MPI_Init cannot do without the caller
+  bool is_orphaned = false;     // and so its ranks were killed
 
   uint32_t size() const { return static_cast<uint32_t>(placement.plan.ranks.size()); }
   bool has(HostId host) const { return std::ranges::count(placement.plan.nodes, host, &NodePlan::host) > 0; }

@@ -271,7 +271,7 @@ void set_pmix_callbacks(pmix_server_module_t& callbacks) {
   callbacks.connect =
       callbacks.disconnect = [](const pmix_proc_t* processes, size_t count, const pmix_info_t*, size_t,
                                 pmix_op_cbfunc_t done, void* context) {
-        return ask(kAnyRank, Meet{"connect", members_of({processes, count})}, done, context);
+        return ask(kAnyRank, Meet{kConnectTag, members_of({processes, count})}, done, context);
       };
   callbacks.publish = publish;
   callbacks.lookup = look_up;

@@ -11,6 +11,7 @@ import pytest
 from cluster import TOOLS
 from mpi_programs import COMPILERS, DYNAMIC_ENV, DYNAMIC_LIBRARIES, MPI_ENV, dynamic_program, mpi_program, run_dynamic
 from pools import ctl  # noqa: F401
+from test_mpi import reports
 
 each_library = pytest.mark.parametrize("library", DYNAMIC_LIBRARIES)
 each_open_mpi = pytest.mark.parametrize("library", ["openmpi4", "openmpi5"])
@@ -26,7 +27,7 @@ def test_ranks_split_by_what_they_are_bound_to(cluster, library):
     cores, sockets = (int(cluster.run("hwloc-calc", "-N", part, "all").ok().out) for part in ("core", "package"))
     if cores < 2 or sockets > 1:
         pytest.skip("needs one socket with two cores")
-    lines = run_dynamic(cluster, library, "-H n1:2,n2:2 --bind-to core", "split").clean().lines
+    lines = reports(cluster, library, 4, "-H", "n1:2,n2:2", "--bind-to", "core", dynamic_program(library), "split")
     # MPICH makes no communicator of a part that holds all of a host's ranks.
     assert lines == ["socket 0 core 1" if "mpich" in library else "socket 2 core 1"] * 4
 
@@ -53,7 +54,7 @@ def test_two_ranks_join_over_a_socket(cluster, library):
 
 @pytest.mark.parametrize("library", ["openmpi5", "mpich4", "mpich5"])
 def test_a_session_makes_a_communicator(cluster, library):
-    lines = run_dynamic(cluster, library, "-H n1:2,n2,n3 --radix 1", "session", "mpi://WORLD").clean().lines
+    lines = reports(cluster, library, 4, "-H", "n1:2,n2,n3", dynamic_program(library), "session", "mpi://WORLD")
     assert lines == [f"{rank} of 4" for rank in range(4)]
 
 
@@ -98,6 +99,24 @@ def test_survivors_of_a_lost_host_go_on(cluster):
     cluster.kill("n2", "plaunch-orted")
     result = job.finish().ok()
     assert result.lines == ["3 are left"] * 3 and re.search("lost n2 .*the others go on without rank 1", result.err)
+
+
+def test_a_host_lost_before_mpi_init_ends_the_job(cluster):
+    script = '[ $RANK != 1 ] || { echo up; exec sleep 1000; }; exec "$0" where'
+    rank = ["sh", "-c", script, dynamic_program("openmpi5")]
+    job = cluster.start("plaunch", "--with-ft", "ulfm", "-H", "n1,n2,n3", *rank, env=MPI_ENV)
+    job.read_until("up", "stdout")
+    cluster.kill("n2", "plaunch-orted")
+    job.finish().fails(125, "rank 1 on n2 ended without calling MPI_Init")
+
+
+def test_a_pool_gets_back_a_host_that_a_surviving_job_lost(ctl, cluster):  # noqa: F811
+    pool = ctl.pool("n1 slots=1\nn2 slots=1\n", "--no-tree-spawn")
+    job = pool.hold(2, "--with-ft", "ulfm", "--grace", 1)
+    cluster.kill("n2", "plaunch-orted")
+    job.read_until("the others go on without rank 1")
+    assert pool.run("-np", 1, "hostname").ok().out == "n2\n"
+    job.finish().ok()
 
 
 def test_with_no_survivor_the_first_death_sets_the_status(cluster):

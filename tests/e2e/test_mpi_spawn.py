@@ -76,6 +76,12 @@ def test_a_listed_host_that_is_down_is_named(cluster):
     assert result.out == "spawn failed\n" and "cannot reach n2" in result.err
 
 
+def test_a_spawn_says_which_host_it_skips(cluster):
+    cluster.stop_sshd("n2")
+    result = run_dynamic(cluster, "openmpi4", "-np 1 -H n1,n2,n3", "spawn", 1, "-", "-", "where").ok()
+    assert result.lines == ["0 of 1 on n3 app 0", "spawned 1"] and result.err.count("skipping n2") == 1
+
+
 def test_a_spawn_can_add_the_launching_machine(cluster):
     lines = run_dynamic(cluster, "openmpi4", "-np 1 -H n1,localhost", "spawn", 1, "-", "-", "where").clean().lines
     assert lines == ["0 of 1 on login app 0", "spawned 1"]
@@ -139,3 +145,25 @@ def test_rmpis_workers(cluster):
         mpi.quit()"""
     result = cluster.plaunch("-np", 1, "-H", "n1:3,n2:3", "Rscript", cluster.write("pool.R", script), env=DYNAMIC_ENV)
     assert result.clean().out.split() == ["385"] + ["n1"] * 2 + ["n2"] * 3
+
+
+def test_a_restart_reports_the_hosts_that_its_spawn_used(cluster):
+    script = '"$0" spawn 1 - - where && [ $PLAUNCH_RESTART = 1 ]'
+    options = ["-np", 1, "-H", "n1,n2", "--restarts", 1, "--report", "report.json"]
+    result = cluster.plaunch(*options, "sh", "-c", script, dynamic_program("openmpi4"), env=DYNAMIC_ENV).ok()
+    assert result.lines == ["0 of 1 on n2 app 0"] * 2 + ["spawned 1"] * 2
+    assert [host["name"] for host in cluster.report()["hosts"]] == ["n1", "n2"]
+
+
+def test_under_ulfm_a_world_does_not_wait_for_a_dead_caller(cluster):
+    cluster.write("late", "#!/bin/sh\necho up; exec sleep 1000\n", 0o755)
+    program = [dynamic_program("openmpi5"), "spawn", 1, "-", "./late"]
+    job = cluster.start("plaunch", "--with-ft", "ulfm", "-np", 1, "-H", "n1,n2", *program, env=DYNAMIC_ENV)
+    job.read_until("up", "stdout")
+    cluster.kill("n1", "dynamic_openmpi")
+    job.finish().fails(137, "it died first, so the new ranks are ended")
+
+
+def test_under_ulfm_a_world_outlives_a_caller_that_it_has_met(cluster):
+    options, words = "--with-ft ulfm -np 1 -H n1,n2", ["spawn", 1, "-", "-", "outlive"]
+    assert run_dynamic(cluster, "openmpi5", options, *words, env={"THEN_DIE": "1"}).ok().lines == ["alone", "spawned 1"]

@@ -176,6 +176,18 @@ static void split(void) {
   printf("socket %d core %d\n", size_of(socket), size_of(core));
 }
 
+#if OMPI_MAJOR_VERSION >= 5
+static void outlive_parent(void) {
+  MPI_Comm parent;
+  int never = 0;
+  MPI_Comm_get_parent(&parent);
+  MPI_Comm_set_errhandler(parent, MPI_ERRORS_RETURN);
+  size_of(parent);
+  if (MPI_Recv(&never, 1, MPI_INT, 0, 0, parent, MPI_STATUS_IGNORE) != MPI_SUCCESS) puts("alone");
+  exit(MPI_Finalize());
+}
+#endif
+
 static void act(const char* what, char** words) {
   char folder[4096] = "";
   if (strcmp(what, "where") == 0) printf("%d of %d on %s app %d\n", rank, size, host, attribute(MPI_APPNUM));
@@ -199,6 +211,7 @@ static void act(const char* what, char** words) {
 #endif
 #if OMPI_MAJOR_VERSION >= 5
   if (strcmp(what, "survive") == 0) survive(words[0]);
+  if (strcmp(what, "outlive") == 0) outlive_parent();
 #endif
 }
 

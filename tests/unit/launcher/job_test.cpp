@@ -66,13 +66,15 @@ class AJob : public testing::Test, Job::Actions {
   /// Rank 0 spawns one rank, which is placed on n2.
   void spawns() {
     spec_.description.programs = {{{"parent"}}};
-    const wire::Spawn call{{{{"child"}, 1}}};
+    const wire::Spawn call{{{{"child"}, 1}}, true};
     const Plan plan{{{kN2, {0}, std::make_shared<std::vector<Binding>>(1)}}, {{.node = 0}}};
     job_->spawn(kSpawned, job_->read_spawn(kRun, {{kN0}, 0, call}).value(), {plan, {"n2"}});
   }
   void spawned_is_ready() { hear(wire::Ready{{{{{}}, {{.host = kN2, .rank_limit = 1}}}}}, kSpawned); }
   void spawned_prints(const std::string& text) { hear(wire::Outputs{{{.data = text}}}, kSpawned); }
-  void spawned_exits(int code) { hear(wire::Exits{{{.code = code}}}, kSpawned); }
+  void spawned_exits(int code) { hear(wire::Exits{{{.code = code, .mpi_sessions = 1}}}, kSpawned); }
+  void spawned_is_ended() { hear(wire::Exits{{{.signal = SIGKILL, .ended_by_plaunch = true}}}, kSpawned); }
+  void goes_with_its_daemon(Rank rank) { hear(wire::Exits{{{.rank = rank, .ended_by_plaunch = true}}}); }
   void spawned_is_done() { hear(wire::Done{}, kSpawned); }
   void is_killed(Rank rank) { hear(wire::Exits{{{.rank = rank, .signal = SIGKILL}}}); }
   void tree_is_done() { hear(wire::Done{}); }
@@ -505,6 +507,81 @@ TEST_F(AJob, TellsSurvivorsOfADeathAndTakesTheirStatus) {
   is_killed(1);
   EXPECT_THAT(did(), testing::EndsWith("| died 1"));
   exits(0, 0);
+  tree_is_done();
+  EXPECT_EQ(result(), "status 0");
+}
+
+TEST_F(AJob, CountsNoRankAsASurvivorThatWentWithItsDaemon) {
+  spec_.description.survives_failures = true;
+  run();
+  goes_with_its_daemon(0);
+  goes_with_its_daemon(1);
+  tree_is_done();
+  EXPECT_EQ(result(), "status 125");
+}
+
+TEST_F(AJob, CountsNoWorldAsASurvivorThatEndedBeforeTheDeaths) {
+  spec_.description.survives_failures = true;
+  run();
+  spawns();
+  spawned_is_ready();
+  spawned_exits(0);
+  spawned_is_done();
+  is_killed(0);
+  is_killed(1);
+  tree_is_done();
+  EXPECT_EQ(result(), "status 137");
+}
+
+TEST_F(AJob, EndsAWorldWhoseCallerDiesBeforeTheyHaveMet) {
+  spec_.description.survives_failures = true;
+  run();
+  spawns();
+  spawned_is_ready();
+  did();
+  is_killed(0);
+  EXPECT_THAT(did(), testing::EndsWith("it died first, so the new ranks are ended | end by SIGKILL"));
+  spawned_is_ended();
+  EXPECT_EQ(did(), "finish");
+}
+
+TEST_F(AJob, StartsNoWorldForACallerThatHasDied) {
+  spec_.description.survives_failures = true;
+  run();
+  spawns();
+  is_killed(0);
+  did();
+  spawned_is_ready();
+  EXPECT_EQ(did(), "finish");
+}
+
+TEST_F(AJob, TakesTheStatusOfADeathThatBlocksMpiInit) {
+  spec_.description.survives_failures = true;
+  run();
+  is_killed(1);
+  open_mpi_waits();
+  is_ended(0);
+  tree_is_done();
+  EXPECT_EQ(result(), "status 137");
+}
+
+TEST_F(AJob, SurvivesNoLostHostThatMpiInitStillNeeds) {
+  spec_.description.survives_failures = true;
+  run();
+  loses(kN1);
+  open_mpi_waits();
+  is_ended(0);
+  tree_is_done();
+  EXPECT_EQ(result(), "status 125");
+}
+
+TEST_F(AJob, SurvivesAHostLostAfterItsRanksHaveMetTheOthers) {
+  spec_.description.survives_failures = true;
+  run();
+  open_mpi_waits();
+  job_->on_meeting(kRun, kN1, false);
+  loses(kN1);
+  exits_after_mpi(0);
   tree_is_done();
   EXPECT_EQ(result(), "status 0");
 }

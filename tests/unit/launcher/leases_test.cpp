@@ -55,6 +55,16 @@ TEST_F(TheLeases, ChangeTheirVersionOnlyWhenSomethingIsFreed) {
   EXPECT_TRUE(leases_.empty());
 }
 
+TEST_F(TheLeases, FreeALostHostsRoomWhileTheRunGoesOn) {
+  leases_.take(kHolder, 0, {kN0, {0}});
+  leases_.take(kHolder, 1, {kN1, {0}});
+  leases_.release_at(kStart + 5s, kHolder, {kN1});
+  EXPECT_EQ(leases_.on(kN1).size(), 1);
+  leases_.on_time(kStart + 5s);
+  EXPECT_EQ(leases_.on(kN0).size(), 1);
+  EXPECT_THAT(leases_.on(kN1), IsEmpty());
+}
+
 TEST_F(TheLeases, HoldALostHostsRoomUntilItsRanksMustHaveEnded) {
   leases_.take(kHolder, 0, {kN0, {0}});
   leases_.take(kHolder, 1, {kN1, {0}});
