@@ -1,6 +1,7 @@
 """MPI_Comm_spawn, across hosts."""
 
 import shutil
+import signal
 
 import pytest
 
@@ -108,6 +109,25 @@ def test_a_spawned_world_is_waited_for_and_sets_the_status(cluster, library):
 def test_a_spawned_world_ends_when_its_parent_fails(cluster, library):
     result = run_dynamic(cluster, library, "-np 1 -H n1,n2:2", "spawn", 2, "-", "-", "pause", env={"THEN_DIE": "1"})
     result.fails(137, "rank 0 on n1 was killed by SIGKILL; ending the other 2 ranks")
+
+
+def start_with_a_paused_world(cluster):
+    program = [dynamic_program("openmpi4"), "spawn", 2, "-", "-", "pause"]
+    job = cluster.start("plaunch", "-np", 1, "-H", "n1,n2:2", *program, env=DYNAMIC_ENV)
+    job.read_until("spawned 2", "stdout")
+    return job
+
+
+def test_a_signal_ends_spawned_ranks_too(cluster):
+    job = start_with_a_paused_world(cluster)
+    job.signal(signal.SIGTERM)
+    job.finish().fails(128 + signal.SIGTERM, "ending 3 ranks")
+
+
+def test_the_lost_host_of_a_spawned_world_is_named(cluster):
+    job = start_with_a_paused_world(cluster)
+    cluster.kill("n2", "plaunch-orted")
+    job.finish().fails(125, "lost n2")
 
 
 def test_a_spawn_in_a_pool_takes_only_what_is_free(ctl, cluster):  # noqa: F811
