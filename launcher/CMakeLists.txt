@@ -24,3 +24,12 @@ add_dependencies(plaunch-batch plaunch)
 
 set_target_properties(plaunch plaunch-ctl plaunch-batch PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 install(TARGETS plaunch plaunch-ctl plaunch-batch DESTINATION bin)
+
+# Each dialect's folder has links to plaunch, which knows the dialect by the folder's name.
+foreach(name IN ITEMS openmpi/mpirun openmpi/mpiexec openmpi5/mpirun openmpi5/mpiexec mpich/mpirun mpich/mpiexec
+                      mpich/mpiexec.hydra intel/mpirun intel/mpiexec intel/mpiexec.hydra)
+  cmake_path(GET name PARENT_PATH dialect)
+  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/libexec/plaunch/as/${dialect})
+  file(CREATE_LINK ../../../../bin/plaunch ${PROJECT_BINARY_DIR}/libexec/plaunch/as/${name} SYMBOLIC)
+endforeach()
+install(DIRECTORY ${PROJECT_BINARY_DIR}/libexec/plaunch/as DESTINATION libexec/plaunch)

@@ -1,6 +1,9 @@
+#include <sys/auxv.h>
+
 #include <csignal>
 
 #include "common/sys/heap.hpp"
+#include "launcher/cli/dialect.hpp"
 #include "launcher/client/background.hpp"
 #include "launcher/client/displays.hpp"
 #include "launcher/client/launch.hpp"
@@ -8,13 +11,30 @@
 namespace plaunch {
 namespace {
 
-/// So that an older report is not taken for this run's.
-Options parse_or_report(const Strings& arguments, const Environment& environment) {
+/// argv[0] lacks the folder when a shell has found it on the PATH.
+std::string path_as_run() {
+  return reinterpret_cast<const char*>(getauxval(AT_EXECFN));  // NOLINT(performance-no-int-to-ptr)
+}
+
+std::string version_text(Dialect dialect) {
+  return formatted("plaunch " PLAUNCH_VERSION "{}\n",
+                   dialect == Dialect::plaunch
+                       ? ""
+                       : formatted(", reading command lines as {} does", launcher_of(dialect)));
+}
+
+/// On an error it replaces an older report, so that that is not taken for this run's.
+Options parse_or_report(const Strings& arguments, const Environment& environment, Instant began) {
+  const Dialect implied = dialect_of_path(path_as_run());
+  const TimeLimits limits = time_limits_in(arguments, environment, implied);
+  Watchdog watchdog("plaunch", limits.launch_timeout);
+  if (limits.timeout)
+    watchdog.set_time_limit(began + *limits.timeout,
+                            time_out_text(*limits.timeout) + ", still reading its options");
   try {
-    return parse_options(arguments, environment);
+    return parse_options(arguments, environment, implied);
   } catch (const Error& error) {
-    const Watchdog watchdog("plaunch", SpawnOptions().launch_timeout);
-    const NamedReport report = report_named_in(arguments, environment);
+    const NamedReport report = report_named_in(arguments, environment, implied);
     try {
       report_usage_error(report.path, report.is_certain, error);
     } catch (const Error& unwritten) {
@@ -33,10 +53,10 @@ int run(const Strings& arguments) {
   tune_heap();
   if (arguments == Strings{std::string(kControllerArgument)}) serve_in_background();
   Environment environment = own_environment();
-  Options options = parse_or_report(arguments, environment);
+  Options options = parse_or_report(arguments, environment, began);
   if (options.look.help || options.look.version || options.look.request) {
     print(options.look.help      ? help_text()
-          : options.look.version ? "plaunch " PLAUNCH_VERSION "\n"
+          : options.look.version ? version_text(options.dialect)
                                  : describe_request(options));
     return 0;
   }

@@ -79,8 +79,8 @@ class Topology {
     hwloc_topology_set_type_filter(handle_, HWLOC_OBJ_GROUP, HWLOC_TYPE_FILTER_KEEP_STRUCTURE);
     if (with_devices) {
       hwloc_topology_set_io_types_filter(handle_, HWLOC_TYPE_FILTER_KEEP_IMPORTANT);
-      hwloc_topology_set_type_filter(handle_, HWLOC_OBJ_L3CACHE, HWLOC_TYPE_FILTER_KEEP_ALL);
-      hwloc_topology_set_type_filter(handle_, HWLOC_OBJ_DIE, HWLOC_TYPE_FILTER_KEEP_ALL);
+      for (const hwloc_obj_type_t type : {HWLOC_OBJ_DIE, HWLOC_OBJ_L3CACHE, HWLOC_OBJ_L2CACHE})
+        hwloc_topology_set_type_filter(handle_, type, HWLOC_TYPE_FILTER_KEEP_ALL);
     }
   }
   Topology(const Topology&) = delete;
@@ -134,8 +134,13 @@ class Topology {
 
   Core core_around(hwloc_obj_t thread, const std::vector<hwloc_obj_t>& nodes) const {
     Core core;
-    hwloc_obj_t package = hwloc_get_ancestor_obj_by_type(handle_, HWLOC_OBJ_PACKAGE, thread);
-    if (package != nullptr) core.package = package->logical_index;
+    const auto number_of = [&](hwloc_obj_type_t type, uint32_t otherwise) {
+      hwloc_obj_t above = hwloc_get_ancestor_obj_by_type(handle_, type, thread);
+      return above != nullptr ? above->logical_index : otherwise;
+    };
+    core.package = number_of(HWLOC_OBJ_PACKAGE, 0);
+    core.l3cache = number_of(HWLOC_OBJ_L3CACHE, core.package);
+    core.l2cache = number_of(HWLOC_OBJ_L2CACHE, static_cast<uint32_t>(result_.cores.size()));
     const auto node = std::ranges::find_if(nodes, [&](hwloc_obj_t candidate) {
       return hwloc_bitmap_isset(candidate->cpuset, thread->os_index) != 0;
     });

@@ -16,6 +16,43 @@
 namespace plaunch {
 namespace {
 
+/// Of the working interfaces that have none of the `unwanted` flags, IPv4 first, without link-local ones.
+std::vector<InterfaceAddress> interface_addresses(unsigned unwanted) {
+  std::vector<InterfaceAddress> found;
+  ifaddrs* list = nullptr;
+  if (getifaddrs(&list) != 0) return found;
+  for (const ifaddrs* entry = list; entry != nullptr; entry = entry->ifa_next) {
+    if (entry->ifa_addr == nullptr || (entry->ifa_flags & (IFF_RUNNING | unwanted)) != IFF_RUNNING) continue;
+    const int family = entry->ifa_addr->sa_family;
+    if (family != AF_INET && family != AF_INET6) continue;
+    SocketAddress address;
+    address.size = family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6);
+    std::memcpy(&address.storage, entry->ifa_addr, address.size);
+    if (std::string text = address.host(); !text.starts_with("fe80:"))
+      found.push_back({entry->ifa_name, std::move(text)});
+  }
+  freeifaddrs(list);
+  std::stable_partition(found.begin(), found.end(),
+                        [](const InterfaceAddress& one) { return !contains(one.address, ":"); });
+  return found;
+}
+
+bool is_within(const std::string& address, const std::string& range) {
+  const size_t slash = range.find('/');
+  const int family = contains(address, ":") ? AF_INET6 : AF_INET;
+  const auto length = to_number<size_t>(range.substr(slash + 1));
+  std::array<uint8_t, sizeof(in6_addr)> own{};
+  std::array<uint8_t, sizeof(in6_addr)> network{};
+  if (!length || *length > (family == AF_INET ? 32U : 128U) ||
+      inet_pton(family, address.c_str(), own.data()) != 1 ||
+      inet_pton(family, range.substr(0, slash).c_str(), network.data()) != 1)
+    return false;
+  for (size_t bit = 0; bit < *length; ++bit) {
+    if (((own.at(bit / 8) ^ network.at(bit / 8)) & (0x80U >> bit % 8)) != 0) return false;
+  }
+  return true;
+}
+
 Descriptor tcp_socket() {
   return checked(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), "cannot make a socket");
 }
@@ -72,23 +109,19 @@ bool is_loopback(std::string_view address) {
 
 Strings own_addresses() {
   Strings addresses;
-  ifaddrs* list = nullptr;
-  if (getifaddrs(&list) != 0) return addresses;
-  for (const ifaddrs* entry = list; entry != nullptr; entry = entry->ifa_next) {
-    if (entry->ifa_addr == nullptr || (entry->ifa_flags & (IFF_RUNNING | IFF_LOOPBACK)) != IFF_RUNNING)
-      continue;
-    const int family = entry->ifa_addr->sa_family;
-    if (family != AF_INET && family != AF_INET6) continue;
-    SocketAddress address;
-    address.size = family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6);
-    std::memcpy(&address.storage, entry->ifa_addr, address.size);
-    if (std::string text = address.host(); !text.starts_with("fe80:")) addresses.push_back(std::move(text));
-  }
-  freeifaddrs(list);
-  std::stable_partition(addresses.begin(), addresses.end(),
-                        [](const std::string& text) { return !contains(text, ":"); });
+  for (InterfaceAddress& found : interface_addresses(IFF_LOOPBACK))
+    addresses.push_back(std::move(found.address));
   return addresses;
 }
+
+std::optional<InterfaceAddress> find_interface(const std::string& name_or_range) {
+  for (InterfaceAddress& found : interface_addresses(0)) {
+    if (found.name == name_or_range || is_within(found.address, name_or_range)) return std::move(found);
+  }
+  return std::nullopt;
+}
+
+bool is_address_range(const std::string& text) { return is_within(text.substr(0, text.find('/')), text); }
 
 Descriptor bind_free_port(Reach reach) {
   if (reach == Reach::everywhere) {

@@ -23,6 +23,15 @@ bool is_loopback(std::string_view address);
 /// The numeric addresses of this machine's working interfaces, IPv4 first, without loopback or link-local.
 Strings own_addresses();
 
+struct InterfaceAddress {
+  std::string name;
+  std::string address;
+};
+/// By name or by a range such as 10.0.0.0/8, among those that are up. IPv4 comes first.
+std::optional<InterfaceAddress> find_interface(const std::string& name_or_range);
+/// Whether it is an address with a prefix length.
+bool is_address_range(const std::string& text);
+
 enum class Reach { loopback, everywhere };
 /// A TCP socket on a free port, not yet listening.
 Descriptor bind_free_port(Reach reach);

@@ -12,6 +12,10 @@ struct Core {
   std::vector<uint32_t> cpus;  // OS indexes of the hardware threads that we may use
   uint32_t numa = 0;
   uint32_t package = 0;
+  // Where the caches were not looked for, or there are none, these number its package and itself.
+  uint32_t l3cache = 0;
+  uint32_t l2cache = 0;
+  std::optional<uint32_t> thread_of;  // for a hardware thread that counts as a core, the real one
 
   auto operator<=>(const Core&) const = default;
 };

@@ -55,6 +55,15 @@ std::vector<std::string_view> words(std::string_view text) {
   return found;
 }
 
+bool has_word(std::string_view list, std::string_view word) {
+  while (!list.empty()) {
+    const std::string_view first = list.substr(0, list.find(' '));
+    if (first == word) return true;
+    list.remove_prefix(std::min(first.size() + 1, list.size()));
+  }
+  return false;
+}
+
 std::string joined(const Strings& pieces, std::string_view separator) {
   return fmt::format("{}", fmt::join(pieces, separator));
 }

@@ -31,6 +31,8 @@ bool contains(std::string_view text, std::string_view part);
 std::vector<std::string_view> split(std::string_view text, char separator);
 /// The runs of non-blank characters; they point into `text`.
 std::vector<std::string_view> words(std::string_view text);
+/// Whether `word` is in a list that single blanks separate.
+bool has_word(std::string_view list, std::string_view word);
 std::string joined(const Strings& pieces, std::string_view separator);
 std::string replaced(std::string_view text, std::string_view from, std::string_view to);
 /// Adds `more` to `tail`, and keeps only the last `limit` bytes.

@@ -9,6 +9,20 @@ namespace plaunch {
 
 enum class Stream : uint8_t { out, err };
 
+/// Both ends are included.
+struct RankRange {
+  Rank first = 0;
+  Rank last = 0;
+};
+
+/// An empty list stands for all ranks.
+inline bool is_among(Rank rank, const std::vector<RankRange>& ranges) {
+  for (const RankRange& range : ranges) {
+    if (range.first <= rank && rank <= range.last) return true;
+  }
+  return ranges.empty();
+}
+
 }  // namespace plaunch
 
 namespace plaunch::wire {
@@ -21,6 +35,15 @@ struct Program {
   Environment environment;          // from -x and its like; wins over all else
   std::string search_first;         // folders that come before PATH
   std::string process_set;
+  // As under Hydra, of the forwarded variables other hosts get only these. The launching one gets all.
+  std::optional<Strings> forwards_only;
+  Strings not_forwarded;
+};
+
+/// A command that runs some ranks, as a profiler does. In its words, %r is the rank.
+struct Wrapper {
+  Strings command;
+  std::vector<RankRange> ranks;
 };
 
 struct ResourceLimit {
@@ -67,6 +90,11 @@ struct JobDescription {
   bool logs = false;
   bool survives_failures = false;  // ULFM
   bool is_spawned = false;
+  bool sets_threads = true;  // OMP_NUM_THREADS
+  std::string interface;     // a name or a CIDR range; empty: the libraries choose
+  std::vector<Wrapper> wrappers;
+  bool starts_in_stage = false;
+  bool numbers_programs = false;  // argv[0] ends in the rank
 };
 
 /// Down, first for every run. Each of its hosts answers Ready.
@@ -76,7 +104,7 @@ struct Prepare {
   uint32_t output_window = 0;
 };
 
-enum class Problem : uint8_t { none, not_found, not_executable, no_directory };
+enum class Problem : uint8_t { none, not_found, not_executable, no_directory, no_interface };
 
 struct ProgramCheck {
   Problem problem = Problem::none;
@@ -94,6 +122,7 @@ struct Ready {
     uint16_t free_port = 0;
     uint64_t descriptor_limit = 0;
     uint64_t rank_limit = 0;  // how many more ranks that many descriptors serve
+    std::string address;      // on the job's interface, if it names one
   };
   struct Group {
     std::vector<ProgramCheck> programs;

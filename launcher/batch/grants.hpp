@@ -13,7 +13,7 @@ namespace plaunch {
 class Grants {
  public:
   void add(std::string_view name, uint32_t slots);
-  Hosts take() { return table_.take(1); }
+  Hosts take() { return table_.take(1).hosts; }
 
  private:
   RangeBudget budget_;

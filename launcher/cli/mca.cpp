@@ -2,68 +2,90 @@
 
 #include <algorithm>
 
-#include "common/values/parse.hpp"
+#include "launcher/cli/option_values.hpp"
 
 namespace plaunch {
 namespace {
 
 constexpr std::string_view kVariablePrefix = "OMPI_MCA_";
 
-constexpr std::pair<std::string_view, std::string_view> kSameAsOption[] = {
-    {"routed_radix", "radix"},
-    {"rml_base_radix", "radix"},
-    {"plm_rsh_no_tree_spawn", "no-tree-spawn"},
-    {"plm_rsh_num_concurrent", "max-concurrent"},
-    {"plm_rsh_args", "ssh-args"},
-    {"rmaps_base_oversubscribe", "oversubscribe"},
-    {"rmaps_base_mapping_policy", "map-by"},
-    {"rmaps_default_mapping_policy", "map-by"},
-    {"rmaps_base_display_map", "display-map"},
-    {"rmaps_base_n_pernode", "npernode"},
-    {"rmaps_base_pernode", "pernode"},
-    {"rmaps_rank_file_path", "rankfile"},
-    {"hwloc_base_binding_policy", "bind-to"},
-    {"hwloc_default_binding_policy", "bind-to"},
-    {"hwloc_base_report_bindings", "report-bindings"},
-    {"hwloc_base_use_hwthreads_as_cpus", "use-hwthread-cpus"},
-    {"orte_set_default_slots", "default-slots"},
-    {"orte_tag_output", "tag-output"},
-    {"orte_timestamp_output", "timestamp-output"},
-    {"orte_output_filename", "output-filename"},
-    {"orte_startup_timeout", "launch-timeout"},
-    {"odls_base_sigkill_timeout", "grace"},
-};
-
-// What these ask for holds already: names stay whole, and there is no channel besides SSH to steer.
-constexpr std::string_view kAlreadySo[] = {"orte_keep_fqdn_hostnames",    "orte_base_help_aggregate",
-                                           "orte_leave_session_attached", "orte_allow_run_as_root",
-                                           "plm_rsh_disable_qrsh",        "oob_tcp_if_include",
-                                           "oob_tcp_if_exclude",          "oob_tcp_dynamic_ipv4_ports",
-                                           "oob_tcp_static_ipv4_ports",   "oob_tcp_disable_ipv6_family"};
-
-bool is_for_the_launcher(std::string_view key) {
-  constexpr std::string_view kFrameworks[] = {"rmaps",  "hwloc", "plm", "orte", "oob",
-                                              "routed", "rml",   "ras", "odls"};
-  if (key == kTransportKeyVariable.substr(kVariablePrefix.size())) return false;
-  return std::ranges::count(kFrameworks, key.substr(0, key.find('_'))) > 0;
+Settings default_slots(const std::string& value) {
+  if (value == "cores" || value == "hwthreads")
+    return {{"use-hwthread-cpus", value == "hwthreads" ? "true" : "false"}};
+  return {{"default-slots", value}};
 }
+
+Settings abort_on_failure(const std::string& value) {
+  return {{"keep-going", parse_flag(value) ? "false" : "true"}};
+}
+
+Settings mapper(const std::string& value) {
+  if (value == "seq") return {{"map-by", "seq"}};
+  if (has_word("round_robin ppr rank_file", value) || value.starts_with('^')) return {};
+  throw Error(
+      formatted("{} is not one of round_robin, ppr, seq and rank_file; use --map-by", quoted_text(value)));
+}
+
+// One with no name for its value is a flag, which does nothing when it is off.
+constexpr Spelling kParameters[] = {
+    means("routed_radix rml_base_radix", "K", "radix=$"),
+    means("plm_rsh_no_tree_spawn", "BOOL", "no-tree-spawn=$"),
+    means("plm_rsh_num_concurrent", "K", "max-concurrent=$"),
+    means("plm_rsh_args", "ARGS", "ssh-args=$"),
+    means("orte_startup_timeout", "T", "launch-timeout=$"),
+    means("orte_default_hostfile", "FILE", "default-hosts-file=$"),
+    read_by("orte_set_default_slots", "N", default_slots),
+    means("orte_max_vm_size", "N", "most-hosts=$"),
+
+    read_by("rmaps", "NAME", mapper),
+    means("rmaps_base_oversubscribe", "BOOL", "oversubscribe=$"),
+    means("rmaps_base_no_oversubscribe", "", "oversubscribe=false"),
+    means("rmaps_base_no_schedule_local", "BOOL", "skip-this-machine=$"),
+    means("rmaps_base_mapping_policy rmaps_default_mapping_policy rmaps_base_schedule_policy", "HOW",
+          "map-by=$"),
+    means("rmaps_base_ranking_policy rmaps_default_ranking_policy", "HOW", "rank-by=$"),
+    means("rmaps_base_bynode", "", "map-by=node"),
+    means("rmaps_base_byslot", "", "map-by=slot"),
+    means("rmaps_base_bycore", "", "map-by=core"),
+    means("rmaps_base_n_pernode rmaps_ppr_n_pernode", "K", "npernode=$"),
+    means("rmaps_base_pernode rmaps_ppr_pernode", "BOOL", "pernode=$"),
+    means("rmaps_base_n_persocket rmaps_ppr_n_persocket", "K", "map-by=ppr:$:package"),
+    means("rmaps_base_pattern rmaps_ppr_pattern", "K:OBJECT", "map-by=ppr:$"),
+    means("rmaps_base_cpus_per_proc rmaps_base_cpus_per_rank", "N", "cpus-per-mapped-rank=$"),
+    means("rmaps_rank_file_path orte_rankfile", "FILE", "rankfile=$"),
+    means("hwloc_base_binding_policy hwloc_default_binding_policy", "WHAT", "bind-to=$"),
+    means("hwloc_base_bind_to_core", "", "bind-to=core"),
+    means("hwloc_base_bind_to_socket", "", "bind-to=package"),
+    means("hwloc_base_cpu_list hwloc_base_cpu_set hwloc_default_cpu_list", "LIST", "cpu-set=$"),
+    means("hwloc_base_use_hwthreads_as_cpus", "BOOL", "use-hwthread-cpus=$"),
+    means("hwloc_base_topo_file hwloc_use_topo_file", "FILE", "topology=$"),
+
+    means("rmaps_base_display_map rmaps_base_display_devel_map", "BOOL", "display-map=$"),
+    means("ras_base_display_alloc orte_display_alloc", "BOOL", "display-allocation=$"),
+    means("hwloc_base_report_bindings", "BOOL", "report-bindings=$"),
+    means("orte_tag_output", "BOOL", "tag-output=$"),
+    means("orte_timestamp_output", "BOOL", "timestamp-output=$"),
+    means("orte_output_filename", "DIR", "output-filename=$"),
+    means("orte_xml_output", "", "xml-to=-"),
+    means("odls_base_sigkill_timeout", "T", "grace=$"),
+    read_by("orte_abort_on_non_zero_status", "BOOL", abort_on_failure),
+
+    // Names stay whole, and there is no channel besides SSH to steer.
+    already_so(
+        "orte_keep_fqdn_hostnames orte_base_help_aggregate orte_leave_session_attached "
+        "orte_allow_run_as_root plm_rsh_disable_qrsh rmaps_base_inherit hwloc_base_mem_bind_failure_action "
+        "oob_tcp_if_include oob_tcp_if_exclude orte_if_include orte_if_exclude oob_tcp_dynamic_ipv4_ports "
+        "oob_tcp_static_ipv4_ports oob_tcp_disable_ipv6_family oob_tcp_listen_mode orte_hetero_nodes "
+        "orte_execute_quiet orte_silence_shared_fs ras_base_launch_orted_on_hn",
+        "VALUE"),
+};
 
 std::string plain_key(const std::string& key) {
   if (key.starts_with("plm_ssh_")) return "plm_rsh_" + key.substr(8);
   return key.starts_with("prte_") ? "orte_" + key.substr(5) : key;
 }
 
-std::vector<Setting> translate_agent(const std::string& value, const std::string& spelling) {
-  // "ssh : rsh" lists choices, of which the first is meant.
-  const std::string_view agent = trimmed(std::string_view(value).substr(0, value.find(" :")));
-  const std::string_view program = agent.substr(0, agent.find(' '));
-  if (program != "ssh" && program != "/usr/bin/ssh") return {{"remote-shell", std::string(agent), spelling}};
-  std::vector<Setting> settings{{"remote-shell", "", spelling}};
-  if (agent != program) settings.push_back({"ssh-args", std::string(agent.substr(program.size())), spelling});
-  return settings;
-}
-
-std::vector<Setting> translate_routed(const std::string& value, const std::string& spelling) {
+Settings translate_routed(const std::string& value, const std::string& spelling) {
   if (value == "radix" || value == "direct")
     return {{"no-tree-spawn", value == "direct" ? "true" : "false", spelling}};
   if (value != "binomial" && value != "debruijn") {
@@ -74,56 +96,62 @@ std::vector<Setting> translate_routed(const std::string& value, const std::strin
           {"radix", "2", spelling, formatted("there is no {} routing; using a tree of radix 2", value)}};
 }
 
+/// "A=1;B": variables for the ranks, as -x gives them.
+Settings translate_variables(const std::string& list, const std::string& spelling) {
+  Settings settings;
+  for (const std::string_view variable : split(list, ';')) {
+    if (!variable.empty()) settings.push_back({"genv", std::string(variable), spelling});
+  }
+  return settings;
+}
+
+bool picks_what_we_do(const std::string& name, const std::string& value) {
+  if (name == "plm") return has_word("rsh ssh slurm tm lsf", value) || value.starts_with('^');
+  if (name == "ras") return has_word("slurm tm pbs lsf gridengine", value);
+  return name == "oob" && (value == "tcp" || value == "^ud");
+}
+
 }  // namespace
 
-std::vector<Setting> translate_mca(const std::string& key, const std::string& value,
-                                   const std::string& spelling, Strings& warnings) {
+Settings translate_agent(const std::string& value, const std::string& spelling) {
+  // "ssh : rsh" lists choices, of which the first is meant.
+  const std::string_view agent = trimmed(std::string_view(value).substr(0, value.find(" :")));
+  const std::string_view program = agent.substr(0, agent.find(' '));
+  if (program != "ssh" && program != "/usr/bin/ssh") return {{"remote-shell", std::string(agent), spelling}};
+  Settings settings{{"remote-shell", "", spelling}};
+  if (agent != program) settings.push_back({"ssh-args", std::string(agent.substr(program.size())), spelling});
+  return settings;
+}
+
+bool is_for_the_launcher(const std::string& key) {
   const std::string name = plain_key(key);
-  if (!is_for_the_launcher(name))
+  if (name == kTransportKeyVariable.substr(kVariablePrefix.size())) return false;
+  return name == "mca_base_env_list" ||
+         has_word("rmaps hwloc plm orte oob routed rml ras odls", name.substr(0, name.find('_')));
+}
+
+Settings translate_mca(const std::string& key, const std::string& value, const std::string& spelling,
+                       Dialect dialect, Strings& warnings) {
+  if (!is_for_the_launcher(key))
     return {{"genv", formatted("{}{}={}", kVariablePrefix, key, value), spelling}};
-  if (name == "orte_set_default_slots" && (value == "cores" || value == "hwthreads")) {
-    return {{"use-hwthread-cpus", value == "hwthreads" ? "true" : "false", spelling}};
-  }
-  for (const auto& [parameter, option] : kSameAsOption) {
-    if (name == parameter) return {{std::string(option), value, spelling}};
+  const std::string name = plain_key(key);
+  if (const Spelling* parameter = find_spelling(kParameters, name)) {
+    const bool is_off =
+        parameter->value_name.empty() && !at_place(spelling, [&] { return parse_flag(value); });
+    return is_off ? Settings() : translate(*parameter, value, spelling);
   }
   if (name == "routed") return translate_routed(value, spelling);
   if (name == "plm_rsh_agent" || name == "orte_rsh_agent") return translate_agent(value, spelling);
-  if (name == "orte_default_hostfile") return {{"default-hostfile", value, spelling}};
-  const bool picks_what_we_do =
-      (name == "plm" && (value == "rsh" || value == "ssh")) || (name == "oob" && value == "tcp");
-  if (!picks_what_we_do && std::ranges::count(kAlreadySo, name) == 0) {
-    warnings.push_back(formatted("{} is for Open MPI's own launcher, and has no effect here", spelling));
-  }
+  if (name == "mca_base_env_list") return translate_variables(value, spelling);
+  if (name == "ras" && value.starts_with('^')) return {{"ignore-allocation", "true", spelling}};
+  if (picks_what_we_do(name, value)) return {};
+  const bool places_ranks =
+      (name.starts_with("rmaps_") || name.starts_with("hwloc_")) && !name.ends_with("_verbose");
+  if (places_ranks && dialect != Dialect::plaunch)
+    throw Error(
+        formatted("{} is not supported; place the ranks with --map-by, --rank-by and --bind-to", spelling));
+  warnings.push_back(formatted("{} is for Open MPI's own launcher, and has no effect here", spelling));
   return {};
-}
-
-std::vector<Setting> settings_from_launcher_variables(const Environment& environment, Strings& warnings) {
-  // Kubernetes' MPI Operator sets most of these, for Intel MPI and MPICH.
-  constexpr std::pair<std::string_view, std::string_view> kHydraVariables[] = {
-      {"I_MPI_HYDRA_HOST_FILE", "default-hostfile"},
-      {"I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS", "ssh-args"},
-      {"I_MPI_PERHOST", "default-slots"},
-      {"HYDRA_HOST_FILE", "default-hostfile"},
-      {"HYDRA_LAUNCH_EXTRA_ARGS", "ssh-args"},
-      {"MPIEXEC_TIMEOUT", "timeout"}};
-  std::vector<Setting> settings;
-  for (const auto& [variable, option] : kHydraVariables) {
-    const std::string value = value_of(environment, variable);
-    // Slurm sets these to options of srun.
-    const bool is_for_srun = option == "ssh-args" && value.starts_with("--");
-    const bool is_a_keyword = option == "default-slots" && value.starts_with("all");
-    const bool is_no_limit = option == "timeout" && value.starts_with('-');
-    if (!value.empty() && !is_for_srun && !is_a_keyword && !is_no_limit)
-      settings.push_back({std::string(option), value, std::string(variable)});
-  }
-  for (const auto& [variable, value] : environment) {
-    if (!variable.starts_with(kVariablePrefix) || value.empty()) continue;
-    const std::string key = variable.substr(kVariablePrefix.size());
-    if (!is_for_the_launcher(plain_key(key)) || key == "plm_slurm_args") continue;
-    std::ranges::move(translate_mca(key, value, variable, warnings), std::back_inserter(settings));
-  }
-  return settings;
 }
 
 }  // namespace plaunch

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "launcher/cli/launcher_defaults.hpp"
 #include "launcher/cli/mca.hpp"
 #include "launcher/cli/typed_values.hpp"
 
@@ -13,7 +14,7 @@ constexpr std::string_view kDefaultPrefix = "PLAUNCH_OPT_";
 
 /// Gives one argument per setting, in order. They stay text until each is converted with as<T>(), since an
 /// error thrown from within parse() could not say which spelling it is about.
-cxxopts::ParseResult parse_line(const std::vector<Setting>& settings) {
+cxxopts::ParseResult parse_line(const Settings& settings) {
   cxxopts::Options parser("plaunch");
   std::set<std::string_view> registered;  // only those in use: the whole table would slow every start
   Strings line;
@@ -27,29 +28,50 @@ cxxopts::ParseResult parse_line(const std::vector<Setting>& settings) {
   return parser.parse(static_cast<int>(argv.size()), argv.data());
 }
 
-std::vector<Setting> defaults_from(const Environment& environment, Strings& warnings) {
-  std::vector<Setting> settings = settings_from_launcher_variables(environment, warnings);
+/// Intel's launcher heeds the variables that the line gives the ranks, too.
+Environment launchers_environment(const CommandLine& line, Environment environment) {
+  drop_outer_rank_variables(environment);
+  const auto add = [&](const Settings& settings) {
+    for (const Setting& setting : settings) {
+      const size_t equals = setting.value.find('=');
+      if (has_word("genv env", setting.name) && setting.value.starts_with("I_MPI_") &&
+          equals != std::string::npos)
+        environment[setting.value.substr(0, equals)] = setting.value.substr(equals + 1);
+    }
+  };
+  if (line.dialect != Dialect::intel) return environment;
+  add(line.defaults);
+  for (const Segment& segment : line.segments) add(segment.settings);
+  return environment;
+}
+
+Settings defaults_from(const CommandLine& line, const Environment& environment, Options& options) {
+  auto [settings, files_read, warnings] = launcher_defaults(line.dialect, environment);
+  std::ranges::copy(line.defaults, std::back_inserter(settings));
   for (const auto& [variable, value] : environment) {
     if (!variable.starts_with(kDefaultPrefix) || value.empty()) continue;
     const std::string name = replaced(lowered(variable.substr(kDefaultPrefix.size())), "_", "-");
     const OptionSpec* option = name.size() > 1 ? find_option(name) : nullptr;
-    if (option == nullptr) {
+    if (option == nullptr || option->is_inner()) {
       warnings.push_back(formatted("{} names no option, and has no effect", variable));
-    } else {
+    } else if (option->name != "app") {
       settings.push_back({std::string(option->name), value, variable});
     }
   }
+  options.files_read = line.files_read;
+  std::ranges::move(files_read, std::back_inserter(options.files_read));
+  options.warnings = std::move(warnings);
   return settings;
 }
 
-const Setting* last_setting(const std::vector<Setting>& settings, std::string_view name) {
+const Setting* last_setting(const Settings& settings, std::string_view name) {
   const auto found = std::ranges::find(settings.rbegin(), settings.rend(), name, &Setting::name);
   return found == settings.rend() ? nullptr : &*found;
 }
 
 /// Known before any setting is applied, since it decides which ones are.
-bool runs_in_pool(const std::vector<Setting>& defaults, const std::vector<Segment>& segments) {
-  std::vector<Setting> given;
+bool runs_in_pool(const Settings& defaults, const std::vector<Segment>& segments) {
+  Settings given;
   for (const Segment& segment : segments)
     given.insert(given.end(), segment.settings.begin(), segment.settings.end());
   if (const Setting* pool = last_setting(given, "pool")) {
@@ -84,10 +106,11 @@ class Builder {
  public:
   Builder(const Environment& environment, Purpose purpose) : environment_(environment), purpose_(purpose) {}
 
-  Options build(const std::vector<Segment>& segments) {
-    Environment own = environment_;
-    drop_outer_rank_variables(own);
-    const std::vector<Setting> default_settings = defaults_from(own, options_.warnings);
+  Options build(const CommandLine& line) {
+    const std::vector<Segment>& segments = line.segments;
+    options_.dialect = line.dialect;
+    const Settings default_settings =
+        defaults_from(line, launchers_environment(line, environment_), options_);
     if (purpose_ == kPlainJob && runs_in_pool(default_settings, segments)) purpose_ = kJobInPool;
     ProgramOptions defaults;
     apply(default_settings, Origin::environment, defaults);
@@ -96,7 +119,7 @@ class Builder {
       given_for_earlier_programs_ = given_;
       ProgramOptions program = defaults;
       const auto names_hosts = [](const Setting& setting) {
-        return setting.name == "host" || setting.name == "hostfile";
+        return has_word("host hostfile counted-hostfile", setting.name);
       };
       if (std::ranges::any_of(segment.settings, names_hosts)) program.host_lists.clear();
       apply(segment.settings, Origin::command_line, program);
@@ -132,14 +155,12 @@ class Builder {
       options_.warnings.emplace_back("-A has no effect: plaunch never forwards an agent");
   }
 
-  void apply(const std::vector<Setting>& settings, Origin origin, ProgramOptions& program) {
+  void apply(const Settings& settings, Origin origin, ProgramOptions& program) {
     const cxxopts::ParseResult parsed = parse_line(settings);
     auto next = settings.begin();
     for (const cxxopts::KeyValue& argument : parsed.arguments()) {
       const Setting& setting = *next++;
-      if (setting.name == "default-hostfile") {
-        options_.default_hostfile = argument.value();
-      } else if (setting.name == "mca") {
+      if (setting.name == "mca") {
         apply_mca(argument.value(), setting.spelling, origin, program);
       } else if (find_option(setting.name)->suits(purpose_)) {
         if (!setting.warning.empty()) options_.warnings.push_back(setting.warning);
@@ -165,7 +186,7 @@ class Builder {
     const std::string key = pair.substr(0, equals);
     const std::string spelling = formatted("{} {}", option_spelling, key);
     if (equals == std::string::npos) throw Error(formatted("{} needs a value", spelling));
-    apply(translate_mca(key, pair.substr(equals + 1), spelling, options_.warnings),
+    apply(translate_mca(key, pair.substr(equals + 1), spelling, options_.dialect, options_.warnings),
           origin == Origin::environment ? origin : Origin::mca_option, program);
   }
 
@@ -175,8 +196,8 @@ class Builder {
     std::string value = argument.value();
     if (option.is_flag()) value = argument.as<typed::Flag>().value ? "true" : "false";
     const auto earlier = given_for_earlier_programs_.find(name);
-    const bool is_one_for_all = option.scope == OptionSpec::Scope::job && name != "genv" && name != "preload";
-    if (is_one_for_all && earlier != given_for_earlier_programs_.end() && earlier->second != value) {
+    if (option.scope == OptionSpec::Scope::job && earlier != given_for_earlier_programs_.end() &&
+        earlier->second != value) {
       throw Error("it applies to the whole job, and an earlier program has another value for it");
     }
     given_[name] = value;
@@ -192,12 +213,12 @@ class Builder {
 
 }  // namespace
 
-Options build_job_options(const std::vector<Segment>& segments, const Environment& environment) {
-  return Builder(environment, kPlainJob).build(segments);
+Options build_job_options(const CommandLine& line, const Environment& environment) {
+  return Builder(environment, kPlainJob).build(line);
 }
 
-Options build_pool_options(const Segment& segment, const Environment& environment) {
-  return Builder(environment, kPoolStart).build({segment});
+Options build_pool_options(const CommandLine& line, const Environment& environment) {
+  return Builder(environment, kPoolStart).build(line);
 }
 
 bool asks_for_gpus(const Options& options) {

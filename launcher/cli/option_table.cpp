@@ -2,35 +2,23 @@
 
 #include <algorithm>
 
+#include "launcher/cli/dialect.hpp"
+#include "launcher/cli/placement_values.hpp"
 #include "launcher/cli/typed_values.hpp"
 
 namespace plaunch {
 namespace {
 
 using namespace typed;
-using Use = const OptionUse&;
 constexpr auto kProgram = OptionSpec::Scope::program;
 constexpr auto kWhole = OptionSpec::Scope::job;
+constexpr auto kList = OptionSpec::Scope::list;
 constexpr uint8_t kStartsDaemons = kPlainJob | kPoolStart;
 constexpr uint8_t kAnywhere = kAnyJob | kPoolStart;
-
-template <class Type>
-auto as(Use use) {
-  return use.argument.as<Type>().value;
-}
 
 void set_per_host(Use use, uint32_t count, bool replaces_slots) {
   use.program.demand.per_host = count;
   use.program.demand.per_host_replaces_slots = replaces_slots;
-}
-
-bool has_alias(const OptionSpec& option, std::string_view name) {
-  for (std::string_view rest = option.aliases; !rest.empty();) {
-    const std::string_view alias = rest.substr(0, rest.find(' '));
-    if (alias == name) return true;
-    rest.remove_prefix(std::min(alias.size() + 1, rest.size()));
-  }
-  return false;
 }
 
 // clang-format off
@@ -50,6 +38,10 @@ constexpr OptionSpec kOptions[] = {
    [](Use u) { u.all.hostfile = as<NotEmpty>(u); }, kWhole, kAnywhere},
   {"Hosts", "host", "H hosts", "LIST", "Hosts such as a,b:4,n[1-8]; each time a name is listed it adds one slot",
    [](Use u) { u.program.host_lists.push_back(as<NotEmpty>(u)); }, kProgram, kAnywhere},
+  {"Hosts", "exclude", "", "LIST", "Leave these hosts out",
+   [](Use u) { u.all.excluded.merge(parse_host_names(u.argument.value())); }, kList, kAnywhere},
+  {"Hosts", "iface", "", "NAME|CIDR", "The interface for the ranks' TCP traffic and MASTER_ADDR",
+   [](Use u) { u.all.interface = parse_interface(u.argument.value()); }},
   {"Hosts", "default-slots", "", "N", "Slots of a host that declares none (default: one per core)",
    [](Use u) { u.all.placement.default_slots = as<Count<1>>(u); }, kWhole, kStartsDaemons},
   {"Hosts", "pool", "", "NAME", "Run in a pool that plaunch-ctl has started",
@@ -78,14 +70,18 @@ constexpr OptionSpec kOptions[] = {
   {"Spawn", "mca", "prtemca gmca omca", "K V", "An Open MPI parameter, for plaunch or for the ranks",
    nullptr, kWhole, kAnywhere},
 
-  {"Place", "map-by", "", "HOW", "slot, node, numa, package, core or ppr:K:OBJECT (default slot)",
+  {"Place", "map-by", "", "HOW", "slot, node, seq, OBJECT or ppr:K:OBJECT (default slot)",
    [](Use u) { apply_map_by(u.argument.value(), u.all); }},
-  {"Place", "bind-to", "", "WHAT", "share, none, hwthread, core, numa or package (default share)",
-   [](Use u) { apply_bind_to(u.argument.value(), u.all.placement); }},
+  {"Place", "rank-by", "", "HOW", "Number the placed ranks by slot, node, fill, span or OBJECT",
+   [](Use u) { apply_rank_by(u.argument.value(), u.all.placement); }},
+  {"Place", "bind-to", "", "WHAT", "share (default), none, or an OBJECT: package, numa, l3cache, l2cache, core, hwthread",
+   [](Use u) { apply_bind_to(u.argument.value(), u.all); }},
+  {"Place", "cpu-set", "", "LIST", "Use only these cores of each host, such as 0-3,8",
+   [](Use u) { u.all.placement.cpu_set = parse_cpu_list(u.argument.value()); }},
   {"Place", "rankfile", "rf", "FILE", "Give each rank its host and cores, as in Open MPI",
    [](Use u) { u.all.rankfile = as<NotEmpty>(u); }},
   {"Place", "use-hwthread-cpus", "", "", "Count hardware threads as cores",
-   [](Use u) { u.all.placement.use_hwthreads = as<Flag>(u); }},
+   [](Use u) { u.all.stated.hardware_threads = u.all.placement.use_hwthreads = as<Flag>(u); }},
   {"Place", "cpus-per-rank", "cpus-per-proc", "MIN[:MAX]", "Give each rank MIN cores, and up to MAX if cores are vacant",
    [](Use u) { u.program.demand.cpus = as<CpuBounds>(u); }, kProgram},
   {"Place", "mem-per-rank", "", "MIN[:MAX]", "Reserve MIN memory per rank, and kill a rank above MAX",
@@ -113,7 +109,7 @@ constexpr OptionSpec kOptions[] = {
   {"Run", "env", "", "K V", "Set a variable for this program",
    [](Use u) { apply_variable(u.argument.value(), u.environment, u.program.environment, u.all.warnings); }, kProgram},
   {"Run", "genv", "", "K V", "Set a variable for every program",
-   [](Use u) { apply_variable(u.argument.value(), u.environment, u.all.environment, u.all.warnings); }},
+   [](Use u) { apply_variable(u.argument.value(), u.environment, u.all.environment, u.all.warnings); }, kList},
   {"Run", "clean-env", "", "", "Forward only the variables that are named",
    [](Use u) { u.all.clean_environment = as<Flag>(u); }},
   {"Run", "wdir", "wd", "DIR", "Working directory (default: this one)",
@@ -122,7 +118,7 @@ constexpr OptionSpec kOptions[] = {
    [](Use u) { u.program.process_set = as<NotEmpty>(u);
                if (contains(u.program.process_set, ",")) throw Error("a name cannot have a comma"); }, kProgram},
   {"Run", "preload", "", "FILE", "Copy FILE to $PLAUNCH_STAGE on every host",
-   [](Use u) { u.all.preload.push_back(as<NotEmpty>(u)); }},
+   [](Use u) { u.all.preload.push_back(as<NotEmpty>(u)); }, kList},
   {"Run", "preload-binary", "", "", "Copy the program to every host, and run the copy",
    [](Use u) { u.all.preload_binary = as<Flag>(u); }},
   {"Run", "queue", "", "", "Run -np independent tasks, each as room frees up",
@@ -135,6 +131,10 @@ constexpr OptionSpec kOptions[] = {
    [](Use u) { u.all.retries = as<Count<0>>(u); }},
   {"Run", "detach", "", "", "Print the job's id and leave it running in the background",
    [](Use u) { u.all.detach = as<Flag>(u); }},
+  {"Run", "app", "", "FILE", "Read the programs and their options from FILE, one per line",
+   nullptr},
+  {"Run", "dialect", "", "NAME", "Read the line as openmpi, openmpi5, mpich or intel does",
+   [](Use) {}},  // the line was split by it
   {"Run", "allow-run-as-root", "", "", "Accepted, and not needed",
    [](Use) {}},
 
@@ -146,8 +146,8 @@ constexpr OptionSpec kOptions[] = {
    [](Use u) { u.all.output.timestamp = as<Flag>(u); }},
   {"I/O", "merge-stderr-to-stdout", "", "", "Send the ranks' stderr to stdout",
    [](Use u) { u.all.output.merge_stderr = as<Flag>(u); }},
-  {"I/O", "output-filename", "", "DIR", "Also write DIR/rank.N/stdout and stderr",
-   [](Use u) { u.all.output.folder = as<NotEmpty>(u); }},
+  {"I/O", "output-filename", "", "DIR", "Also write DIR/rank.N/stdout and stderr; with DIR:nocopy, only those",
+   [](Use u) { apply_output_folder(u.argument.value(), u.all); }},
   {"I/O", "pty", "", "yes|no", "Give ranks a terminal for stdout (default: if plaunch has one)",
    [](Use u) { u.all.output.pty = as<Flag>(u); }},
   {"I/O", "show-ranks", "", "LIST", "Print the stdout of only these ranks, such as 0-3,7",
@@ -210,9 +210,13 @@ constexpr OptionSpec kOptions[] = {
 std::span<const OptionSpec> option_table() { return kOptions; }
 
 const OptionSpec* find_option(std::string_view name) {
-  const auto* found = std::ranges::find_if(
-      kOptions, [&](const OptionSpec& option) { return option.name == name || has_alias(option, name); });
-  return found == std::end(kOptions) ? nullptr : found;
+  for (const std::span<const OptionSpec> table : {option_table(), inner_option_table()}) {
+    const auto found = std::ranges::find_if(table, [&](const OptionSpec& option) {
+      return option.name == name || has_word(option.aliases, name);
+    });
+    if (found != table.end()) return &*found;
+  }
+  return nullptr;
 }
 
 }  // namespace plaunch

@@ -1,21 +1,16 @@
 #include "launcher/cli/option_values.hpp"
 
+#include <algorithm>
 #include <csignal>
 #include <cstring>
 
+#include "common/sys/sockets.hpp"
 #include "common/values/parse.hpp"
-#include "launcher/hosts/host.hpp"
+#include "launcher/hosts/host_names.hpp"
+#include "launcher/hosts/host_table.hpp"
 
 namespace plaunch {
 namespace {
-
-std::optional<Level> level_named(std::string_view name) {
-  if (name == "package" || name == "socket") return Level::package;
-  if (name == "numa") return Level::numa;
-  if (name == "core") return Level::core;
-  if (name == "hwthread") return Level::hwthread;
-  return std::nullopt;
-}
 
 template <class Amount, class Parse>
 Bounds<Amount> parse_bounds(std::string_view text, const Parse& parse) {
@@ -26,60 +21,7 @@ Bounds<Amount> parse_bounds(std::string_view text, const Parse& parse) {
   return bounds;
 }
 
-template <class Choice>
-Choice one_of(std::string_view text, std::initializer_list<std::pair<std::string_view, Choice>> choices) {
-  Strings names;
-  for (const auto& [name, choice] : choices) {
-    if (lowered(text) == name) return choice;
-    names.emplace_back(name);
-  }
-  throw Error(formatted("{} is not one of {}", quoted_text(text), joined(names, ", ")));
-}
-
-void apply_map_modifier(std::string_view modifier, Options& options) {
-  if (modifier.starts_with("pe=")) {
-    options.cpus_per_mapped_rank = parse_count(modifier.substr(3), 1);
-  } else if (modifier == "oversubscribe" || modifier == "nooversubscribe") {
-    options.placement.oversubscribe = modifier == "oversubscribe";
-  } else if (modifier == "hwtcpus" || modifier == "corecpus") {
-    options.placement.use_hwthreads = modifier == "hwtcpus";
-  } else {
-    throw Error(formatted("{} is not one of PE=n, OVERSUBSCRIBE and HWTCPUS", quoted_text(modifier)));
-  }
-}
-
 }  // namespace
-
-void apply_map_by(std::string_view text, Options& options) {
-  const std::string spelled = replaced(lowered(text), ",", ":");
-  const auto parts = split(spelled, ':');
-  PlacementRequest& request = options.placement;
-  const bool is_ppr = parts[0] == "ppr" && parts.size() >= 3;
-  const std::string_view object = parts[is_ppr ? 2 : 0];
-  const auto level = level_named(object);
-  if (!level && object != "node" && (is_ppr || (object != "slot" && !(object.empty() && parts.size() > 1)))) {
-    throw Error(formatted("{} is not one of slot, node, numa, package, socket, core and ppr:K:OBJECT",
-                          quoted_text(text)));
-  }
-  request.per_part = is_ppr ? std::optional(parse_count(parts[1], 1)) : std::nullopt;
-  request.round_robin = !is_ppr && object == "node";
-  request.spread_over = level.value_or(Level::host);
-  options.cpus_per_mapped_rank.reset();
-  for (size_t i = is_ppr ? 3 : 1; i < parts.size(); ++i) apply_map_modifier(parts[i], options);
-  if (level == Level::hwthread) request.use_hwthreads = true;
-}
-
-void apply_bind_to(std::string_view text, PlacementRequest& request) {
-  const std::string word = lowered(text);
-  const auto level = level_named(word);
-  if (!level && word != "share" && word != "none") {
-    throw Error(formatted("{} is not one of share, none, hwthread, core, numa, package and socket",
-                          quoted_text(text)));
-  }
-  request.bind_to = level ? BindTo::level : word == "none" ? BindTo::none : BindTo::share;
-  request.bind_level = level.value_or(Level::core);
-  request.binding_requested = level.has_value();
-}
 
 void apply_gpu_bind(std::string_view text, PlacementRequest& request) {
   request.gpu_map.clear();
@@ -120,6 +62,77 @@ void apply_variable(std::string_view text, const Environment& source, Environmen
   } else {
     warnings.push_back(formatted("{} is not set here, so it is not passed on", name));
   }
+}
+
+void apply_variable_edit(std::string_view text, bool prepends, const Environment& source,
+                         Environment& target) {
+  const size_t equals = text.find('=');
+  std::string name(text.substr(0, equals));
+  std::string separator = ":";
+  if (name.size() > 3 && name.ends_with(']') && name[name.size() - 3] == '[') {
+    separator = name[name.size() - 2];
+    name.resize(name.size() - 3);
+  }
+  if (name.empty() || equals == std::string_view::npos)
+    throw Error(formatted("{} is not a name and a value", quoted_text(text)));
+  const std::string added(text.substr(equals + 1));
+  const std::string before = value_of(target.contains(name) ? target : source, name);
+  target[name] = before.empty() ? added : prepends ? added + separator + before : before + separator + added;
+}
+
+void apply_output_folder(std::string_view text, Options& options) {
+  // Any other text after a colon is part of the name.
+  const size_t colon = text.rfind(':');
+  const std::string ending = colon == std::string_view::npos ? "" : lowered(text.substr(colon + 1));
+  const auto modifiers = split(ending, ',');
+  const auto count = [&](std::string_view name) {
+    return static_cast<size_t>(std::ranges::count(modifiers, name));
+  };
+  const bool has_modifiers = !ending.empty() && count("nocopy") + count("nojobid") == modifiers.size();
+  options.output.folder = parse_not_empty(has_modifiers ? text.substr(0, colon) : text);
+  options.output.only_to_files.fill(has_modifiers && count("nocopy") > 0);
+  options.stated.has_job_folder = !has_modifiers || count("nojobid") == 0;
+}
+
+std::string parse_pattern(std::string_view text) {
+  for (size_t i = text.find('%'); i != std::string_view::npos; i = text.find('%', i + 2)) {
+    if (i + 1 == text.size() || !contains("rhgt%", text.substr(i + 1, 1)))
+      throw Error(formatted("{} is not one of %r (rank), %h (host), %g, %t (time) and %%",
+                            quoted_text(text.substr(i, 2))));
+  }
+  return parse_not_empty(text);
+}
+
+std::string parse_interface(std::string_view text) {
+  if (contains(text, "/") ? !is_address_range(std::string(text)) : text.empty() || contains(text, ","))
+    throw Error(
+        formatted("{} is not one interface such as ib0, or one range such as 10.0.0.0/8", quoted_text(text)));
+  return std::string(text);
+}
+
+std::set<std::string> parse_host_names(std::string_view text) {
+  RangeBudget budget;
+  budget.spend(text);
+  std::set<std::string> names;
+  for (const std::string_view word : split_host_list(text)) {
+    for (Host& host : parse_host_word(word)) names.insert(std::move(host.name));
+  }
+  return names;
+}
+
+std::string_view unquoted(std::string_view text) {
+  text = trimmed(text);
+  const bool is_quoted =
+      text.size() >= 2 && text.front() == text.back() && (text.front() == '"' || text.front() == '\'');
+  return is_quoted ? text.substr(1, text.size() - 2) : text;
+}
+
+Strings parse_names(std::string_view text) {
+  Strings names;
+  for (const std::string_view name : split(text, ',')) {
+    if (!trimmed(name).empty()) names.emplace_back(trimmed(name));
+  }
+  return names;
 }
 
 Bounds<uint32_t> parse_cpu_bounds(std::string_view text) {
@@ -204,9 +217,9 @@ int parse_signal(std::string_view text) {
 }
 
 bool parse_fault_tolerance(std::string_view text) {
-  if (text != "ulfm" && text != "mpi" && text != "no")
+  if (!has_word("ulfm mpi yes true 1 no false 0", text))
     throw Error(formatted("{} is neither ulfm nor no", quoted_text(text)));
-  return text != "no";
+  return !has_word("no false 0", text);
 }
 
 }  // namespace plaunch

@@ -2,16 +2,39 @@
 
 // The options whose values have a grammar of their own. Each throws Error.
 
+#include "common/values/parse.hpp"
 #include "launcher/cli/options.hpp"
 
 namespace plaunch {
 
-void apply_map_by(std::string_view text, Options& options);
-void apply_bind_to(std::string_view text, PlacementRequest& request);
+template <class Choice>
+Choice one_of(std::string_view text, std::initializer_list<std::pair<std::string_view, Choice>> choices) {
+  Strings names;
+  for (const auto& [name, choice] : choices) {
+    if (lowered(text) == name) return choice;
+    names.emplace_back(name);
+  }
+  throw Error(formatted("{} is not one of {}", quoted_text(text), joined(names, ", ")));
+}
+
 void apply_gpu_bind(std::string_view text, PlacementRequest& request);
 void apply_resource(std::string_view text, Demand& demand);
 /// "K=V", or "K" to take its value from `source`.
 void apply_variable(std::string_view text, const Environment& source, Environment& target, Strings& warnings);
+/// "K=V" or, to name another separator than a colon, "K[;]=V".
+void apply_variable_edit(std::string_view text, bool prepends, const Environment& source,
+                         Environment& target);
+/// "DIR" or "DIR:nocopy,nojobid".
+void apply_output_folder(std::string_view text, Options& options);
+/// Hydra's, for a tag or the name of a file.
+std::string parse_pattern(std::string_view text);
+std::string parse_interface(std::string_view text);
+/// "a,n[1-3]".
+std::set<std::string> parse_host_names(std::string_view text);
+/// Without blanks around it, or a pair of quotes.
+std::string_view unquoted(std::string_view text);
+/// "A,B".
+Strings parse_names(std::string_view text);
 Bounds<uint32_t> parse_cpu_bounds(std::string_view text);
 Bounds<uint64_t> parse_memory_bounds(std::string_view text);
 StdinTarget parse_stdin_target(std::string_view text);

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "launcher/cli/conventions.hpp"
 #include "launcher/cli/option_builder.hpp"
+#include "launcher/cli/option_files.hpp"
 #include "launcher/cli/typed_values.hpp"
 
 namespace plaunch {
@@ -27,6 +29,8 @@ void check_queue(const Options& options) {
             "queued tasks cannot read plaunch's stdin");
   refuse_if(options.survives_failures, "queued tasks are no MPI ranks, so leave out --with-ft");
   refuse_if(!first.process_set.empty(), "queued tasks are no MPI ranks, so leave out --pset");
+  refuse_if(options.placement.rank_by != RankBy::mapping,
+            "queued tasks start in their own order, so leave out --rank-by");
   refuse_if(!options.rankfile.empty(), "a rankfile cannot place queued tasks");
   refuse_if(options.end.restarts > 0, "--restarts would run finished tasks again; use --retries");
 }
@@ -50,8 +54,9 @@ void check_programs(const Options& options) {
               options.programs.size() > 1
                   ? "a ':' needs a program on each side; write '\\:' to pass one as an argument"
                   : "no program to run; see plaunch --help");
-    refuse_if(options.programs.size() > 1 && !program.demand.count && !program.demand.per_host,
-              "with several programs each needs its own -np or -N");
+    refuse_if(
+        options.programs.size() > 1 && !program.demand.count && !program.demand.per_host && !options.turns,
+        "with several programs each needs its own -np or -N");
   }
   refuse_if(options.look.check && options.look.dry_run,
             "--check contacts the hosts and --dry-run does not; give one or the other");
@@ -63,6 +68,10 @@ void check_pool_and_detach(const Options& options) {
               "--check does not apply with --pool; see the pool's hosts with plaunch-ctl hosts");
     refuse_if(options.look.dry_run,
               "--dry-run cannot plan for --pool; give the pool's hosts with -H or -hostfile instead");
+    refuse_if(!options.placement.cpu_set.empty(),
+              "a pool chooses each job's cores, so leave out --cpu-set, or run outside the pool");
+    refuse_if(options.most_hosts.has_value(),
+              "--max-vm-size does not apply with --pool; choose its hosts with -H");
   }
   if (!options.detach) return;
   refuse_if(options.look.check, "--check runs no job, so leave out --detach");
@@ -82,9 +91,7 @@ void check_terminal(const Options& options) {
   const auto& input = options.stdin_target;
   refuse_if(input && (input->kind != StdinTarget::Kind::rank || input->rank != rank),
             formatted("--terminal gives stdin to rank {}, so leave out --stdin", rank));
-  const auto& shown = options.output.shown_ranks;
-  const auto has_rank = [&](const RankRange& range) { return range.first <= rank && rank <= range.last; };
-  refuse_if(!shown.empty() && std::ranges::none_of(shown, has_rank),
+  refuse_if(!is_among(rank, options.output.shown_ranks),
             formatted("--show-ranks hides rank {}, which has the --terminal; add it to the list", rank));
 }
 
@@ -114,10 +121,20 @@ std::string help_for(uint8_t purposes, cxxopts::Options parser, const std::strin
 
 }  // namespace
 
-Options parse_options(const Strings& arguments, const Environment& environment) {
-  Options options = build_job_options(split_command_line(arguments), environment);
+bool Options::needs_shared_hosts() const {
+  const auto has_list = [](const ProgramOptions& program) { return !program.host_lists.empty(); };
+  // Under Hydra, one program's list serves the others too.
+  return turns && hostfile.empty() ? std::ranges::none_of(programs, has_list)
+                                   : !std::ranges::all_of(programs, has_list);
+}
+
+Options parse_options(const Strings& arguments, const Environment& environment, Dialect implied) {
+  CommandLine line = split_command_line(arguments, default_dialect(environment, implied));
+  add_option_files(line, environment);
+  Options options = build_job_options(line, environment);
   if (options.look.help || options.look.version) return options;
   options.queue = options.queue || !options.commands_file.empty();
+  apply_conventions(options, environment);
   check_pool_and_detach(options);
   check_terminal(options);
   check_programs(options);
@@ -127,16 +144,36 @@ Options parse_options(const Strings& arguments, const Environment& environment) 
   if (options.terminal_rank) options.stdin_target = {StdinTarget::Kind::rank, *options.terminal_rank};
   for (ProgramOptions& program : options.programs) {
     if (!program.arguments.empty()) program.demand.name = program.arguments.front();
-    if (const auto cpus = options.cpus_per_mapped_rank; cpus && !program.demand.cpus)
+    if (const auto cpus = options.stated.cpus_per_rank; cpus && !program.demand.cpus)
       program.demand.cpus = {*cpus, *cpus};
   }
   return options;
 }
 
-NamedReport report_named_in(const Strings& arguments, const Environment& environment) {
+TimeLimits time_limits_in(const Strings& arguments, const Environment& environment, Dialect implied) {
+  TimeLimits limits;
+  const auto note = [&](std::string_view name, const std::string& value) {
+    if (name == "launch-timeout" && !value.empty()) limits.launch_timeout = parse_positive_duration(value);
+    if (name == "timeout" && !value.empty()) limits.timeout = parse_time_limit(value);
+  };
+  try {
+    note("launch-timeout", value_of(environment, "PLAUNCH_OPT_LAUNCH_TIMEOUT"));
+    note("timeout", value_of(environment, "PLAUNCH_OPT_TIMEOUT"));
+    for (const Segment& segment :
+         split_command_line(arguments, default_dialect(environment, implied)).segments) {
+      for (const Setting& setting : segment.settings) note(setting.name, setting.value);
+    }
+  } catch (const Error&) {
+    // parse_options will say what is wrong.
+  }
+  return limits;
+}
+
+NamedReport report_named_in(const Strings& arguments, const Environment& environment, Dialect implied) {
   NamedReport report{value_of(environment, "PLAUNCH_OPT_REPORT")};
   try {
-    for (const Segment& segment : split_command_line(arguments)) {
+    for (const Segment& segment :
+         split_command_line(arguments, default_dialect(environment, implied)).segments) {
       for (const Setting& setting : segment.settings) {
         if (setting.name == "report") report.path = setting.value;
       }
@@ -159,12 +196,14 @@ std::string help_text() {
              cxxopts::Options(
                  "plaunch", "Starts a parallel job on this machine, on SSH hosts or in a batch allocation."),
              "[options] PROGRAM [ARGS...] [: [options] PROGRAM [ARGS...]]...") +
-         "T is 30, 500ms, 5m or 2h; a size is 512M or 16G. The manual is plaunch(1).\n";
+         "T is 30, 500ms, 5m or 2h; a size is 512M or 16G. The manual is plaunch(1).\n"
+         "The options of Open MPI, Hydra and Intel MPI are taken too; see plaunch-migrating(7).\n";
 }
 
 Options parse_pool_options(const Strings& arguments, const Environment& environment) {
-  const std::vector<Segment> segments = split_command_line(arguments, "plaunch-ctl start");
-  Options options = build_pool_options(segments.front(), environment);
+  const CommandLine line = split_command_line(arguments, Dialect::plaunch, "plaunch-ctl start");
+  const std::vector<Segment>& segments = line.segments;
+  Options options = build_pool_options({line.dialect, {segments.front()}}, environment);
   if (options.look.help) return options;
   refuse_if(segments.size() > 1 || !segments.front().command.empty(),
             "a program belongs to a job; start the pool, then run it with plaunch --pool NAME ...");

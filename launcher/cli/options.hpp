@@ -1,10 +1,16 @@
 #pragma once
 
+#include <array>
+#include <set>
+
 #include "common/values/environment.hpp"
 #include "launcher/job/job_spec.hpp"
 #include "launcher/placement/request.hpp"
 
 namespace plaunch {
+
+/// Whose command lines are read.
+enum class Dialect : uint8_t { plaunch, open_mpi4, open_mpi5, hydra, intel };
 
 struct ProgramOptions {
   Strings arguments;
@@ -13,12 +19,37 @@ struct ProgramOptions {
   std::optional<std::string> directory;
   Environment environment;
   std::string process_set;
+  std::string search_first;  // folders that come before PATH
+  std::optional<Strings> forwards_only;
+  Strings not_forwarded;
 };
 
-/// Both ends are included.
-struct RankRange {
-  Rank first = 0;
-  Rank last = 0;
+/// How a list of hosts becomes turns, under Hydra, Intel MPI and --map-by seq.
+struct TurnRules {
+  enum class Order : uint8_t { listed, ascending, descending };
+
+  std::optional<uint32_t> per_turn;  // -ppn
+  bool takes_one = false;            // -rr, which wins over all counts
+  bool is_sequence = false;          // one for each mention, also where a host follows itself
+  bool ignores_counts = false;       // as Intel MPI does in -hosts; there a turn is the host's cores
+  bool file_counts_win = false;      // as in its -machinefile
+  Order order = Order::listed;
+  bool was_oversubscribed = false;  // by the user, and not just since turns go round again
+};
+
+/// What the line said that only matters until the dialect's defaults have filled in the rest.
+struct Stated {
+  bool mapping = false;
+  bool binding = false;
+  bool hardware_threads = false;       // by the option, and not only as the object of another
+  bool pinning = false;                // by an option of Intel MPI's
+  bool keeps_default_binding = false;  // although it asks for GPUs
+  bool has_job_folder = true;          // in Open MPI's output folder
+  std::string output_file;             // the start of Open MPI 5's names for them
+  std::string rank_label;              // a pattern for the first part of its tag
+  std::string mpi_prefix;
+  std::optional<uint32_t> cpus_per_rank;  // PE=n
+  ProgramOptions for_all;                 // by -gwdir and its like, for programs that say nothing else
 };
 
 struct OutputOptions {
@@ -29,6 +60,14 @@ struct OutputOptions {
   std::optional<bool> pty;
   std::vector<RankRange> shown_ranks;  // empty: all
   bool fold = false;
+  std::string tag_pattern;  // another launcher's tags, in place of `tag` and `timestamp`
+  bool xml = false;
+  bool pads_ranks = false;                   // in the names of files
+  std::array<std::string, 2> file_patterns;  // by Stream, as is the next
+  std::array<bool, 2> only_to_files{};
+
+  bool has_files() const { return !folder.empty() || !file_patterns[0].empty() || !file_patterns[1].empty(); }
+  bool is_shown(Stream stream) const { return !only_to_files.at(static_cast<size_t>(stream)); }
 };
 
 struct LookOptions {
@@ -43,17 +82,27 @@ struct LookOptions {
   bool help = false;
   bool version = false;
   std::string report;
+  bool process_table = false;
+  bool exit_codes = false;
+  std::string pid_file;  // - is stdout, and + is stderr
 };
 
 /// The command line and its defaults from the environment, as plain values.
 struct Options {
+  Dialect dialect = Dialect::plaunch;
   std::vector<ProgramOptions> programs;
   std::string hostfile;
   std::string default_hostfile;  // from another launcher's variable; an allocation comes before it
   std::string rankfile;
   std::string topology;
   PlacementRequest placement;  // without its programs and pins, which depend on the hosts
-  std::optional<uint32_t> cpus_per_mapped_rank;
+  std::optional<TurnRules> turns;
+  std::set<std::string> excluded;
+  bool ignores_allocation = false;
+  bool skips_this_machine = false;
+  bool puts_this_machine_first = false;
+  std::optional<uint32_t> most_hosts;
+  Stated stated;
 
   SpawnOptions spawn;
   bool flat = false;
@@ -73,6 +122,10 @@ struct Options {
   uint32_t retries = 0;
   bool detach = false;
   bool survives_failures = false;
+  std::string interface;
+  std::vector<wire::Wrapper> wrappers;
+  bool starts_in_stage = false;
+  bool numbers_programs = false;
 
   std::optional<StdinTarget> stdin_target;
   std::optional<Rank> terminal_rank;
@@ -80,17 +133,31 @@ struct Options {
   EndOptions end;
   LookOptions look;
   std::string log_file;
+  Strings files_read;  // for more options
   Strings warnings;
+
+  TurnRules& turn_rules() { return turns ? *turns : turns.emplace(); }
+  /// Whether some program takes the hostfile's or the allocation's hosts.
+  bool needs_shared_hosts() const;
 };
 
-/// Throws Error.
-Options parse_options(const Strings& arguments, const Environment& environment);
+/// `implied` is the dialect of the name that plaunch was run by. It reads the files of options that the line
+/// or the dialect names, so it blocks. Throws Error.
+Options parse_options(const Strings& arguments, const Environment& environment,
+                      Dialect implied = Dialect::plaunch);
+struct TimeLimits {
+  Millis launch_timeout = SpawnOptions().launch_timeout;
+  std::optional<Millis> timeout;
+};
+/// Those that are known before any file is read, as far as the line is right.
+TimeLimits time_limits_in(const Strings& arguments, const Environment& environment, Dialect implied);
 struct NamedReport {
   std::string path;
   bool is_certain = true;  // else the options could not be told from the program's
 };
 /// The value of --report, even if the rest of the line is wrong.
-NamedReport report_named_in(const Strings& arguments, const Environment& environment);
+NamedReport report_named_in(const Strings& arguments, const Environment& environment,
+                            Dialect implied = Dialect::plaunch);
 std::string help_text();
 
 /// For what follows "plaunch-ctl start NAME". The one program has only host lists. Throws Error.

@@ -8,6 +8,7 @@
 #include <iterator>
 
 #include "common/values/parse.hpp"
+#include "launcher/cli/option_table.hpp"
 #include "launcher/cli/option_values.hpp"
 
 namespace plaunch::typed {
@@ -45,5 +46,12 @@ using FaultTolerance = Value<parse_fault_tolerance>;
 using OneRank = Value<parse_rank>;
 using RankList = Value<parse_rank_list>;
 using StdinReader = Value<parse_stdin_target>;
+
+using Use = const OptionUse&;
+
+template <class Type>
+auto as(Use use) {
+  return use.argument.as<Type>().value;
+}
 
 }  // namespace plaunch::typed

@@ -51,6 +51,33 @@ std::string describe_running(const std::vector<wire::Inspection>& inspections, c
 
 }  // namespace
 
+std::string describe_processes(const Inspected& answer, const HostNames& names) {
+  std::map<Rank, std::string> lines;
+  for (const wire::Inspection& inspection : answer.hosts) {
+    for (const wire::RankState& state : inspection.ranks)
+      lines[state.rank] =
+          formatted("rank {} on {} is process {}", state.rank, names.of(inspection.host), state.pid);
+  }
+  Strings text;
+  for (auto& entry : lines) text.push_back(std::move(entry.second));
+  return text.empty() ? "every rank has ended already" : joined(text, "\n");
+}
+
+std::string describe_exit_codes(const std::vector<Ledger::Entry>& ranks) {
+  std::map<std::string, std::vector<Rank>> by_end;
+  for (Rank rank = 0; rank < ranks.size(); ++rank) {
+    const Ledger::Entry& entry = ranks[rank];
+    by_end[entry.state != Ledger::State::ended ? "unknown"
+           : entry.signal != 0                 ? signal_name(entry.signal)
+                                               : std::to_string(entry.code)]
+        .push_back(rank);
+  }
+  Strings parts;
+  for (const auto& [end, members] : by_end)
+    parts.push_back(formatted("{} from rank{} {}", end, members.size() > 1 ? "s" : "", ranges_text(members)));
+  return parts.empty() ? "" : "exit codes: " + joined(parts, "; ");
+}
+
 std::string describe_ranks(const Inspected& answer, const HostNames& names) {
   if (answer.phase == Phase::staging) return "no rank has started; copying the preloaded files";
   if (answer.phase < Phase::running)

@@ -36,6 +36,7 @@ Inputs::Inputs(const Options& options, const Environment& environment) {
   add(options.rankfile, "the rankfile");
   add(options.topology, "the topology");
   add(options.commands_file, "the commands file");
+  for (const std::string& file : options.files_read) add(file, "a file of options");
   add("/proc/self/fd/0", "plaunch's stdin");
   for (const BatchSystem* system : batch_systems()) {
     for (const std::string& name : system->file_variables())

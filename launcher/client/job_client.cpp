@@ -224,10 +224,14 @@ void JobClient::on_job_event(JobEvent&& event) {
       },
       [&](Inspected& answer) {
         if (answer.request != 0) return observers_->on_inspected(std::move(answer));
+        if (std::exchange(awaits_process_table_, false))
+          return say(describe_processes(answer, context_.facts.names));
         say(describe_ranks(answer, context_.facts.names));
       },
       [&](Running running) {
         record_status_.ranks = running.ranks;
+        awaits_process_table_ = context_.options.look.process_table;
+        if (awaits_process_table_) send(wire::Inspect{});
         detach();
       },
       [&](WantsData wanted) { input_.provide(wanted.feed); }, [&](InputClosed) { input_.on_input_closed(); });
@@ -299,6 +303,7 @@ void JobClient::on_run_ended(RunEnded&& ended) {
   if (!outcome.had_started && !facts.error.empty()) error = facts.error + (error.empty() ? "" : "\n" + error);
   facts.error = std::move(error);
   facts.run = std::move(ended.snapshot);
+  if (context_.options.look.exit_codes) say(describe_exit_codes(facts.run.ranks));
   if (runs_ended_++ == 0) facts.run.spawn_time += time_before_submit_;
   if (ended.awaits_accept) send(AcceptEnd{});
 }

@@ -86,6 +86,7 @@ class JobClient {
   Micros time_before_submit_{};
   uint32_t runs_ended_ = 0;
   int ending_signal_ = 0;
+  bool awaits_process_table_ = false;
   bool has_heard_ = false;
   bool awaits_record_ = false;
   bool awaits_files_ = false;

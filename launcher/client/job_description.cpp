@@ -113,12 +113,18 @@ wire::JobDescription describe_job(const Options& options, const Selection& selec
                            .stdio = stdio_options(options),
                            .grace = options.end.grace,
                            .is_queue = options.queue,
-                           .confirms_start = options.detach,
+                           .confirms_start = options.detach || options.look.process_table,
                            .logs = options.look.verbose || !options.log_file.empty(),
-                           .survives_failures = options.survives_failures};
+                           .survives_failures = options.survives_failures,
+                           .sets_threads = options.dialect == Dialect::plaunch,
+                           .interface = options.interface,
+                           .wrappers = options.wrappers,
+                           .starts_in_stage = options.starts_in_stage,
+                           .numbers_programs = options.numbers_programs};
   Environment own = environment;
   drop_outer_rank_variables(own);
-  if (const BatchSystem* system = detect_batch_system(environment)) system->drop_own_settings(own);
+  if (const BatchSystem* system = detect_batch_system(environment); system != nullptr && job.sets_threads)
+    system->drop_own_settings(own);
   for (auto& entry : own) {
     // Even a clean environment must not widen the GPUs that this machine was given.
     const bool stays_here =
@@ -136,6 +142,9 @@ wire::JobDescription describe_job(const Options& options, const Selection& selec
           working_directory(environment) + (program.directory ? "/" + *program.directory : "");
     }
     described.process_set = program.process_set;
+    described.search_first = program.search_first;
+    described.forwards_only = program.forwards_only;
+    described.not_forwarded = program.not_forwarded;
     overlay(described.environment, program.environment);
     job.programs.push_back(std::move(described));
   }
@@ -153,7 +162,7 @@ protocol::Submit describe_submission(const Options& options, const Selection& se
                .stdin_target = queue ? StdinTarget{StdinTarget::Kind::none}
                                      : options.stdin_target.value_or(StdinTarget()),
                .has_files = !options.preload.empty() || options.preload_binary,
-               .binding_required = selection.request.binding_requested || !selection.request.pins.empty()},
+               .binding_required = selection.request.requires_binding()},
       .placement = selection.request,
       .chosen = selection.chosen,
       .names_hosts = selection.names_hosts,
@@ -162,9 +171,9 @@ protocol::Submit describe_submission(const Options& options, const Selection& se
       .keep_for = options.keep,
       .skip_bad_hosts = options.skip_bad_hosts,
       .check_only = look.check,
-      .wants_plan = has_displays || !options.output.folder.empty() || !options.output.shown_ranks.empty(),
+      .wants_plan = has_displays || options.output.has_files() || !options.output.shown_ranks.empty(),
       .wants_inventories = look.allocation || look.map || look.check,
-      .wants_results = look.check || options.detach || !look.report.empty()};
+      .wants_results = look.check || options.detach || look.exit_codes || !look.report.empty()};
   job.spec.queue = std::move(queue);
   const std::string secret = random_bytes(6 + 16);
   job.spec.description.job_id = to_hex(secret.substr(0, 6));

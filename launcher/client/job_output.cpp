@@ -14,7 +14,7 @@ JobOutput::JobOutput(EventLoop& loop, Console& console, RecordWriter* record, co
       names_(names),
       on_failure_(std::move(on_failure)),
       shown_(console, options_, options.terminal_rank) {
-  if (!options_.folder.empty()) files_.emplace(loop, options_.folder, inputs);
+  if (options_.has_files()) files_.emplace(loop, options_, inputs);
 }
 
 void JobOutput::open(uint32_t ranks, bool is_restart, Callback on_open) {
@@ -46,11 +46,16 @@ void JobOutput::write(wire::Output output) {
   if (!files_) return show(std::move(output));
   const auto shared = std::make_shared<wire::Output>(std::move(output));
   unfiled_.push_back(shared);
-  files_->append(shared, [this, shared](const std::optional<Error>& error) {
+  files_->append(shared, names_.labels().at(shared->host), [this, shared](const std::optional<Error>& error) {
     unfiled_.pop_front();
     if (error) on_failure_(*error);
     show(std::move(*shared));
   });
+}
+
+bool JobOutput::has_scrolled_away(const RankFailure& failure) const {
+  return options_.is_shown(Stream::err) ? sight_.has_scrolled_away(failure)
+                                        : !trimmed(failure.stderr_tail).empty();
 }
 
 void JobOutput::finish() {
@@ -77,6 +82,7 @@ void JobOutput::show(wire::Output output) {
   const uint64_t cost = wire::cost_of(output);
   const WallTime now = std::chrono::system_clock::now();
   const std::string& host = names_.labels().at(output.host);
+  if (!options_.is_shown(output.stream)) output.data.clear();
   sight_.on_output(output);
   if (record_ != nullptr)
     return record_->write({output.rank, output.stream, host, now, std::move(output.data)}, cost);

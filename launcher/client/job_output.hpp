@@ -27,7 +27,7 @@ class JobOutput {
   /// Goes on without the files, if `stuck` is their thread.
   void give_up_on(std::thread::id stuck);
   bool is_idle() const { return !files_ || files_->is_idle(); }
-  bool has_scrolled_away(const RankFailure& failure) const { return sight_.has_scrolled_away(failure); }
+  bool has_scrolled_away(const RankFailure& failure) const;
 
  private:
   void show(wire::Output output);

@@ -11,6 +11,7 @@
 #include "launcher/client/displays.hpp"
 #include "launcher/client/dry_run.hpp"
 #include "launcher/client/job_description.hpp"
+#include "launcher/client/open_file.hpp"
 #include "launcher/client/own_signals.hpp"
 #include "launcher/client/tree_description.hpp"
 
@@ -75,7 +76,18 @@ void Launch::open_own_files() {
   guard_log_file(options_, inputs_);
   if (!options_.look.report.empty()) report_ = std::make_unique<ReportFile>(options_.look.report, inputs_);
   log_.emplace(loop_, options_.look.verbose ? &console_ : nullptr, options_.log_file, began_);
+  if (!options_.look.pid_file.empty()) write_own_pid();
   now_doing("starting");
+}
+
+void Launch::write_own_pid() {
+  const std::string& path = options_.look.pid_file;
+  const std::string line = formatted("{}\n", getpid());
+  if (path == "-" || path == "+") return console_.write(path == "-" ? Stream::out : Stream::err, line);
+  inputs_.guard("--report-pid", path);
+  OpenFile file(path, "", O_CREAT | O_TRUNC);
+  file.write(line);
+  file.close();
 }
 
 void Launch::select() {
@@ -109,7 +121,7 @@ void Launch::dry_run() {
   now_doing({});
   const Inventory assumed =
       topology_ ? *topology_
-                : probe_this_machine(selection_.request.wants_devices() || options_.look.allocation);
+                : probe_this_machine(selection_.request.needs_whole_inventory() || options_.look.allocation);
   protocol::Snapshot& run = facts_.run;
   run.hosts = assume_hosts(tree, assumed, describe_job(options_, selection_, environment_, user_));
   const std::vector<Survey> surveys = surveys_in(run.hosts, selection_.hosts.size(), true);
@@ -149,8 +161,8 @@ void Launch::real_run() {
   now_doing({});
   watchdog_.watch_only_this_thread();
   if (is_plain) {
-    tree.setup.probe_devices =
-        !topology_ && (selection_.request.wants_devices() || options_.look.check || options_.look.allocation);
+    tree.setup.probe_devices = !topology_ && (selection_.request.needs_whole_inventory() ||
+                                              options_.look.check || options_.look.allocation);
     run_on(run_controller_here(loop_, std::move(tree), std::move(*head),
                                describer_of_other_hosts(selection_, options_, environment_)),
            "its controller");

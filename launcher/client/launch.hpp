@@ -16,6 +16,7 @@ class Launch {
   /// Says what --timeout would interrupt from here on, until the controller keeps that deadline.
   void now_doing(std::string_view doing);
   void open_own_files();
+  void write_own_pid();
   void select();
   void dry_run();
   void real_run();

@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "common/sys/folders.hpp"
-#include "launcher/client/open_file.hpp"
+#include "launcher/client/pattern_files.hpp"
 
 namespace plaunch {
 namespace {
@@ -27,28 +27,36 @@ struct OutputFiles::Files {
   using Source = std::pair<Rank, Stream>;
   static constexpr size_t kMostOpen = 24;
 
-  std::string folder_of_rank(Rank rank) const { return formatted("{}/rank.{}", folder, rank); }
+  Files(OutputOptions given, Inputs precious) : options(std::move(given)), inputs(std::move(precious)) {}
+
+  std::string name_of(Rank rank) const { return formatted("rank.{:0{}}", rank, digits); }
+  std::string folder_of_rank(Rank rank) const { return formatted("{}/{}", folder, name_of(rank)); }
   Strings paths_of(Rank rank) const { return {path_of({rank, Stream::out}), path_of({rank, Stream::err})}; }
   std::string path_of(Source source) const {
     return folder_of_rank(source.first) + (source.second == Stream::out ? "/stdout" : "/stderr");
   }
 
   void create(uint32_t ranks, bool is_restart) {
-    std::vector<Rank> surplus;
+    patterns.check();
+    if (options.pads_ranks && !is_restart) digits = std::to_string(ranks).size();
+    if (folder.empty()) return;
+    Strings surplus;
     // All are looked at first, so that a refusal has changed nothing.
     for (const std::string& name : is_restart ? Strings() : names_in(folder)) {
       const auto rank = name.starts_with("rank.") ? to_number<Rank>(name.substr(5)) : std::nullopt;
-      if (!rank || name != formatted("rank.{}", *rank)) continue;
-      if (*rank >= ranks) surplus.push_back(*rank);
-      for (const std::string& path : *rank < ranks ? paths_of(*rank) : Strings())
+      // An earlier run with more or fewer ranks may have padded them to another width.
+      if (!rank || (name != name_of(*rank) && !options.pads_ranks)) continue;
+      const bool is_surplus = *rank >= ranks || name != name_of(*rank);
+      if (is_surplus) surplus.push_back(formatted("{}/{}", folder, name));
+      for (const std::string& path : is_surplus ? Strings() : paths_of(*rank))
         inputs.guard("--output-filename", path);
     }
     for (Rank rank = 0; rank < ranks; ++rank) make(rank, is_restart);
-    for (const Rank rank : surplus) remove(rank);
+    for (const std::string& path : surplus) remove(path);
   }
 
   void add(Rank first, uint32_t count) {
-    for (Rank rank = first; rank < first + count; ++rank) {
+    for (Rank rank = first; !folder.empty() && rank < first + count; ++rank) {
       for (const std::string& path : paths_of(rank)) inputs.guard("--output-filename", path);
       make(rank, true);
     }
@@ -65,40 +73,65 @@ struct OutputFiles::Files {
     }
   }
 
-  void remove(Rank rank) const {
-    const Blocking blocking(folder_of_rank(rank));
-    if (!is_of_type(folder_of_rank(rank), S_IFDIR)) return;
-    for (const std::string& path : paths_of(rank)) {
+  void remove(const std::string& old_folder) const {
+    const Blocking blocking(old_folder);
+    if (!is_of_type(old_folder, S_IFDIR)) return;
+    for (const std::string& path : {old_folder + "/stdout", old_folder + "/stderr"}) {
       if (is_of_type(path, S_IFREG) && !inputs.why_precious(path) && unlink(path.c_str()) != 0 &&
           errno != ENOENT)
         throw_errno(formatted("cannot remove {}, which is from an earlier run", path));
     }
-    rmdir(folder_of_rank(rank).c_str());  // which fails unless it is empty
+    rmdir(old_folder.c_str());  // which fails unless it is empty
   }
 
-  void append(const wire::Output& output) {
-    const Source source{output.rank, output.stream};
-    if (const auto pipe = pipes.find(source); pipe != pipes.end()) return pipe->second.write(output.data);
+  /// Other launchers' tags go into their files too.
+  std::string with_tags(std::string_view data, const Speaker& speaker) {
+    const std::string tag = expand_pattern(options.tag_pattern, speaker);
+    const Source source{speaker.rank, speaker.stream};
+    std::string text;
+    while (!data.empty()) {
+      const std::string_view line = data.substr(0, std::min(data.find('\n'), data.size() - 1) + 1);
+      data.remove_prefix(line.size());
+      text.append(mid_line.erase(source) > 0 ? "" : tag).append(line);
+      if (line.back() != '\n') mid_line.insert(source);
+    }
+    return text;
+  }
+
+  void append(const wire::Output& output, std::string_view host) {
+    const Speaker speaker{output.rank, output.stream, host, std::chrono::system_clock::now(), digits};
+    const std::string tagged = options.tag_pattern.empty() ? "" : with_tags(output.data, speaker);
+    const std::string& text = options.tag_pattern.empty() ? output.data : tagged;
+    patterns.write(text, speaker);
+    if (!folder.empty()) append({output.rank, output.stream}, text);
+  }
+
+  void append(Source source, const std::string& text) {
+    if (const auto pipe = pipes.find(source); pipe != pipes.end()) return pipe->second.write(text);
     if (!open.contains(source)) {
       if (open.size() == kMostOpen) close();
       const Blocking blocking(path_of(source), Blocking::Limit::mid_job);
       open.try_emplace(source, path_of(source), "", O_APPEND);
     }
-    open.at(source).write(output.data);
+    open.at(source).write(text);
   }
 
   void close() {
     for (auto& entry : std::exchange(open, {})) entry.second.close();
   }
 
-  std::string folder;
+  OutputOptions options;
   Inputs inputs;
+  const std::string& folder = options.folder;
+  size_t digits = 1;
+  PatternFiles patterns{options, inputs};
+  std::set<Source> mid_line;
   std::map<Source, OpenFile> open;
   std::map<Source, OpenFile> pipes;  // these stay open
 };
 
-OutputFiles::OutputFiles(EventLoop& loop, std::string folder, Inputs inputs)
-    : worker_(loop), files_(std::make_shared<Files>(Files{std::move(folder), std::move(inputs)})) {}
+OutputFiles::OutputFiles(EventLoop& loop, OutputOptions options, Inputs inputs)
+    : worker_(loop), files_(std::make_shared<Files>(std::move(options), std::move(inputs))) {}
 
 void OutputFiles::create(uint32_t ranks, bool is_restart, Worker::Done done) {
   worker_.run([files = files_, ranks, is_restart] { files->create(ranks, is_restart); }, std::move(done));
@@ -108,12 +141,19 @@ void OutputFiles::add(Rank first, uint32_t count, Worker::Done done) {
   worker_.run([files = files_, first, count] { files->add(first, count); }, std::move(done));
 }
 
-void OutputFiles::append(std::shared_ptr<const wire::Output> output, Worker::Done done) {
-  worker_.run([files = files_, output = std::move(output)] { files->append(*output); }, std::move(done));
+void OutputFiles::append(std::shared_ptr<const wire::Output> output, std::string host, Worker::Done done) {
+  worker_.run(
+      [files = files_, output = std::move(output), host = std::move(host)] { files->append(*output, host); },
+      std::move(done));
 }
 
 void OutputFiles::close(Worker::Done done) {
-  worker_.run([files = files_] { files->close(); }, std::move(done));
+  worker_.run(
+      [files = files_] {
+        files->close();
+        files->patterns.close();
+      },
+      std::move(done));
 }
 
 }  // namespace plaunch

@@ -9,16 +9,16 @@
 
 namespace plaunch {
 
-/// The files of --output-filename, written off the loop.
+/// The files of --output-filename, -outfile-pattern and their like, written off the loop.
 class OutputFiles {
  public:
-  OutputFiles(EventLoop& loop, std::string folder, Inputs inputs);
+  OutputFiles(EventLoop& loop, OutputOptions options, Inputs inputs);
 
   /// Makes the files and removes those of surplus ranks, or with `is_restart` adds to them. Each of these
   /// throws Error if no thread can be started.
   void create(uint32_t ranks, bool is_restart, Worker::Done done);
   void add(Rank first, uint32_t count, Worker::Done done);
-  void append(std::shared_ptr<const wire::Output> output, Worker::Done done);
+  void append(std::shared_ptr<const wire::Output> output, std::string host, Worker::Done done);
   void close(Worker::Done done);
 
   bool is_idle() const { return worker_.is_idle(); }

@@ -3,6 +3,7 @@
 #include "common/sys/text_file.hpp"
 #include "common/values/error.hpp"
 #include "launcher/client/selection.hpp"
+#include "launcher/client/turn_list.hpp"
 #include "launcher/hosts/host_names.hpp"
 #include "launcher/hosts/hostfile.hpp"
 #include "launcher/hosts/name_index.hpp"
@@ -36,17 +37,24 @@ class PoolSelector {
 
   Selection run() {
     check_host_lists(options_);
-    const bool all_have_lists = std::ranges::none_of(
-        options_.programs, [](const auto& program) { return program.host_lists.empty(); });
-    if (!all_have_lists)
-      choose(options_.hostfile.empty() ? HostListing() : read_hostfile(options_.hostfile), nullptr);
+    find_excluded();
+    if (options_.needs_shared_hosts()) {
+      const HostListing listing = options_.hostfile.empty()
+                                      ? HostListing()
+                                      : read_hostfile(options_.hostfile, options_.turns.has_value());
+      choose(listing, nullptr);
+      result_.request.turns = turns_in(listing, ListKind::file);
+    }
     const size_t shared = result_.chosen.size();
     for (const ProgramOptions& program : options_.programs) {
       Demand& demand = result_.request.programs.emplace_back(program.demand);
-      if (!program.host_lists.empty())
-        choose(parse_host_lists(program.host_lists), options_.programs.size() > 1 ? &demand : nullptr,
-               shared);
+      if (program.host_lists.empty()) continue;
+      const HostListing listing = parse_host_lists(program.host_lists, options_.turns.has_value());
+      choose(listing, options_.programs.size() > 1 ? &demand : nullptr, shared);
+      demand.turns = turns_in(listing, ListKind::option);
     }
+    share_turns(result_.request);
+    if (options_.turns && !result_.request.has_turns()) take_free_slots();
     if (result_.chosen.empty())
       throw Error(formatted("none of the chosen hosts of {} can take a rank", result_.source));
     for (const protocol::HostChoice& choice : result_.chosen) limit_slots(choice);
@@ -59,17 +67,54 @@ class PoolSelector {
     return name == "localhost" || is_same_or_short_name(name, own_name_);
   }
 
+  void find_excluded() {
+    std::set<std::string> unmatched;
+    for (const std::string& name : options_.excluded) {
+      const std::vector<size_t> hosts = hosts_named(name);
+      if (hosts.empty()) unmatched.insert(name);
+      excluded_.insert(hosts.begin(), hosts.end());
+    }
+    if (options_.skips_this_machine && local_) excluded_.insert(*local_);
+    if (!unmatched.empty()) result_.warnings.push_back(warning_for_unmatched_exclusions(unmatched));
+  }
+
+  std::vector<size_t> hosts_named(const std::string& name) const {
+    const std::vector<size_t> hosts = index_.find_all(name);
+    return hosts.empty() && local_ && is_own_name(name) ? std::vector{*local_} : hosts;
+  }
+
+  std::vector<Turn> turns_in(const HostListing& listing, ListKind kind) const {
+    if (!options_.turns || !options_.rankfile.empty()) return {};
+    return turns_of(listing.mentions, kind, *options_.turns, [&](const Host& host) {
+      const auto id = find(host);
+      return id && positions_.contains(*id) ? id : std::nullopt;
+    });
+  }
+
+  /// With no list to deal through, the job waits for free slots like any other.
+  void take_free_slots() {
+    const TurnRules& rules = options_.turns.value();
+    result_.request.oversubscribe = rules.was_oversubscribed;
+    result_.request.round_robin = rules.takes_one || rules.is_sequence;
+    for (Demand& demand : result_.request.programs) {
+      if (!demand.count && options_.programs.size() > 1)
+        throw Error("in a pool, each program needs its own -n");
+      demand.per_host = rules.per_turn;
+      demand.per_host_replaces_slots = true;
+    }
+  }
+
   /// The hosts that a hostfile's ^ lines mean.
   std::set<size_t> left_out_by(const HostListing& listing) {
-    std::set<size_t> left_out;
+    std::set<size_t> left_out = excluded_;
     std::set<std::string> unmatched;
     for (const std::string& name : listing.left_out) {
-      std::vector<size_t> hosts = index_.find_all(name);
-      if (hosts.empty() && local_ && is_own_name(name)) hosts = {*local_};
+      const std::vector<size_t> hosts = hosts_named(name);
       if (hosts.empty() && listing.unmatched.contains(name)) unmatched.insert(name);
       left_out.insert(hosts.begin(), hosts.end());
     }
-    if (!unmatched.empty()) result_.warnings = warnings_for_unmatched(unmatched, options_.hostfile);
+    std::ranges::move(warnings_for_unmatched(unmatched, options_.hostfile),
+                      std::back_inserter(result_.warnings));
     return left_out;
   }
 
@@ -155,6 +200,7 @@ class PoolSelector {
   Selection result_;
   NameIndex index_;
   std::optional<size_t> local_;
+  std::set<size_t> excluded_;
   std::map<HostId, size_t> positions_;  // in `chosen`
 };
 

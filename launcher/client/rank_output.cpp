@@ -1,51 +1,37 @@
 #include "launcher/client/rank_output.hpp"
 
 #include <algorithm>
-#include <ctime>
+#include <utility>
 
 namespace plaunch {
-namespace {
-
-std::string timestamp(WallTime time) {
-  const time_t seconds = std::chrono::system_clock::to_time_t(time);
-  tm local{};
-  std::array<char, 32> text{};
-  strftime(text.data(), text.size(), "%Y-%m-%dT%H:%M:%S", localtime_r(&seconds, &local));
-  return formatted("{}.{:03} ", text.data(),
-                   std::chrono::duration_cast<Millis>(time.time_since_epoch()).count() % 1000);
-}
-
-}  // namespace
-
-bool RankOutput::is_shown(Rank rank) const {
-  return options_.shown_ranks.empty() ||
-         std::ranges::any_of(options_.shown_ranks, [&](const RankRange& range) {
-           return range.first <= rank && rank <= range.last;
-         });
-}
 
 void RankOutput::write(wire::Output output, std::string_view host, WallTime time, uint64_t cost) {
   if (output.rank == terminal_rank_)
     return console_.write_verbatim(output.stream, std::move(output.data), cost);
-  if (output.stream == Stream::out && !is_shown(output.rank)) return console_.write(Stream::out, {}, cost);
+  if (output.stream == Stream::out && !is_among(output.rank, options_.shown_ranks))
+    return console_.write(Stream::out, {}, cost);
   if (output.stream == Stream::out && options_.fold) {
     folded_.add(output.rank, host, output.data);
     return console_.write(Stream::out, folded_.is_full() ? folded_.take() : "", cost);
   }
-  console_.write(output.stream,
-                 options_.tag || options_.timestamp ? with_tags(output, host, time) : std::move(output.data),
+  if (options_.xml && !output.data.empty()) {
+    const char* start = std::exchange(is_in_xml_, true) ? "" : "<mpirun>\n";
+    return console_.write(Stream::out, start + as_xml(output.data, {output.rank, output.stream, host, time}),
+                          cost);
+  }
+  console_.write(output.stream, tag_pattern_.empty() ? std::move(output.data) : with_tags(output, host, time),
                  cost);
 }
 
 void RankOutput::finish() {
   if (options_.fold) console_.write(Stream::out, folded_.take());
+  if (std::exchange(is_in_xml_, false)) console_.write(Stream::out, "</mpirun>\n");
 }
 
 std::string RankOutput::with_tags(const wire::Output& output, std::string_view host, WallTime time) {
   if (output.data.empty()) return {};
   const Source source{output.rank, output.stream};
-  const std::string tag = (options_.timestamp ? timestamp(time) : "") +
-                          (options_.tag ? formatted("[{}@{}] ", output.rank, host) : "");
+  const std::string tag = expand_pattern(tag_pattern_, {output.rank, output.stream, host, time});
   std::optional<Source>& unfinished =
       unfinished_.at(console_.streams_are_one() ? 0 : static_cast<size_t>(output.stream));
   if (!console_.is_mid_line(output.stream)) unfinished.reset();

@@ -31,19 +31,21 @@ auto read_json_file(const std::string& path, const Read& read) {
 std::string header_text(const RecordHeader& header) {
   Json shown = Json::array();
   for (const RankRange& range : header.output.shown_ranks) shown.push_back({range.first, range.last});
-  return dumped({{"version", kVersion},
-                 {"id", header.id},
-                 {"machine", header.machine},
-                 {"pid", header.pid},
-                 {"process", header.process},
-                 {"submitted", header.submitted},
-                 {"command", header.command},
-                 {"pool", header.pool.empty() ? Json() : Json(header.pool)},
-                 {"tag_output", header.output.tag},
-                 {"timestamp_output", header.output.timestamp},
-                 {"fold_output", header.output.fold},
-                 {"show_ranks", shown}}) +
-         "\n";
+  Json job{{"version", kVersion},
+           {"id", header.id},
+           {"machine", header.machine},
+           {"pid", header.pid},
+           {"process", header.process},
+           {"submitted", header.submitted},
+           {"command", header.command},
+           {"pool", header.pool.empty() ? Json() : Json(header.pool)},
+           {"tag_output", header.output.tag},
+           {"timestamp_output", header.output.timestamp},
+           {"fold_output", header.output.fold},
+           {"show_ranks", shown}};
+  if (!header.output.tag_pattern.empty()) job["tag_pattern"] = header.output.tag_pattern;
+  if (header.output.xml) job["xml"] = true;
+  return dumped(job) + "\n";
 }
 
 }  // namespace
@@ -84,7 +86,9 @@ RecordHeader read_record_header(const std::string& folder) {
                         job.at("pool").is_null() ? "" : job.at("pool").get<std::string>(),
                         {.tag = job.at("tag_output"),
                          .timestamp = job.at("timestamp_output"),
-                         .fold = job.at("fold_output")}};
+                         .fold = job.at("fold_output"),
+                         .tag_pattern = job.value("tag_pattern", ""),
+                         .xml = job.value("xml", false)}};
     for (const Json& range : job.at("show_ranks"))
       header.output.shown_ranks.push_back({whole_number<Rank>(range.at(0)), whole_number<Rank>(range.at(1))});
     return header;

@@ -6,6 +6,7 @@
 #include "common/sys/name_service.hpp"
 #include "common/sys/text_file.hpp"
 #include "common/values/parse.hpp"
+#include "launcher/client/turn_list.hpp"
 #include "launcher/hosts/host_names.hpp"
 #include "launcher/hosts/hostfile.hpp"
 #include "launcher/hosts/name_index.hpp"
@@ -24,7 +25,7 @@ class Selector {
  public:
   Selector(const Options& options, const Environment& environment, const LocalIdentity& local)
       : options_(options), environment_(environment), local_(local) {
-    result_.allocation = find_allocation(environment);
+    if (!options.ignores_allocation) result_.allocation = find_allocation(environment);
     if (result_.allocation && options.transport != Transport::automatic) {
       result_.daemon_start = DaemonStart::by_ssh("--ssh was given");
     } else if (result_.allocation && options.spawn.remote_shell.empty()) {
@@ -36,15 +37,14 @@ class Selector {
     result_.is_in_allocation = result_.allocation.has_value();
     if (result_.allocation) granted_.emplace(result_.allocation->hosts);
     result_.request = options.placement;
+    unmatched_ = options.excluded;
     if (!options.rankfile.empty())
       rankfile_ = parse_rankfile(read_text_file(options.rankfile, "the rankfile"), options.rankfile);
   }
 
   Selection run() {
     check_host_lists(options_);
-    const bool all_have_lists = std::ranges::none_of(
-        options_.programs, [](const auto& program) { return program.host_lists.empty(); });
-    if (!all_have_lists) add_shared_hosts();
+    if (options_.needs_shared_hosts()) add_shared_hosts();
     const size_t shared = result_.hosts.size();
     for (const ProgramOptions& program : options_.programs) {
       Demand& demand = result_.request.programs.emplace_back(program.demand);
@@ -52,16 +52,21 @@ class Selector {
         demand.granted_cpus = result_.allocation->cpus_per_task;
       }
       if (program.host_lists.empty()) continue;
-      Hosts listed = within_allocation(parse_host_lists(program.host_lists).hosts);
+      HostListing listing = parse_host_lists(program.host_lists, options_.turns.has_value());
+      Hosts listed =
+          without_excluded(within_allocation(std::move(listing.hosts)), "-H", result_.hosts.empty());
       expect(listed.size());
       for (Host& host : listed) {
         const uint32_t slots = host.slots.value_or(1);
         const HostId id = add(std::move(host), shared);
         if (options_.programs.size() > 1) demand.only_hosts[id] += slots;
       }
+      demand.turns = turns_in(listing.mentions, ListKind::option);
       if (result_.source.empty()) result_.source = "-H";
     }
     if (result_.hosts.empty()) add_last_resort();
+    share_turns(result_.request);
+    if (!unmatched_.empty()) result_.warnings.push_back(warning_for_unmatched_exclusions(unmatched_));
     if (result_.allocation && !options_.placement.oversubscribe) check_granted_slots();
     label_hosts();
     pin_ranks();
@@ -74,16 +79,20 @@ class Selector {
         options_.hostfile.empty() && !result_.allocation ? options_.default_hostfile : options_.hostfile;
     if (!hostfile.empty()) {
       result_.source = hostfile;
-      HostListing listing = read_hostfile(hostfile);
+      HostListing listing = read_hostfile(hostfile, options_.turns.has_value());
       if (listing.hosts.empty() && !result_.allocation)
         throw Error(formatted("{}: it only leaves hosts out; name some too", hostfile));
       if (result_.allocation) apply_to_allocation(listing);
       result_.warnings = warnings_for_unmatched(listing.unmatched, hostfile);
+      if (listing.hosts.empty()) throw Error(formatted("{}: its ^ lines leave out every host", hostfile));
       add_all(std::move(listing.hosts));
-      if (result_.hosts.empty()) throw Error(formatted("{}: its ^ lines leave out every host", hostfile));
+      result_.request.turns = listing.mentions.empty() && result_.allocation
+                                  ? turns_in(result_.allocation->hosts, ListKind::allocation)
+                                  : turns_in(listing.mentions, ListKind::file);
     } else if (result_.allocation) {
       result_.source = formatted("the {} allocation", result_.allocation->system->name());
       add_all(result_.allocation->hosts);
+      result_.request.turns = turns_in(result_.allocation->hosts, ListKind::allocation);
     }
   }
 
@@ -92,9 +101,43 @@ class Selector {
     for (const RankfileLine& line : rankfile_) {
       if (!line.host.starts_with('+')) names.push_back(line.host);
     }
-    if (names.empty()) check_for_missing_grant(environment_);
+    if (names.empty() && !options_.ignores_allocation) check_for_missing_grant(environment_);
     result_.source = names.empty() ? "this machine" : options_.rankfile;
     add_all(names.empty() ? Hosts{{.name = local_.host_name}} : parse_host_lists(names).hosts);
+    if (names.empty()) result_.request.turns = turns_in({{.name = local_.host_name}}, ListKind::option);
+  }
+
+  std::vector<Turn> turns_in(const Hosts& mentions, ListKind kind) const {
+    if (!options_.turns || !rankfile_.empty()) return {};
+    return turns_of(mentions, kind, *options_.turns, [&](Host host) -> std::optional<HostId> {
+      if (const auto granted = granted_position(host)) host.name = result_.allocation->hosts[*granted].name;
+      const auto found = ids_.find(is_this_machine(host) ? "" : identity_of(host));
+      return found == ids_.end() ? std::nullopt : std::optional(found->second);
+    });
+  }
+
+  std::optional<size_t> granted_position(const Host& host) const {
+    return granted_ ? granted_->find(host.name == "localhost" ? local_.host_name : host.name) : std::nullopt;
+  }
+
+  /// Applies --exclude and -nolocal and, to the job's first list, the dialect's order and --max-vm-size.
+  Hosts without_excluded(Hosts hosts, std::string_view source, bool is_first_list) {
+    const auto is_here = [&](const Host& host) {
+      return is_this_machine(host) ||
+             (result_.starts_in_steps() && is_same_or_short_name(host.name, local_.host_name));
+    };
+    if (!options_.excluded.empty()) {
+      const std::set<std::string> unmatched = leave_out(hosts, options_.excluded);
+      std::erase_if(unmatched_, [&](const std::string& name) { return !unmatched.contains(name); });
+    }
+    if (options_.skips_this_machine) std::erase_if(hosts, is_here);
+    if (hosts.empty())
+      throw Error(formatted("{} leaves out every host of {}",
+                            options_.excluded.empty() ? "-nolocal" : "--exclude", source));
+    if (is_first_list && options_.puts_this_machine_first)
+      std::stable_partition(hosts.begin(), hosts.end(), is_here);
+    if (options_.most_hosts && hosts.size() > *options_.most_hosts) hosts.resize(*options_.most_hosts);
+    return hosts;
   }
 
   /// The allocation's names for the hosts may differ from the file's, so its ^ lines apply once more.
@@ -110,7 +153,7 @@ class Selector {
     const Hosts& granted = result_.allocation->hosts;
     Strings outside;
     for (Host& host : hosts) {
-      const auto position = granted_->find(host.name == "localhost" ? local_.host_name : host.name);
+      const auto position = granted_position(host);
       if (!position) {
         outside.push_back(host.name);
         continue;
@@ -160,7 +203,8 @@ class Selector {
     result_.hosts.reserve(hosts);
   }
 
-  void add_all(Hosts hosts) {
+  void add_all(Hosts listed) {
+    Hosts hosts = without_excluded(std::move(listed), result_.source, true);
     expect(hosts.size());
     for (Host& host : hosts) add(std::move(host), 0);
   }
@@ -219,10 +263,16 @@ class Selector {
   std::vector<RankfileLine> rankfile_;
   std::unordered_map<std::string, HostId> ids_;
   Selection result_;
+  std::set<std::string> unmatched_;   // those of --exclude that have left no host out
   std::optional<NameIndex> granted_;  // of the allocation's hosts
 };
 
 }  // namespace
+
+std::string warning_for_unmatched_exclusions(const std::set<std::string>& names) {
+  return formatted("--exclude {} matches no host, and leaves none out",
+                   fold_host_names({names.begin(), names.end()}));
+}
 
 void check_host_lists(const Options& options) {
   RangeBudget budget;

@@ -29,6 +29,8 @@ struct Selection {
   bool starts_in_steps() const { return daemon_start.way == DaemonStart::Way::steps; }
 };
 
+std::string warning_for_unmatched_exclusions(const std::set<std::string>& names);
+
 /// Throws Error if the programs' -H lists together stand for too many names.
 void check_host_lists(const Options& options);
 

@@ -165,6 +165,9 @@ std::string Wording::of_problem(const ProgramProblem& problem) const {
   const std::string hosts = names_.of(problem.hosts);
   if (check.problem == wire::Problem::no_directory)
     return formatted("cannot enter {} on {}: {}", program.directory, hosts, check.detail);
+  if (check.problem == wire::Problem::no_interface)
+    return formatted("--iface {} matches no interface that is up and has an address on {}",
+                     spec_.description.interface, hosts);
   if (check.problem == wire::Problem::not_executable)
     return formatted("{} is not executable on {}: {}", name, hosts, check.detail);
   const bool is_shell = spec_.queue && !spec_.queue->commands.empty();

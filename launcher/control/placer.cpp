@@ -235,6 +235,7 @@ protocol::Waiting Placer::wait_for_a_seat(const std::deque<Rank>& seats) {
 }
 
 uint32_t Placer::universe() const {
+  if (job_.placement.universe) return *job_.placement.universe;
   const Roster& roster = commons_.roster;
   uint64_t slots = 0;
   for (const PoolHost& host : up_) slots += host.slots;

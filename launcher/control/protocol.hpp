@@ -13,7 +13,7 @@
 
 namespace plaunch::protocol {
 
-constexpr uint32_t kProtocolVersion = 4;
+constexpr uint32_t kProtocolVersion = 5;
 
 /// The marked line with which the listening side starts.
 std::string greeting();

@@ -48,6 +48,14 @@ class SpawnPlacer {
         std::exchange(request.programs, {}).at(parent_.job.placement().plan.ranks[spawn_.caller].program);
     demand.per_host = request.per_part = std::nullopt;
     request.pins.clear();
+    // These count from an empty host, where new ranks would land on their parents' cores.
+    request.turns = demand.turns = {};
+    request.cpu_set.clear();
+    request.takes_cpu_set_in_order = false;
+    if (std::exchange(request.bind_rule, BindRule::own) != BindRule::own) {
+      if (request.bind_to == BindTo::level) request.bind_to = BindTo::share;
+      request.binding_requested = false;
+    }
     request.oversubscribe = false;
     if (request.gpu_bind == GpuBind::map) request.gpu_bind = GpuBind::closest;
     for (size_t program = 0; program < spawn_.counts.size(); ++program) {

@@ -53,6 +53,7 @@ void HostTable::add(Host host, size_t line) {
   total_slots_ += std::max(host.slots.value_or(1), 1U);
   if (total_slots_ > kMostRanks) throw Error("the slots add up to more than the limit of 16,000,000 ranks");
   if (seen_.size() > kMostHosts) throw Error("there are more hosts than the limit of 1,000,000");
+  if (keeps_mentions_) mentions_.push_back(host);
   if (is_new) return hosts_.push_back(std::move(host));
 
   Host& known = hosts_[seen.position];
@@ -78,11 +79,11 @@ void add_mention(Host& known, const Host& more) {
     known.resources[name] = std::min(kMostRanks, known.resources[name] + count);
 }
 
-Hosts HostTable::take(std::optional<uint32_t> lone_slots) {
+HostListing HostTable::take(std::optional<uint32_t> lone_slots) {
   for (Host& host : hosts_) {
     if (!host.slots) host.slots = lone_slots;
   }
-  return std::move(hosts_);
+  return {.hosts = std::move(hosts_), .mentions = std::move(mentions_)};
 }
 
 Hosts parse_host_word(std::string_view word) {
@@ -127,17 +128,17 @@ Hosts parse_host_word(std::string_view word) {
   return hosts;
 }
 
-HostListing parse_host_lists(const Strings& lists) {
+HostListing parse_host_lists(const Strings& lists, bool keeps_mentions) {
   return at_place("-H", [&] {
     RangeBudget budget;
     for (const std::string& list : lists) budget.spend(list);
-    HostTable table;
+    HostTable table(keeps_mentions);
     for (const std::string& list : lists) {
       for (const std::string_view word : split_host_list(list)) {
         for (Host& host : parse_host_word(word)) table.add(std::move(host));
       }
     }
-    HostListing listing{table.take(1)};
+    HostListing listing = table.take(1);
     if (listing.hosts.empty()) throw Error("it names no host");
     return listing;
   });

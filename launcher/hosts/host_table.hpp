@@ -12,6 +12,7 @@ struct HostListing {
   Hosts hosts;
   std::set<std::string> left_out;   // names after ^, already removed from `hosts`
   std::set<std::string> unmatched;  // those of them that removed none
+  Hosts mentions;                   // each as it was written, in order; only on request
 };
 
 /// For those of a hostfile's ^ names that are no host of the job. Empty if there are none.
@@ -20,10 +21,12 @@ Strings warnings_for_unmatched(const std::set<std::string>& names, std::string_v
 /// Gathers mentions of hosts in order, adding up those of one host.
 class HostTable {
  public:
+  explicit HostTable(bool keeps_mentions = false) : keeps_mentions_(keeps_mentions) {}
+
   /// `line` is for errors. Throws Error.
   void add(Host host, size_t line = 0);
   /// A host with a single bare mention has `lone_slots`; empty means one a core.
-  Hosts take(std::optional<uint32_t> lone_slots);
+  HostListing take(std::optional<uint32_t> lone_slots);
 
  private:
   struct Seen {
@@ -34,7 +37,9 @@ class HostTable {
     size_t gpus_line = 0;
   };
 
+  bool keeps_mentions_;
   Hosts hosts_;
+  Hosts mentions_;
   std::unordered_map<std::string, Seen> seen_;
   uint64_t total_slots_ = 0;
 };
@@ -47,6 +52,6 @@ void add_mention(Host& known, const Host& more);
 Hosts parse_host_word(std::string_view word);
 
 /// The value of -H. Throws Error.
-HostListing parse_host_lists(const Strings& lists);
+HostListing parse_host_lists(const Strings& lists, bool keeps_mentions = false);
 
 }  // namespace plaunch

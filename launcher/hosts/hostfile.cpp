@@ -160,7 +160,7 @@ void parse_line(std::string_view line, size_t number, Reading& reading) {
 
 }  // namespace
 
-HostListing parse_hostfile(std::string_view text, const std::string& file_name) {
+HostListing parse_hostfile(std::string_view text, const std::string& file_name, bool keeps_mentions) {
   // Text pasted from a web page or a chat has no-break and zero-width spaces.
   const std::string plain = replaced(replaced(text, "\xc2\xa0", " "), "\xe2\x80\x8b", "");
   RangeBudget budget;
@@ -170,10 +170,11 @@ HostListing parse_hostfile(std::string_view text, const std::string& file_name) 
       budget.spend(line.substr(0, end_of_hosts(line)));
     });
   }
-  Reading reading;
+  Reading reading{HostTable(keeps_mentions)};
   for_each_line(plain, file_name,
                 [&](std::string_view line, size_t number) { parse_line(line, number, reading); });
-  HostListing listing{reading.table.take(std::nullopt), std::move(reading.left_out)};
+  HostListing listing = reading.table.take(std::nullopt);
+  listing.left_out = std::move(reading.left_out);
   const bool listed_any = !listing.hosts.empty();
   listing.unmatched = leave_out(listing.hosts, listing.left_out);
   if (listing.hosts.empty() && (listed_any || listing.left_out.empty())) {
@@ -184,8 +185,8 @@ HostListing parse_hostfile(std::string_view text, const std::string& file_name) 
   return listing;
 }
 
-HostListing read_hostfile(const std::string& path) {
-  return parse_hostfile(read_text_file(path, "the hostfile"), path);
+HostListing read_hostfile(const std::string& path, bool keeps_mentions) {
+  return parse_hostfile(read_text_file(path, "the hostfile"), path, keeps_mentions);
 }
 
 }  // namespace plaunch

@@ -238,7 +238,7 @@ bool Job::gives_up_unfit_hosts() {
 
 void Job::start(Instant now) {
   const Plan& plan = placement_.plan;
-  send(make_start(placement_, spec_, checks_.free_port_of(plan.nodes.front().host)));
+  send(make_start(placement_, spec_, checks_.answer_of(plan.nodes.front().host)));
   if (is_stopped_) send(Signal{SIGSTOP});
   phase_ = Phase::running;
   started_at_ = now;

@@ -122,7 +122,7 @@ void Job::start_world(RunId run, SpawnedWorld& world) {
     commands.push_back(program.arguments.front());
   commands.erase(std::unique(commands.begin(), commands.end()), commands.end());
   notify(spawned_.emplace_back(Spawned{first_rank, world.size(), joined(commands, " : ")}));
-  send_to(run, make_start(world.placement, request.spec, world.checks.free_port_of(own.nodes.front().host)));
+  send_to(run, make_start(world.placement, request.spec, world.checks.answer_of(own.nodes.front().host)));
   if (is_stopped_) send_to(run, Signal{SIGSTOP});
   send_to(run, RunTasks{Ledger(own, nullptr).start_tasks([](Rank) { return SeatGrant{}; })});
   send_to(

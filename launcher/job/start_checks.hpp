@@ -32,7 +32,7 @@ class StartChecks {
   /// then at fault.
   std::vector<Unfit> unfit(const Plan& plan, const std::vector<HostId>& spares) const;
   std::optional<AtHome> hosts_at_home(const Plan& plan) const;
-  uint16_t free_port_of(HostId host) const { return answers_.at(host).room.free_port; }
+  const wire::Ready::Member& answer_of(HostId host) const { return answers_.at(host).room; }
 
  private:
   struct Answer {

@@ -41,10 +41,13 @@ wire::Seat make_seat(const Placement& placement, const JobSpec& spec, Rank rank,
           .unset = binding.unset};
 }
 
-wire::Start make_start(const Placement& placement, const JobSpec& spec, uint16_t master_port) {
+wire::Start make_start(const Placement& placement, const JobSpec& spec,
+                       const wire::Ready::Member& first_host) {
   const Plan& plan = placement.plan;
   wire::Start start{spec.queue ? spec.queue->tasks : static_cast<uint32_t>(plan.ranks.size()),
-                    static_cast<uint32_t>(plan.nodes.size()), placement.master_address, master_port};
+                    static_cast<uint32_t>(plan.nodes.size()),
+                    first_host.address.empty() ? placement.master_address : first_host.address,
+                    first_host.free_port};
   start.sweeps_tasks = spec.queue && spec.end.sweep;
   if (placement.stands_for_a_step && !spec.queue) start.step_variables = step_variables(placement);
   for (const NodePlan& node : plan.nodes) {

@@ -17,7 +17,8 @@ struct Placement {
 };
 
 wire::Seat make_seat(const Placement& placement, const JobSpec& spec, Rank rank, const Binding& binding);
-wire::Start make_start(const Placement& placement, const JobSpec& spec, uint16_t master_port);
+wire::Start make_start(const Placement& placement, const JobSpec& spec,
+                       const wire::Ready::Member& first_host);
 wire::Layout make_layout(const Placement& placement, const JobSpec& spec, uint32_t universe);
 
 }  // namespace plaunch

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "common/values/parse.hpp"
+#include "launcher/placement/bind_rules.hpp"
 #include "launcher/placement/core_sharing.hpp"
 #include "launcher/placement/gpu_assignment.hpp"
 
@@ -55,7 +56,10 @@ class Binder {
 
   std::vector<Binding> run() {
     assign_gpus(inventory_.gpus, local_ranks_.programs, request_, bindings_);
-    const std::vector<CoreSet> cores = choose_cores();
+    std::vector<CoreSet> cores = choose_cores();
+    for (CoreSet& set : cores) {
+      if (set.empty() && !request_.cpu_set.empty()) set = parts_of(inventory_, Level::host).front();
+    }
     std::vector<uint32_t> users(inventory_.cores.size());
     for (const CoreSet& set : cores) {
       for (const uint32_t core : set) ++users[core];
@@ -72,17 +76,19 @@ class Binder {
  private:
   const Demand& demand_of(size_t rank) const { return request_.programs[local_ranks_.programs[rank]]; }
   bool binds_single_cores() const {
-    return request_.bind_to == BindTo::level && request_.bind_level >= Level::core;
+    return request_.bind_to == BindTo::level && is_core_or_thread(request_.bind_level);
   }
 
   std::vector<CoreSet> choose_cores() const {
     std::vector<CoreSet> cores(bindings_.size());
+    if (request_.takes_cpu_set_in_order) return cores_in_order_of_set();
     if (request_.bind_to == BindTo::none) return cores;
     if (!local_ranks_.pinned_cores.empty()) {
       for (size_t rank = 0; rank < cores.size(); ++rank)
         cores[rank] = pinned_cores(local_ranks_.pinned_cores[rank], inventory_);
       return cores;
     }
+    if (request_.bind_rule != BindRule::own) return bind_by_rule(inventory_, local_ranks_, request_);
     const std::vector<CoreWish> wishes = make_wishes();
     cores = share_cores(inventory_, wishes);
     if (binds_single_cores()) {
@@ -93,6 +99,19 @@ class Binder {
       // The host was declared with more cores than it has, and default binding gives way.
       cores.assign(cores.size(), {});
     }
+    return cores;
+  }
+
+  std::vector<CoreSet> cores_in_order_of_set() const {
+    const std::vector<uint32_t>& listed = request_.cpu_set;
+    if (bindings_.size() > listed.size())
+      throw Error(formatted("{} cannot each have one of the {} listed", counted(bindings_.size(), "rank"),
+                            counted(listed.size(), "core")));
+    const auto parts = parts_of(inventory_, request_.use_hwthreads ? Level::hwthread : Level::whole_core);
+    std::vector<CoreSet> cores;
+    for (size_t rank = 0; rank < bindings_.size(); ++rank)
+      cores.push_back(
+          parts[std::ranges::count_if(listed, [&](uint32_t core) { return core < listed[rank]; })]);
     return cores;
   }
 
@@ -112,7 +131,7 @@ class Binder {
 
   std::vector<CoreWish> make_wishes() const {
     const auto parts = parts_of(inventory_, request_.spread_over);
-    const bool spreads_over_cores = request_.spread_over >= Level::core;
+    const bool spreads_over_cores = is_core_or_thread(request_.spread_over);
     std::vector<CoreWish> wishes(bindings_.size());
     for (size_t rank = 0; rank < wishes.size(); ++rank) {
       CoreWish& wish = wishes[rank];
@@ -125,7 +144,7 @@ class Binder {
       if (wish.must_be_home) {
         wish.home.assign(near.begin(), near.end());
       } else if (request_.spread_over != Level::host && !fills_cores_in_order) {
-        wish.home = parts[rank / request_.per_part.value_or(1) % parts.size()];
+        wish.home = parts[local_ranks_.position_of(rank) / request_.per_part.value_or(1) % parts.size()];
       }
     }
     return wishes;
@@ -138,7 +157,7 @@ class Binder {
     for (size_t rank = 0; rank < cores.size(); ++rank) {
       if (!cores[rank].empty()) continue;
       const uint32_t count = wishes[rank].count->guaranteed;
-      if (!request_.oversubscribe || count > inventory_.cores.size()) {
+      if (!(request_.oversubscribe || request_.allows_overload) || count > inventory_.cores.size()) {
         const std::string_view unit = request_.bind_level == Level::core ? "core" : "hwthread";
         throw Error(
             formatted("--bind-to {} needs {}, but there are only {}; use --bind-to none, or --oversubscribe "
@@ -212,20 +231,32 @@ class Binder {
   std::vector<Binding> bindings_;
 };
 
+Inventory within_cpu_set(Inventory usable, std::vector<uint32_t> cpu_set) {
+  std::ranges::sort(cpu_set);
+  if (cpu_set.back() >= usable.cores.size())
+    throw Error(formatted("--cpu-set names core {}, but there are only {}, counted from 0", cpu_set.back(),
+                          usable.cores.size()));
+  keep_cores(usable, cpu_set);
+  return usable;
+}
+
 }  // namespace
 
 std::vector<Binding> bind_ranks(std::string_view host, const Inventory& usable, const LocalRanks& local_ranks,
                                 const PlacementRequest& request) {
-  const bool by_threads = request.bind_to == BindTo::level && request.bind_level == Level::hwthread;
+  const bool by_threads = request.bind_to == BindTo::level &&
+                          (request.bind_level == Level::hwthread || request.bind_rule != BindRule::own);
   try {
-    return Binder(by_threads ? split_into_threads(usable) : usable, local_ranks, request).run();
+    Inventory allowed = request.cpu_set.empty() ? usable : within_cpu_set(usable, request.cpu_set);
+    if (by_threads) allowed = split_into_threads(allowed);
+    return Binder(allowed, local_ranks, request).run();
   } catch (const Error& error) {
     throw Error(formatted("on {}, {}", host, error.what()));
   }
 }
 
 void unbind_by_default(std::vector<Binding>& bindings, const PlacementRequest& request) {
-  if (!request.pins.empty() || request.binding_requested) return;
+  if (request.requires_binding() || request.binding_requested) return;
   for (Binding& binding : bindings) {
     binding.cpus.clear();
     binding.numa_nodes.clear();

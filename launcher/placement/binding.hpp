@@ -19,8 +19,12 @@ struct Binding {
 /// The ranks of one host, in local-rank order.
 struct LocalRanks {
   std::vector<uint32_t> programs;
-  Strings pinned_cores;  // empty without a rankfile
+  Strings pinned_cores;                // empty without a rankfile
+  std::vector<uint32_t> placed_order;  // each one's position before --rank-by; empty: the same
+  bool is_in_small_job = false;
+  bool job_exceeds_slots = false;
 
+  size_t position_of(size_t rank) const { return placed_order.empty() ? rank : placed_order[rank]; }
   auto operator<=>(const LocalRanks&) const = default;
 };
 

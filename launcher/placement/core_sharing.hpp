@@ -4,9 +4,6 @@
 
 namespace plaunch {
 
-/// Positions in Inventory::cores.
-using CoreSet = std::vector<uint32_t>;
-
 /// What one rank wants of its host's cores.
 struct CoreWish {
   CoreSet home;                           // where it would like to be; empty: anywhere

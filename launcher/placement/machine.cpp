@@ -88,6 +88,20 @@ std::vector<Gpu> gpu_pool(const Host& host, const Survey& survey, bool believe_m
   return pool;
 }
 
+uint32_t part_number(const Core& core, uint32_t position, Level level) {
+  switch (level) {
+    case Level::host: return 0;
+    case Level::package: return core.package;
+    case Level::numa: return core.numa;
+    case Level::l3cache: return core.l3cache;
+    case Level::l2cache: return core.l2cache;
+    case Level::whole_core: return core.thread_of.value_or(position);
+    case Level::core:
+    case Level::hwthread: break;
+  }
+  return position;
+}
+
 /// From each NUMA node in turn, so that every GPU keeps some cores near it.
 void keep_only(Inventory& inventory, uint32_t count) {
   std::vector<uint32_t> kept;
@@ -131,7 +145,7 @@ Machine make_machine(const Host& host, const Survey& survey, const PlacementRequ
   if (host.cores && *host.cores < usable.cores.size()) keep_only(usable, *host.cores);
   if (host.cores && *host.cores > usable.cores.size() && survey.is_assumed) {
     usable.cores.clear();
-    for (uint32_t cpu = 0; cpu < *host.cores; ++cpu) usable.cores.push_back({{cpu}});
+    for (uint32_t cpu = 0; cpu < *host.cores; ++cpu) usable.cores.push_back({.cpus = {cpu}, .l2cache = cpu});
   }
   const size_t found_cores = usable.cores.size();
   const uint32_t granted_cores =
@@ -139,6 +153,7 @@ Machine make_machine(const Host& host, const Survey& survey, const PlacementRequ
   const bool is_partly_granted = !host.cores && granted_cores < found_cores;
   // A request that names parts of the host means the real ones.
   const bool names_places = !request.pins.empty() || request.spread_over != Level::host ||
+                            !request.cpu_set.empty() || request.bind_rule != BindRule::own ||
                             (request.binding_requested && request.bind_to != BindTo::none);
   if (is_partly_granted && !names_places) keep_only(usable, std::max(granted_cores, 1U));
   const size_t whole_cores = usable.cores.size();
@@ -157,10 +172,16 @@ Machine make_machine(const Host& host, const Survey& survey, const PlacementRequ
     if (!request.oversubscribe)
       capacity.cores = std::min(capacity.cores, usable.cpu_quota.value_or(UINT32_MAX));
   }
+  // A job with no count is as large as its --cpu-set. One with a count may share those cores.
+  if (!request.cpu_set.empty() && !request.programs.empty() && !request.programs.front().count)
+    capacity.cores = std::min(capacity.cores, static_cast<uint32_t>(request.cpu_set.size()));
   capacity.memory =
       host.memory.value_or(std::min(survey.inventory->memory, host.granted_memory.value_or(UINT64_MAX)));
   capacity.gpus = static_cast<uint32_t>(usable.gpus.size());
-  capacity.slots = host.slots.value_or(request.default_slots.value_or(capacity.cores));
+  const size_t default_slots = request.has_slot_per_whole_core
+                                   ? std::max<size_t>(1, capacity.cores * whole_cores / usable.cores.size())
+                                   : capacity.cores;
+  capacity.slots = host.slots.value_or(request.default_slots.value_or(default_slots));
   capacity.most_ranks =
       request.oversubscribe && capacity.slots > 0 ? host.max_slots.value_or(kMostRanks) : capacity.slots;
   return machine;
@@ -172,7 +193,11 @@ Inventory split_into_threads(const Inventory& inventory) {
   std::vector<uint32_t> first_thread;
   for (const Core& core : inventory.cores) {
     first_thread.push_back(static_cast<uint32_t>(result.cores.size()));
-    for (const uint32_t cpu : core.cpus) result.cores.push_back({{cpu}, core.numa, core.package});
+    for (const uint32_t cpu : core.cpus) {
+      Core& thread = result.cores.emplace_back(core);
+      thread.cpus = {cpu};
+      thread.thread_of = core.thread_of.value_or(first_thread.size() - 1);
+    }
   }
   const auto renumber = [&](std::vector<uint32_t>& cores) {
     for (const uint32_t core : std::exchange(cores, {})) {
@@ -185,16 +210,12 @@ Inventory split_into_threads(const Inventory& inventory) {
   return result;
 }
 
-std::vector<std::vector<uint32_t>> parts_of(const Inventory& inventory, Level level) {
-  std::vector<std::vector<uint32_t>> parts;
+std::vector<CoreSet> parts_of(const Inventory& inventory, Level level) {
+  std::vector<CoreSet> parts;
   std::map<uint32_t, size_t> positions;
   for (uint32_t i = 0; i < inventory.cores.size(); ++i) {
-    const Core& core = inventory.cores[i];
-    const uint32_t key = level == Level::host      ? 0
-                         : level == Level::package ? core.package
-                         : level == Level::numa    ? core.numa
-                                                   : i;
-    const auto [position, is_new] = positions.try_emplace(key, parts.size());
+    const auto [position, is_new] =
+        positions.try_emplace(part_number(inventory.cores[i], i, level), parts.size());
     if (is_new) parts.emplace_back();
     parts[position->second].push_back(i);
   }

@@ -6,6 +6,9 @@
 
 namespace plaunch {
 
+/// Positions in Inventory::cores.
+using CoreSet = std::vector<uint32_t>;
+
 /// What a host's daemon found or, in a dry run, what is assumed.
 struct Survey {
   const Inventory* inventory = nullptr;  // null for a host that the job may not use
@@ -44,7 +47,7 @@ void keep_cores(Inventory& inventory, const std::vector<uint32_t>& kept);
 /// The same host with each hardware thread as a core.
 Inventory split_into_threads(const Inventory& inventory);
 
-/// The positions of the cores in each package, NUMA node or core, in order.
-std::vector<std::vector<uint32_t>> parts_of(const Inventory& inventory, Level level);
+/// The positions of the cores in each part of that level, in order.
+std::vector<CoreSet> parts_of(const Inventory& inventory, Level level);
 
 }  // namespace plaunch

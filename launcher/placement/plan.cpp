@@ -2,8 +2,8 @@
 //
 // 1. -N, ppr and each program's own -H become a limit for each program on each host.
 // 2. A program with no count gets as many ranks as fit.
-// 3. The fit says how many ranks of each program go on each host, and the mapping numbers them.
-//    A rankfile takes the place of these three steps.
+// 3. The request's walk over the hosts or else the fit says how many ranks of each program go on each host,
+//    and the ranking numbers them. A rankfile or a list of turns takes the place of these three steps.
 // 4. Each host's ranks are bound. Hosts with the same hardware and the same ranks share one result.
 
 #include "launcher/placement/plan.hpp"
@@ -14,7 +14,9 @@
 
 #include "common/values/parse.hpp"
 #include "launcher/placement/fit.hpp"
+#include "launcher/placement/host_walk.hpp"
 #include "launcher/placement/refusal.hpp"
+#include "launcher/placement/turns.hpp"
 
 namespace plaunch {
 namespace {
@@ -55,12 +57,17 @@ class Planner {
   }
 
   Plan run() {
-    const Ranks ranks = request_.pins.empty() ? mapped_ranks() : pinned_ranks();
+    const Ranks ranks =
+        !request_.pins.empty() ? pinned_ranks()
+        : request_.has_turns()
+            ? deal_in_turns(problem_, request_, [this](HostId host) { return position_of(host); })
+            : mapped_ranks();
+    const bool may_reorder = request_.rank_by > RankBy::node;
     Plan plan;
     plan.ranks.reserve(ranks.size());
     constexpr uint32_t kUnused = std::numeric_limits<uint32_t>::max();
     std::vector<uint32_t> node_of_host(problem_.hosts.size(), kUnused);
-    for (const auto& [host, program] : ranks) {
+    for (const auto& [host, program, position] : ranks) {
       if (node_of_host[host] == kUnused) {
         node_of_host[host] = static_cast<uint32_t>(plan.nodes.size());
         plan.nodes.push_back({offers_[host].host});
@@ -68,12 +75,15 @@ class Planner {
       NodePlan& node = plan.nodes[node_of_host[host]];
       node.ranks.push_back(static_cast<Rank>(plan.ranks.size()));
       plan.ranks.push_back({node_of_host[host], static_cast<uint32_t>(node.ranks.size() - 1), program});
+      if (may_reorder) node.placed_order.push_back(position);
+      if (request_.bind_rule == BindRule::least_used && node.ranks.size() > problem_.hosts[host].slots)
+        plan.exceeds_slots = true;
     }
     return plan;
   }
 
  private:
-  using Ranks = std::vector<std::pair<uint32_t, uint32_t>>;  // each rank's host and program
+  using Ranks = std::vector<PlacedRank>;
 
   const std::string& label_of(size_t host) const { return problem_.hosts[host].host->label; }
 
@@ -178,7 +188,8 @@ class Planner {
       const bool is_reached = count < demand.count.value_or(kMostRanks);
       if (demand.count && !request_.queued_tasks && !(is_exact && is_reached)) break;
       if (is_exact && is_reached &&
-          std::min(limit, demand.count.value_or(limit)) > problem_.hosts[host].most_ranks) {
+          std::min<uint64_t>(limit, demand.count ? *demand.count - count : limit) >
+              problem_.hosts[host].most_ranks) {
         throw Error(formatted("{} a host do not fit in the {} of {}; use {}, or declare more slots",
                               counted(limit, "rank"), counted(problem_.hosts[host].most_ranks, "slot"),
                               label_of(host),
@@ -208,22 +219,16 @@ class Planner {
       total += *problem_.programs[program].count;
       if (total > kMostRanks) throw Error("the job would have more than the limit of 16,000,000 ranks");
     }
-    Fit fit = find_fit(problem_);
-    if (fit.verdict != Fit::Verdict::fits) throw Error(explain_refusal(problem_, fit.verdict, source_));
-
-    Ranks ranks;
-    ranks.reserve(total);
-    for (uint32_t program = 0; program < problem_.programs.size(); ++program) {
-      Portions& open = fit.portions[program];
-      while (std::erase_if(open, [](Portion portion) { return portion.ranks == 0; }), !open.empty()) {
-        for (auto& [host, left] : open) {
-          const uint32_t turn = problem_.round_robin ? 1 : left;
-          ranks.insert(ranks.end(), turn, {host, program});
-          left -= turn;
-        }
-      }
+    std::vector<const Inventory*> usable;
+    usable.reserve(offers_.size());
+    for (const Offer& offer : offers_) usable.push_back(offer.usable);
+    if (request_.walk != HostWalk::own) {
+      if (const auto portions = walk_hosts(problem_, usable, request_))
+        return number_ranks(*portions, usable, request_);
     }
-    return ranks;
+    const Fit fit = find_fit(problem_);
+    if (fit.verdict != Fit::Verdict::fits) throw Error(explain_refusal(problem_, fit.verdict, source_));
+    return number_ranks(fit.portions, usable, request_);
   }
 
   Ranks pinned_ranks() {
@@ -251,7 +256,7 @@ class Planner {
                                 label_of(host)));
         problem_.change(loads[host], program, own[host], own[host] + 1);
         ++own[host];
-        ranks.emplace_back(host, program);
+        ranks.push_back({host, program, loads[host].ranks - 1});
       }
     }
     for (const auto& [host, load] : loads) {
@@ -290,7 +295,9 @@ Plan map_ranks(const PlacementRequest& request, const std::vector<Offer>& offers
 }
 
 LocalRanks local_ranks_of(const NodePlan& node, const Plan& plan, const PlacementRequest& request) {
-  LocalRanks ranks;
+  LocalRanks ranks{.placed_order = node.placed_order,
+                   .is_in_small_job = plan.ranks.size() <= 2,
+                   .job_exceeds_slots = plan.exceeds_slots};
   for (const Rank rank : node.ranks) {
     ranks.programs.push_back(plan.ranks[rank].program);
     if (!request.pins.empty()) ranks.pinned_cores.push_back(request.pins[rank].cores);
@@ -329,6 +336,7 @@ std::vector<HostId> hosts_that_may_be_needed(const PlacementRequest& request, co
   std::set<HostId> pinned;
   for (const Pin& pin : request.pins) pinned.insert(pin.host);
   if (!pinned.empty()) return {pinned.begin(), pinned.end()};
+  if (request.has_turns()) return hosts_in_turns(request);
 
   const auto size = size_if_only_slots_count(request);
   const Demand& first = request.programs.front();
@@ -338,6 +346,11 @@ std::vector<HostId> hosts_that_may_be_needed(const PlacementRequest& request, co
     any_will_do = any_will_do || demand.only_hosts.empty();
     for (const auto& entry : demand.only_hosts) named.insert(entry.first);
   }
+  // Open MPI 5 goes on to the next host where the cores run out before the slots.
+  const bool may_take_one = request.round_robin || request.queued_tasks || request.walk == HostWalk::span ||
+                            (request.bind_rule == BindRule::first_free &&
+                             (request.bind_to == BindTo::level || !request.cpu_set.empty()) &&
+                             !first.per_host && !request.per_part);
   std::vector<HostId> needed;
   uint64_t sure_room = 0;
   for (HostId id{}; id < hosts.size() && (!size || sure_room < *size); id = host_at(id + 1)) {
@@ -346,7 +359,7 @@ std::vector<HostId> hosts_that_may_be_needed(const PlacementRequest& request, co
     needed.push_back(id);
     const uint32_t slots = slots_for_sure(host, request);
     const uint32_t quota = first.per_host.value_or(request.per_part.value_or(slots));
-    sure_room += request.round_robin || request.queued_tasks               ? 1
+    sure_room += may_take_one                                              ? 1
                  : request.oversubscribe && !first.per_host_replaces_slots ? std::min(quota, slots)
                                                                            : quota;
   }

@@ -13,6 +13,7 @@ struct NodePlan {
   std::vector<Rank> ranks;
   std::shared_ptr<const std::vector<Binding>> bindings;  // by local rank; like hosts share them
   bool oversubscribed = false;
+  std::vector<uint32_t> placed_order;  // by local rank, its position before --rank-by; empty: the same
 };
 
 struct RankPlan {
@@ -24,6 +25,7 @@ struct RankPlan {
 struct Plan {
   std::vector<NodePlan> nodes;
   std::vector<RankPlan> ranks;
+  bool exceeds_slots = false;  // on some host; worked out only for a rule that asks
 
   HostId host_of(Rank rank) const { return nodes[ranks[rank].node].host; }
   const Binding& binding_of(Rank rank) const {

@@ -146,7 +146,8 @@ class Claimant {
     };
     const uint32_t threads = threads_per_core(host_, request_);
     const uint64_t others = size() - counted_ranks;
-    const bool binds_single_cores = request_.bind_to == BindTo::level && request_.bind_level >= Level::core;
+    const bool binds_single_cores =
+        request_.bind_to == BindTo::level && is_core_or_thread(request_.bind_level);
     const uint64_t least_for_others = binds_single_cores && !has_a_core_per_slot(whole_) ? others : 0;
     return std::clamp(share_of(counted_ranks), divide_up(asked.guaranteed, threads),
                       divide_up(asked.ceiling, threads)) +
@@ -160,13 +161,14 @@ class Claimant {
         (request_.gpu_bind == GpuBind::map && request_.wants_devices()))
       at_place(formatted("on {}", whole_.host->label),
                [&] { assign_gpus(usable_.gpus, ranks_.programs, request_, with_gpus); });
-    const auto parts = parts_of(usable_, std::min(request_.spread_over, Level::numa));
+    const auto parts = parts_of(usable_, request_.spread_over);
     std::vector<CoreSet> homes(size());
     for (size_t rank = 0; rank < size(); ++rank) {
       for (const Gpu& gpu : with_gpus[rank].gpus)
         std::ranges::copy(gpu.near_cores, std::back_inserter(homes[rank]));
-      if (homes[rank].empty() && request_.spread_over != Level::host && request_.spread_over <= Level::numa)
-        homes[rank] = parts[rank / request_.per_part.value_or(1) % parts.size()];
+      if (homes[rank].empty() && request_.spread_over != Level::host &&
+          !is_core_or_thread(request_.spread_over))
+        homes[rank] = parts[ranks_.position_of(rank) / request_.per_part.value_or(1) % parts.size()];
     }
     return homes;
   }

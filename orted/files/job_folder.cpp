@@ -46,9 +46,13 @@ std::string JobFolder::subfolder(std::string_view name) {
   return path;
 }
 
-void JobFolder::stage(const wire::FilePiece& piece) {
+const std::string& JobFolder::make_stage() {
   if (stage_path_.empty()) stage_path_ = subfolder("stage");
-  const std::string path = formatted("{}/{}", stage_path_, piece.name);
+  return stage_path_;
+}
+
+void JobFolder::stage(const wire::FilePiece& piece) {
+  const std::string path = formatted("{}/{}", make_stage(), piece.name);
   const Blocking blocking(path);
   const std::string action = formatted("cannot write {}", path);
   Descriptor file =

@@ -13,6 +13,8 @@ class JobFolder {
 
   /// Makes the subfolder if need be. Throws Error.
   std::string subfolder(std::string_view name);
+  /// The subfolder for preloaded files. Throws Error.
+  const std::string& make_stage();
   /// Adds to a preloaded file. Throws Error.
   void stage(const wire::FilePiece& piece);
   void remove();

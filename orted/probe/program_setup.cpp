@@ -1,12 +1,15 @@
 #include "orted/probe/program_setup.hpp"
 
 #include <unistd.h>
+
+#include <algorithm>
 #include <utility>
 
 #include "common/sys/account.hpp"
 #include "common/sys/blocking.hpp"
 #include "common/sys/folders.hpp"
 #include "common/sys/process.hpp"
+#include "common/sys/sockets.hpp"
 #include "orted/probe/batch_job.hpp"
 
 namespace plaunch {
@@ -21,7 +24,7 @@ Environment bare_login_environment(const Account& account) {
           {"PATH", "/usr/local/bin:/usr/bin:/bin"}};
 }
 
-Environment job_environment(const wire::JobDescription& job, const HostFacts& facts) {
+Environment job_environment(const wire::JobDescription& job, Environment forwarded, const HostFacts& facts) {
   const Account account = own_account();
   Environment own = facts.environment;
   const Origin origin = facts.origin;
@@ -30,7 +33,6 @@ Environment job_environment(const wire::JobDescription& job, const HostFacts& fa
   Environment environment = has_login ? own : bare_login_environment(account);
   environment.erase("OLDPWD");
 
-  Environment forwarded = job.forwarded;
   if (account.name != job.launching_user) {
     for (const char* name : {"HOME", "USER", "LOGNAME", "SHELL", "MAIL"}) forwarded.erase(name);
   }
@@ -51,6 +53,27 @@ Environment job_environment(const wire::JobDescription& job, const HostFacts& fa
     overlay(environment, own);
   }
   return environment;
+}
+
+Environment forwarded_to(const wire::Program& program, Environment forwarded, const HostFacts& facts) {
+  std::erase_if(forwarded, [&](const auto& entry) {
+    // No list may widen the GPUs that the job was given.
+    const bool is_left_off = program.forwards_only && facts.origin != Origin::launcher &&
+                             !is_gpu_mask(entry.first) &&
+                             std::ranges::count(*program.forwards_only, entry.first) == 0;
+    return is_left_off || std::ranges::count(program.not_forwarded, entry.first) > 0;
+  });
+  return forwarded;
+}
+
+/// The libraries' settings for TCP traffic. Those that choose a fabric are left alone.
+void name_interface(const std::string& name, Environment& environment) {
+  for (const char* variable :
+       {"MPIR_CVAR_NEMESIS_TCP_NETWORK_IFACE", "FI_TCP_IFACE", "GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"})
+    environment.try_emplace(variable, name);
+  // Open MPI refuses the two together.
+  if (!environment.contains("OMPI_MCA_btl_tcp_if_exclude"))
+    environment.try_emplace("OMPI_MCA_btl_tcp_if_include", name);
 }
 
 bool can_enter(const std::string& folder) {
@@ -98,12 +121,21 @@ wire::ProgramCheck locate(const wire::Program& program, ProgramSetup& setup) {
 }  // namespace
 
 std::vector<ProgramSetup> set_up_programs(const wire::JobDescription& job, const HostFacts& facts) {
-  const Environment environment = job_environment(job, facts);
+  const Environment environment = job_environment(job, job.forwarded, facts);
+  const auto interface = job.interface.empty() ? std::nullopt : find_interface(job.interface);
   std::vector<ProgramSetup> setups;
   for (const wire::Program& program : job.programs) {
-    ProgramSetup& setup = setups.emplace_back(ProgramSetup{environment});
+    const bool gets_all = !program.forwards_only && program.not_forwarded.empty();
+    ProgramSetup& setup = setups.emplace_back(ProgramSetup{
+        gets_all ? environment : job_environment(job, forwarded_to(program, job.forwarded, facts), facts)});
     overlay(setup.environment, program.environment);
     setup.check = locate(program, setup);
+    if (interface) {
+      name_interface(interface->name, setup.environment);
+      setup.address = interface->address;
+    } else if (!job.interface.empty()) {
+      setup.check = {wire::Problem::no_interface};
+    }
   }
   return setups;
 }

@@ -12,6 +12,9 @@ struct ProgramSetup {
   std::string directory;
   std::string path;
   wire::ProgramCheck check;
+  std::string address;  // on the job's interface, if it names one
+
+  void start_in(const std::string& folder) { environment["PWD"] = directory = folder; }
 };
 
 /// This blocks on a file system that hangs.

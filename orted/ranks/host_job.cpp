@@ -39,6 +39,18 @@ std::optional<Fault> fault_naming(Fault::Kind kind, Strings processes) {
                .detail = joined(processes, ", ") + (more > 0 ? formatted(" and {} more", more) : "")};
 }
 
+void wrap(ProcessSpec& spec, const std::vector<Wrapper>& wrappers, Rank rank) {
+  for (const Wrapper& wrapper : wrappers) {
+    if (!is_among(rank, wrapper.ranks)) continue;
+    // env looks the command up in the rank's own process, where a hung mount cannot stop the daemon.
+    Strings words{"env"};
+    for (const std::string& word : wrapper.command)
+      words.push_back(replaced(word, "%r", std::to_string(rank)));
+    spec.arguments[0] = std::exchange(spec.path, "/usr/bin/env");
+    spec.arguments.insert(spec.arguments.begin(), words.begin(), words.end());
+  }
+}
+
 }  // namespace
 
 HostJob::HostJob(Context context, RunId run, JobDescription job, std::function<void(JobUp)> send)
@@ -100,13 +112,19 @@ void HostJob::receive(JobDown message) {
 
 void HostJob::check_programs() {
   const auto found = std::make_shared<std::vector<ProgramSetup>>();
-  files_.run([found, job = job_, facts = context_.facts] { *found = set_up_programs(*job, facts); },
-             [this, found](const std::optional<Fault>& fault) {
-               if (finishing_) return;
-               if (fault) return fail(*fault);
-               programs_ = std::move(*found);
-               report_ready();
-             });
+  uses_folder_ = job_->starts_in_stage;
+  files_.run(
+      [found, job = job_, facts = context_.facts, folder = folder_] {
+        *found = set_up_programs(*job, facts);
+        for (size_t program = 0; job->starts_in_stage && program < found->size(); ++program)
+          (*found)[program].start_in(folder->make_stage());
+      },
+      [this, found](const std::optional<Fault>& fault) {
+        if (finishing_) return;
+        if (fault) return fail(*fault);
+        programs_ = std::move(*found);
+        report_ready();
+      });
 }
 
 void HostJob::report_ready() {
@@ -118,6 +136,7 @@ void HostJob::report_ready() {
   } catch (const Error& error) {
     return fail({.detail = error.what()});
   }
+  if (!programs_.empty()) answer.members[0].address = programs_.front().address;
   answer.members[0].free_port = local_address_of(reserved_port_.get()).port();
   send(Ready{{std::move(answer)}});
 }
@@ -194,6 +213,8 @@ ProcessSpec HostJob::process_for(const Task& task) const {
     spec.arguments[0] = base_name(spec.arguments[0]);  // a shell starts its messages with it
     spec.arguments.insert(spec.arguments.end(), task.arguments.begin(), task.arguments.end());
   }
+  if (job_->numbers_programs) spec.arguments[0] += formatted("-{}", task.rank);
+  wrap(spec, job_->wrappers, task.rank);
   if (context_.facts.origin == Origin::launcher) {
     // The daemon has the limits of the plaunch that started the tree, not of this job's.
     for (const ResourceLimit& limit : job_->launcher.limits)

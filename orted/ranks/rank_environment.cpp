@@ -57,7 +57,7 @@ Environment rank_environment(Environment base, const RankPlace& place) {
   set({"PLAUNCH_RESTART"}, place.job.restart);
   base["PLAUNCH_JOB_ID"] = place.job.job_id;
   if (!place.stage.empty()) base["PLAUNCH_STAGE"] = place.stage;
-  unless_set("OMP_NUM_THREADS", std::to_string(seat.threads));
+  if (place.job.sets_threads) unless_set("OMP_NUM_THREADS", std::to_string(seat.threads));
 
   if (place.job.is_queue) {
     // These would be the same in every task, and libraries take them for a rank.

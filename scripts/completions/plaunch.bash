@@ -4,8 +4,10 @@
 _plaunch() {
   local current=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]#-} choices=''
   case ${previous#-} in
-    map-by) choices='slot node numa package socket core' ;;
-    bind-to) choices='share none hwthread core numa package socket' ;;
+    map-by) choices='slot node seq package socket numa l3cache l2cache core hwthread' ;;
+    rank-by) choices='slot node fill span package numa l3cache l2cache core' ;;
+    dialect) choices='openmpi openmpi5 mpich intel plaunch' ;;
+    bind-to) choices='share none hwthread core l2cache l3cache numa package socket' ;;
     gpu-bind) choices='closest order' ;;
     gpu-visible) choices='own job' ;;
     ssh) choices='auto libssh2 system' ;;

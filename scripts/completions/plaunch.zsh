@@ -8,7 +8,9 @@ _plaunch_pools() {
 local line
 local -a specs match mbegin mend
 local -A values=(
-  map-by '(slot node numa package socket core)' bind-to '(share none hwthread core numa package socket)'
+  map-by '(slot node seq package socket numa l3cache l2cache core hwthread)'
+  bind-to '(share none hwthread core l2cache l3cache numa package socket)'
+  rank-by '(slot node fill span package numa l3cache l2cache core)' dialect '(openmpi openmpi5 mpich intel plaunch)'
   gpu-bind '(closest order)' gpu-visible '(own job)' ssh '(auto libssh2 system)' stdin '(0 all none)' pty '(yes no)'
   host _hosts pool _plaunch_pools
 )

@@ -2,7 +2,7 @@
 // Each line of the input is an argument or, after a $, a variable.
 
 #include "common/values/parse.hpp"
-#include "launcher/cli/option_table.hpp"
+#include "launcher/cli/dialect.hpp"
 #include "launcher/cli/option_values.hpp"
 #include "launcher/client/displays.hpp"
 #include "tests/fuzz/support.hpp"
@@ -40,11 +40,20 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
       const auto table = option_table();
       arguments.push_back(formatted("--{}", table[static_cast<unsigned char>(line[1]) % table.size()].name));
       if (line.size() > 2) arguments.emplace_back(line.substr(2));
+    } else if (line.size() >= 3 && line[0] == '@') {
+      // Likewise for another launcher's.
+      const std::array tables{open_mpi4_table(), open_mpi5_table(), hydra_table(), intel_table()};
+      const SpellingTable table = tables.at(static_cast<unsigned char>(line[1]) % tables.size());
+      arguments.push_back(
+          formatted("-{}", words(table[static_cast<unsigned char>(line[2]) % table.size()].names).front()));
+      if (line.size() > 3) arguments.emplace_back(line.substr(3));
     } else {
       arguments.emplace_back(line);
     }
   }
-  unless_refused([&] { check_job(parse_options(arguments, environment)); });
+  for (const Dialect dialect :
+       {Dialect::plaunch, Dialect::open_mpi4, Dialect::open_mpi5, Dialect::hydra, Dialect::intel})
+    unless_refused([&] { check_job(parse_options(arguments, environment, dialect)); });
   unless_refused([&] { parse_pool_options(arguments, environment); });
   unless_refused([&] { require(parse_signal(input) > 0); });
   return 0;

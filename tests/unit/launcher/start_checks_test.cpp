@@ -26,7 +26,7 @@ TEST_F(TheStartChecks, AwaitThePlannedHostsThatHaveNotAnsweredSinceTheyJoined) {
   EXPECT_THAT(checks_.awaited(), ElementsAre(kN1));
   answers(kN1);
   EXPECT_THAT(checks_.awaited(), IsEmpty());
-  EXPECT_EQ(checks_.free_port_of(kN0), 4000);
+  EXPECT_EQ(checks_.answer_of(kN0).free_port, 4000);
 }
 
 TEST_F(TheStartChecks, IgnoreAProgramWhereItDoesNotRun) {

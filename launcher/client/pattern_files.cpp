@@ -1,0 +1,68 @@
+#include "launcher/client/pattern_files.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <utility>
+
+#include "common/sys/blocking.hpp"
+#include "common/sys/folders.hpp"
+
+namespace plaunch {
+namespace {
+
+constexpr size_t kMostOpen = 24;
+constexpr std::string_view kOption = "the pattern for output files";
+
+}  // namespace
+
+void PatternFiles::check() {
+  for (const std::string& pattern : options_.file_patterns) {
+    if (pattern.empty()) continue;
+    inputs_.guard(kOption, expand_pattern(pattern, {}));
+    const size_t slash = pattern.rfind('/', pattern.find('%'));
+    const std::string folder = slash == std::string::npos ? "." : pattern.substr(0, slash + 1);
+    make_folders(folder);
+    const Blocking blocking(folder);
+    if (access(folder.c_str(), W_OK) != 0 && !status_of(pattern))
+      throw_errno(formatted("cannot write in {}", folder));
+  }
+  // So that an earlier run's is not left in place by a job that prints nothing.
+  if (options_.xml && !options_.file_patterns[0].empty())
+    file_at(expand_pattern(options_.file_patterns[0], {}));
+}
+
+OpenFile& PatternFiles::file_at(const std::string& path) {
+  if (const auto known = open_.find(path); known != open_.end()) return known->second;
+  // A pipe stays open, or its reader would take that for the end.
+  for (auto entry = open_.begin(); open_.size() >= kMostOpen && entry != open_.end();) {
+    if (entry->second.is_pipe()) {
+      ++entry;
+    } else {
+      open_.extract(entry++).mapped().close();
+    }
+  }
+  const Blocking blocking(path, Blocking::Limit::mid_job);
+  const bool is_new = !made_.contains(path);
+  if (is_new) inputs_.guard(kOption, path);
+  if (is_new && contains(path, "/")) make_folders(path.substr(0, path.rfind('/') + 1));
+  OpenFile& file =
+      open_.try_emplace(path, path, "", O_APPEND | (is_new ? O_CREAT | O_TRUNC : 0)).first->second;
+  made_.insert(path);
+  if (is_new && options_.xml) file.write("<mpirun>\n");
+  return file;
+}
+
+void PatternFiles::write(std::string_view text, const Speaker& speaker) {
+  const std::string& pattern = options_.file_patterns.at(static_cast<size_t>(speaker.stream));
+  if (!pattern.empty())
+    file_at(expand_pattern(pattern, speaker)).write(options_.xml ? as_xml(text, speaker) : text);
+}
+
+void PatternFiles::close() {
+  for (const std::string& path : options_.xml ? made_ : std::set<std::string>())
+    file_at(path).write("</mpirun>\n");
+  for (auto& entry : std::exchange(open_, {})) entry.second.close();
+}
+
+}  // namespace plaunch
