@@ -264,10 +264,14 @@ class Cluster:
         if self.loopback:
             return
         wait_until(lambda: not self.job_processes(), lambda: f"the end of {self.job_processes()}")
+        assert self.remove_temporary_files() == []
+
+    def remove_temporary_files(self):
+        """Returns those that there were. Other launchers leave some."""
         left = self.temporary_files()
         for path in left:
             shutil.rmtree(path) if path.is_dir() else path.unlink()
-        assert left == []
+        return left
 
     def mount(self, host, *arguments):
         self.root(host, "mount", *arguments)

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("cluster", "mpi_programs")
+pytest.register_assert_rewrite("cluster", "mpi_programs", "peers")
 
 from cluster import Cluster  # noqa: E402
 from mpi_programs import library  # noqa: E402, F401

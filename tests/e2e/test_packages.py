@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from cluster import names
+from peers import LAUNCHERS
 from releases import move_to, root_of
 from test_upload import uninstall
 
@@ -37,6 +38,8 @@ def expected_files(manual_suffix, zsh_folder):
     pages = [page.stem for page in ROOT.glob("man/*.md")]
     return {
         *PROGRAMS,
+        *(f"libexec/plaunch/as/{dialect}/{name}" for dialect in LAUNCHERS for name in ("mpirun", "mpiexec")),
+        *(f"libexec/plaunch/as/{dialect}/mpiexec.hydra" for dialect in ("mpich", "intel")),
         NOTICES,
         "share/doc/plaunch/README.md",
         *(f"share/man/man{page[-1]}/{page}{manual_suffix}" for page in pages),
@@ -72,6 +75,7 @@ def test_the_archive_runs_for_an_ordinary_user_on_a_bare_old_system(cluster, pac
     prefix = unpack(cluster, packages).rename(cluster.work / "moved elsewhere")
     assert files_below(prefix) == expected_files("", "vendor-completions")
     assert_runs_the_main_job(cluster, prefix / "bin/plaunch")
+    assert cluster.run(prefix / "libexec/plaunch/as/mpich/mpiexec", "-l", "hostname").clean().out == "[0] login\n"
     assert cluster.run(prefix / "bin/plaunch-ctl", "start", "lab", "-H", "n5").ok()
     assert cluster.run(prefix / "bin/plaunch", "--pool", "lab", "hostname").clean().out == "n5\n"
     cluster.run(prefix / "bin/plaunch-ctl", "stop", "lab").clean()
@@ -96,7 +100,8 @@ def test_the_rpm_installs_in_an_empty_system_and_owns_only_its_own(cluster, pack
         return cluster.run("rpm", "--query", "--package", packages[".rpm"], *options).ok().lines
 
     files = expected_files(".gz", "site-functions")
-    assert set(query("--list")) == {f"/usr/{name}" for name in [*files, "libexec/plaunch", "share/doc/plaunch"]}
+    folders = ["libexec/plaunch", "libexec/plaunch/as", *(f"libexec/plaunch/as/{dialect}" for dialect in LAUNCHERS)]
+    assert set(query("--list")) == {f"/usr/{name}" for name in [*files, *folders, "share/doc/plaunch"]}
     assert [each for each in query("--requires") if not each.startswith("rpmlib(")] == []
     assert query("--recommends") == ["openssh-clients"] and query("--licensefiles") == [f"/usr/{NOTICES}"]
     root = cluster.work / "root"
