@@ -94,6 +94,7 @@ struct JobDescription {
   std::string interface;     // a name or a CIDR range; empty: the libraries choose
   std::vector<Wrapper> wrappers;
   bool starts_in_stage = false;
+  bool tells_universe = false;    // in OMPI_UNIVERSE_SIZE
   bool numbers_programs = false;  // argv[0] ends in the rank
 };
 
@@ -162,6 +163,7 @@ struct Start {
   std::vector<HostPlan> hosts;
   bool sweeps_tasks = false;
   Environment step_variables;  // under Slurm: those of srun's that take the whole plan to work out
+  uint32_t universe = 0;       // only if the job tells its ranks of it
 };
 
 /// A rank or a queued task, and the free seat that it takes.

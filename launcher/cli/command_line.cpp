@@ -18,6 +18,8 @@ constexpr std::pair<std::string_view, std::string_view> kClashes[] = {
 
 Error unknown_option(const std::string& spelling, std::string_view name, std::string_view command) {
   if (const auto other = dialect_with(name)) {
+    if (const Spelling* theirs = find_spelling(*other, name); theirs->kind == Spelling::Kind::refused)
+      return refusal_of(*theirs, spelling);
     return Error(formatted("{} is an option of {}; to read the line as that does, give --dialect {} first",
                            spelling, launcher_of(*other), name_of(*other)));
   }
@@ -58,6 +60,10 @@ class Scanner {
         next_ = 0;
       }
     }
+    // Scripts that build a line in a loop leave one.
+    const bool ends_in_colon =
+        segments.size() > 1 && segments.back().settings.empty() && segments.back().command.empty();
+    if (ends_in_colon && dialect_ != Dialect::plaunch) segments.pop_back();
     return {dialect_, std::move(segments)};
   }
 
@@ -88,7 +94,7 @@ class Scanner {
       if (dialect_ == Dialect::plaunch && name == clash)
         throw Error(formatted("{} is {}, or give --dialect first", spelling, meanings));
     }
-    if (foreign->kind == Spelling::Kind::refused) return translate(*foreign, "", spelling);
+    if (foreign->kind == Spelling::Kind::refused) throw refusal_of(*foreign, spelling);
     const std::string value = read_value(spelling, foreign->value_name, attached);
     const bool is_off = foreign->value_name.empty() && !at_place(spelling, [&] { return parse_flag(value); });
     return is_off ? Settings() : translate(*foreign, value, spelling);

@@ -11,8 +11,6 @@
 namespace plaunch {
 namespace {
 
-bool is_open_mpi(Dialect dialect) { return dialect == Dialect::open_mpi4 || dialect == Dialect::open_mpi5; }
-
 void settle_program(ProgramOptions& program, const Options& options, const Environment& environment) {
   const ProgramOptions& for_all = options.stated.for_all;
   if (!program.directory) program.directory = for_all.directory;
@@ -20,11 +18,14 @@ void settle_program(ProgramOptions& program, const Options& options, const Envir
   if (!program.forwards_only) program.forwards_only = for_all.forwards_only;
   if (program.forwards_only == Strings{"*"}) program.forwards_only.reset();
   if (const std::string& prefix = options.stated.mpi_prefix; !prefix.empty()) {
-    Environment source = environment;
-    overlay(source, options.environment);
-    apply_variable_edit(formatted("PATH={}/bin", prefix), true, source, program.environment);
-    apply_variable_edit(formatted("LD_LIBRARY_PATH={}/lib", prefix), true, source, program.environment);
+    program.variable_edits.emplace_back(formatted("PATH={}/bin", prefix), true);
+    program.variable_edits.emplace_back(formatted("LD_LIBRARY_PATH={}/lib", prefix), true);
   }
+  if (program.variable_edits.empty()) return;
+  Environment source = environment;
+  overlay(source, options.environment);
+  for (const auto& [edit, prepends] : program.variable_edits)
+    apply_variable_edit(edit, prepends, source, program.environment);
 }
 
 /// As Open MPI 5 names a job in its tags and files.
@@ -33,9 +34,11 @@ std::string job_name() {
   return formatted("prterun-{}-{}@1", host.substr(0, host.find('.')), getpid());
 }
 
-void settle_output(OutputOptions& output, const Stated& stated, Dialect dialect) {
-  const bool is_4 = dialect == Dialect::open_mpi4;
-  if ((is_open_mpi(dialect) || !stated.rank_label.empty()) && (output.tag || output.timestamp)) {
+void settle_output(Options& options) {
+  OutputOptions& output = options.output;
+  const Stated& stated = options.stated;
+  const bool is_4 = options.dialect == Dialect::open_mpi4;
+  if ((options.is_open_mpi() || !stated.rank_label.empty()) && (output.tag || output.timestamp)) {
     const std::string label =
         stated.rank_label.empty() ? "[1,%r]" : replaced(stated.rank_label, "%j", job_name());
     output.tag_pattern = formatted("{}{}<%s>:{}",
@@ -47,8 +50,8 @@ void settle_output(OutputOptions& output, const Stated& stated, Dialect dialect)
     output.tag_pattern.insert(0, "%i ");
   }
   if (output.xml) output.tag_pattern.clear();
-  output.pads_ranks = is_open_mpi(dialect) || !stated.output_file.empty();
-  if (is_open_mpi(dialect) && !output.folder.empty() && stated.has_job_folder)
+  output.pads_ranks = options.is_open_mpi() || !stated.output_file.empty();
+  if (options.is_open_mpi() && !output.folder.empty() && stated.has_job_folder)
     output.folder += "/" + (is_4 ? "1" : job_name());
   if (!stated.output_file.empty()) {
     const std::string start = formatted("{}.{}.%R", replaced(stated.output_file, "%", "%%"), job_name());
@@ -72,11 +75,15 @@ void apply_conventions(Options& options, const Environment& environment) {
     if (!environment.contains("GFORTRAN_UNBUFFERED_PRECONNECTED"))
       options.environment.try_emplace("GFORTRAN_UNBUFFERED_PRECONNECTED", "y");
   }
+  for (const std::string_view variable :
+       split(options.stated.variable_list, options.stated.variable_separator)) {
+    if (!variable.empty()) apply_variable(variable, environment, options.environment, options.warnings);
+  }
   for (ProgramOptions& program : options.programs) settle_program(program, options, environment);
   if (options.starts_in_stage &&
       std::ranges::any_of(options.programs, [](const auto& one) { return one.directory.has_value(); }))
     throw Error("--set-cwd-to-session-dir takes the place of -wdir; give one or the other");
-  settle_output(options.output, options.stated, dialect);
+  settle_output(options);
   apply_placement_conventions(options, environment);
 }
 

@@ -22,7 +22,7 @@ constexpr Launcher kLaunchers[] = {
     {Dialect::open_mpi4, "openmpi", "Open MPI 4", open_mpi4_table, open_mpi4_table},
     {Dialect::open_mpi5, "openmpi5", "Open MPI 5", open_mpi5_table, open_mpi4_table},
     {Dialect::hydra, "mpich", "MPICH's Hydra", hydra_table, hydra_table},
-    {Dialect::intel, "intel", "Intel(R) MPI", intel_table, hydra_table}};
+    {Dialect::intel, "intel", "Intel(R) MPI Library", intel_table, hydra_table}};
 
 const Launcher& launcher(Dialect dialect) {
   return *std::ranges::find(kLaunchers, dialect, &Launcher::dialect);
@@ -94,9 +94,12 @@ std::optional<Dialect> dialect_with(std::string_view name) {
   return std::nullopt;
 }
 
+Error refusal_of(const Spelling& spelling, const std::string& as_written) {
+  return Error(formatted("{} is not supported; {}", as_written, spelling.text));
+}
+
 Settings translate(const Spelling& spelling, const std::string& value, const std::string& as_written) {
-  if (spelling.kind == Spelling::Kind::refused)
-    throw Error(formatted("{} is not supported; {}", as_written, spelling.text));
+  if (spelling.kind == Spelling::Kind::refused) throw refusal_of(spelling, as_written);
   Settings settings;
   if (spelling.translate != nullptr)
     settings = at_place(as_written, [&] { return spelling.translate(value); });

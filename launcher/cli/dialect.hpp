@@ -3,6 +3,7 @@
 // A dialect is a table of another launcher's spellings, each of which stands for some of plaunch's own
 // options.
 
+#include "common/values/error.hpp"
 #include "launcher/cli/option_table.hpp"
 
 namespace plaunch {
@@ -45,6 +46,9 @@ SpellingTable open_mpi4_table();
 SpellingTable open_mpi5_table();
 SpellingTable hydra_table();
 SpellingTable intel_table();
+/// Hydra's -binding is -bind-to. In Intel's, as "domain=omp;order=scatter", each key is an I_MPI_PIN
+/// variable.
+Settings translate_binding(const std::string& value);
 
 /// As --dialect and the folders in libexec/plaunch/as name it. Throws Error.
 Dialect parse_dialect(std::string_view name);
@@ -62,6 +66,7 @@ const Spelling* find_spelling(Dialect dialect, std::string_view name);
 /// The first launcher that has such an option.
 std::optional<Dialect> dialect_with(std::string_view name);
 
+Error refusal_of(const Spelling& spelling, const std::string& as_written);
 /// `as_written` is for errors. Throws Error, also if it is refused.
 Settings translate(const Spelling& spelling, const std::string& value, const std::string& as_written);
 /// For a value such as "tag,dir=out", whose words are the table's.

@@ -28,7 +28,7 @@ Settings launcher_program(const std::string& path) {
 }
 
 Settings resource_manager(const std::string& name) {
-  if (name == "user") return {{"ignore-allocation", "true"}};
+  if (name == "user") return {{"ignore-batch-systems", "Slurm,PBS,LSF,Grid Engine,OAR"}};
   if (is_batch_system(name)) return {};
   throw Error(
       formatted("{} is not one of user, slurm, lsf, sge and pbs; give that system's list of hosts with -f",
@@ -52,10 +52,10 @@ constexpr Spelling kSpellings[] = {
     means("skip-launch-node", "", "skip-this-machine"),
     means("usize", "N", "universe=$"),
     means("configfile", "FILE", "app=$"),
-    refused("rankmap", "MAP", "list the hosts in the ranks' order with -hosts, or write a rankfile"),
-    refused("hybrid-hosts", "", "leave it out: each host's own hardware is always read"),
+    means("rankmap", "MAP", "rank-map=$"),
+    already_so("hybrid-hosts"),  // each host's own hardware is read
 
-    means("binding", "WHAT", "bind-to=$"),
+    read_by("binding", "WHAT", translate_binding),
     read_by("membind", "POLICY", memory_binding),
     means("gpus-per-proc g", "N", "gpus-per-rank=$ keep-default-binding"),
     refused("gpu-subdevs-per-proc", "N", "list the tiles in ZE_AFFINITY_MASK, and use -gpus-per-proc"),

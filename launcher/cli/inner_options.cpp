@@ -52,15 +52,17 @@ constexpr OptionSpec kInnerOptions[] = {
   inner("counted-hostfile", "FILE", [](Use u) { u.all.hostfile = as<NotEmpty>(u); u.all.turn_rules().file_counts_win = true; }),
   inner("skip-this-machine", "", [](Use u) { u.all.skips_this_machine = as<Flag>(u); }, OptionSpec::Scope::job, kAnyJob | kPoolStart),
   inner("most-hosts", "N", [](Use u) { u.all.most_hosts = as<Count<1>>(u); }),
-  inner("ignore-allocation", "", [](Use u) { u.all.ignores_allocation = true; }),
+  inner("ignore-batch-systems", "NAMES", [](Use u) { u.all.ignored_batch_systems = parse_names(u.argument.value()); }),
   inner("ranks-per-turn", "K", [](Use u) { u.all.turn_rules().per_turn = as<Count<1>>(u); }),
   inner("one-per-turn", "", [](Use u) { u.all.turn_rules().takes_one = true; }),
   inner("order-of-turns", "HOW", [](Use u) {
     u.all.turn_rules().order = one_of<TurnRules::Order>(u.argument.value(),
         {{"ascending", TurnRules::Order::ascending}, {"descending", TurnRules::Order::descending}}); }),
+  inner("rank-map", "MAP", [](Use u) { u.all.turn_rules().rank_map = parse_rank_map(u.argument.value()); }),
   inner("universe", "N", set_universe),
 
-  inner("cpus-per-mapped-rank", "N", [](Use u) { u.all.stated.cpus_per_rank = as<Count<1>>(u); }),
+  inner("cpus-per-mapped-rank", "N", [](Use u) { u.all.stated.cpus_per_proc = as<Count<1>>(u); }),
+  inner("ranks-per-package", "K", [](Use u) { u.all.stated.per_package = as<Count<1>>(u); }),
   inner("keep-default-binding", "", [](Use u) { u.all.stated.keeps_default_binding = true; }),
   inner("pin-as-intel", "", [](Use u) { u.all.stated.pinning = true; }),
 
@@ -73,8 +75,10 @@ constexpr OptionSpec kInnerOptions[] = {
   inner("forward-all", "", [](Use u) { u.all.stated.for_all.forwards_only.reset(); u.all.clean_environment = false; }),
   inner("do-not-forward", "NAMES", [](Use u) {
     for (std::string& name : parse_names(u.argument.value())) u.program.not_forwarded.push_back(std::move(name)); }, kProgram),
-  inner("put-before", "K V", [](Use u) { apply_variable_edit(u.argument.value(), true, u.environment, u.program.environment); }, kProgram),
-  inner("put-after", "K V", [](Use u) { apply_variable_edit(u.argument.value(), false, u.environment, u.program.environment); }, kProgram),
+  inner("put-before", "K V", [](Use u) { u.program.variable_edits.emplace_back(u.argument.value(), true); }, kProgram),
+  inner("put-after", "K V", [](Use u) { u.program.variable_edits.emplace_back(u.argument.value(), false); }, kProgram),
+  inner("variable-list", "LIST", [](Use u) { u.all.stated.variable_list = u.argument.value(); }),
+  inner("variable-separator", "CHARACTER", [](Use u) { u.all.stated.variable_separator = as<NotEmpty>(u).front(); }),
   inner("mpi-prefix", "DIR", [](Use u) { u.all.stated.mpi_prefix = u.argument.value(); }),
   inner("run-under", "CMD:RANKS", [](Use u) { u.all.wrappers.push_back(parse_wrapper(u.argument.value())); }, kList),
   inner("number-programs", "", [](Use u) { u.all.numbers_programs = true; }),

@@ -1,6 +1,7 @@
 // What Intel MPI's mpiexec adds to the options of Hydra's, or changes.
 
 #include "launcher/cli/dialect.hpp"
+#include "launcher/cli/mca.hpp"
 #include "launcher/cli/option_values.hpp"
 
 namespace plaunch {
@@ -10,25 +11,6 @@ constexpr auto kAll = Setting::Reach::all;
 constexpr std::string_view kUseATerminal =
     "run the ranks under the debugger, and give one a terminal with --terminal RANK";
 
-/// "domain=omp;order=scatter": each key is one of the I_MPI_PIN variables.
-Settings binding(const std::string& value) {
-  if (!contains(value, "=")) return {{"bind-to", value}};
-  Settings settings{{"pin-as-intel", "true"}};
-  for (const std::string_view pair : split(value, ';')) {
-    if (trimmed(pair).empty()) continue;
-    const std::string_view given = trimmed(pair.substr(pair.find('=') + 1));
-    const char* variable =
-        one_of<const char*>(trimmed(pair.substr(0, pair.find('='))), {{"pin", "I_MPI_PIN"},
-                                                                      {"cell", "I_MPI_PIN_CELL"},
-                                                                      {"map", "I_MPI_PIN_PROCESSOR_LIST"},
-                                                                      {"domain", "I_MPI_PIN_DOMAIN"},
-                                                                      {"order", "I_MPI_PIN_ORDER"}});
-    const bool is_an_order = trimmed(pair).starts_with("map") && has_word("spread scatter bunch", given);
-    settings.push_back({"genv", formatted("{}={}{}", variable, is_an_order ? "allcores:map=" : "", given)});
-  }
-  return settings;
-}
-
 /// A domain's size, or "list:0-3,8:4-7" with a set for each local rank.
 Settings cpu_bind(const std::string& value) {
   if (value.starts_with("list:"))
@@ -37,7 +19,7 @@ Settings cpu_bind(const std::string& value) {
     throw Error(
         formatted("{} is neither a number of CPUs nor list:CPUS:CPUS; for srun's values, use --bind-to",
                   quoted_text(value)));
-  return binding("domain=" + value);
+  return translate_binding("domain=" + value);
 }
 
 Settings tools(const std::string& list) {
@@ -47,6 +29,8 @@ Settings tools(const std::string& list) {
   }
   return settings;
 }
+
+Settings remote_shell(const std::string& command) { return translate_agent(command, ""); }
 
 Settings tree_width(const std::string& value) {
   return value == "0"    ? Settings{{"no-tree-spawn", "true"}}
@@ -63,7 +47,6 @@ constexpr Spelling kSpellings[] = {
     means("grr", "K", "ranks-per-turn=$"),
     means("rr", "", "one-per-turn"),
     means("nolocal", "", "skip-this-machine"),
-    read_by("binding", "LIST", binding),
     read_by("cpu-bind", "HOW", cpu_bind),
 
     means("gwdir", "DIR", "wdir-for-all=$"),
@@ -74,6 +57,7 @@ constexpr Spelling kSpellings[] = {
     means("noconf", "", "no-default-files"),
     means("s", "RANK", "stdin=$"),
 
+    read_by("r rsh", "CMD", remote_shell),
     means("bootstrap-exec-args", "ARGS", "ssh-args=$"),
     read_by("branch-count tree-width", "K", tree_width),
 
@@ -104,6 +88,24 @@ constexpr Spelling kSpellings[] = {
 };
 
 }  // namespace
+
+Settings translate_binding(const std::string& value) {
+  if (!contains(value, "=")) return {{"bind-to", value}};
+  Settings settings{{"pin-as-intel", "true"}};
+  for (const std::string_view pair : split(value, ';')) {
+    if (trimmed(pair).empty()) continue;
+    const std::string_view given = trimmed(pair.substr(pair.find('=') + 1));
+    const char* variable =
+        one_of<const char*>(trimmed(pair.substr(0, pair.find('='))), {{"pin", "I_MPI_PIN"},
+                                                                      {"cell", "I_MPI_PIN_CELL"},
+                                                                      {"map", "I_MPI_PIN_PROCESSOR_LIST"},
+                                                                      {"domain", "I_MPI_PIN_DOMAIN"},
+                                                                      {"order", "I_MPI_PIN_ORDER"}});
+    const bool is_an_order = trimmed(pair).starts_with("map") && has_word("spread scatter bunch", given);
+    settings.push_back({"genv", formatted("{}={}{}", variable, is_an_order ? "allcores:map=" : "", given)});
+  }
+  return settings;
+}
 
 SpellingTable intel_table() { return kSpellings; }
 

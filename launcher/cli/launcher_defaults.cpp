@@ -84,7 +84,7 @@ constexpr std::pair<std::string_view, std::string_view> kIntelDefaults[] = {
 /// With no dialect these would move the ranks of lines that have always run.
 constexpr std::string_view kPlacingOptions =
     "map-by rank-by bind-to cpu-set npernode pernode cpus-per-mapped-rank rankfile use-hwthread-cpus "
-    "default-slots default-hosts-file skip-this-machine most-hosts ignore-allocation topology";
+    "default-slots default-hosts-file skip-this-machine most-hosts ranks-per-package topology";
 
 class Collector {
  public:

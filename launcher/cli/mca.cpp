@@ -19,13 +19,6 @@ Settings abort_on_failure(const std::string& value) {
   return {{"keep-going", parse_flag(value) ? "false" : "true"}};
 }
 
-Settings mapper(const std::string& value) {
-  if (value == "seq") return {{"map-by", "seq"}};
-  if (has_word("round_robin ppr rank_file", value) || value.starts_with('^')) return {};
-  throw Error(
-      formatted("{} is not one of round_robin, ppr, seq and rank_file; use --map-by", quoted_text(value)));
-}
-
 // One with no name for its value is a flag, which does nothing when it is off.
 constexpr Spelling kParameters[] = {
     means("routed_radix rml_base_radix", "K", "radix=$"),
@@ -37,7 +30,6 @@ constexpr Spelling kParameters[] = {
     read_by("orte_set_default_slots", "N", default_slots),
     means("orte_max_vm_size", "N", "most-hosts=$"),
 
-    read_by("rmaps", "NAME", mapper),
     means("rmaps_base_oversubscribe", "BOOL", "oversubscribe=$"),
     means("rmaps_base_no_oversubscribe", "", "oversubscribe=false"),
     means("rmaps_base_no_schedule_local", "BOOL", "skip-this-machine=$"),
@@ -49,7 +41,7 @@ constexpr Spelling kParameters[] = {
     means("rmaps_base_bycore", "", "map-by=core"),
     means("rmaps_base_n_pernode rmaps_ppr_n_pernode", "K", "npernode=$"),
     means("rmaps_base_pernode rmaps_ppr_pernode", "BOOL", "pernode=$"),
-    means("rmaps_base_n_persocket rmaps_ppr_n_persocket", "K", "map-by=ppr:$:package"),
+    means("rmaps_base_n_persocket rmaps_ppr_n_persocket", "K", "ranks-per-package=$"),
     means("rmaps_base_pattern rmaps_ppr_pattern", "K:OBJECT", "map-by=ppr:$"),
     means("rmaps_base_cpus_per_proc rmaps_base_cpus_per_rank", "N", "cpus-per-mapped-rank=$"),
     means("rmaps_rank_file_path orte_rankfile", "FILE", "rankfile=$"),
@@ -67,6 +59,8 @@ constexpr Spelling kParameters[] = {
     means("orte_timestamp_output", "BOOL", "timestamp-output=$"),
     means("orte_output_filename", "DIR", "output-filename=$"),
     means("orte_xml_output", "", "xml-to=-"),
+    means("mca_base_env_list", "LIST", "variable-list=$"),
+    means("mca_base_env_list_delimiter", "CHARACTER", "variable-separator=$"),
     means("odls_base_sigkill_timeout", "T", "grace=$"),
     read_by("orte_abort_on_non_zero_status", "BOOL", abort_on_failure),
 
@@ -96,17 +90,22 @@ Settings translate_routed(const std::string& value, const std::string& spelling)
           {"radix", "2", spelling, formatted("there is no {} routing; using a tree of radix 2", value)}};
 }
 
-/// "A=1;B": variables for the ranks, as -x gives them.
-Settings translate_variables(const std::string& list, const std::string& spelling) {
-  Settings settings;
-  for (const std::string_view variable : split(list, ';')) {
-    if (!variable.empty()) settings.push_back({"genv", std::string(variable), spelling});
+/// "^slurm,tm": the batch systems not to ask for the hosts.
+Settings translate_ras(std::string_view list, const std::string& spelling) {
+  constexpr std::pair<std::string_view, std::string_view> kSystems[] = {
+      {"slurm", "Slurm"}, {"tm pbs", "PBS"}, {"lsf", "LSF"}, {"gridengine", "Grid Engine"}};
+  Strings ignored;
+  for (const std::string& component : parse_names(list.substr(1))) {
+    for (const auto& [components, system] : kSystems) {
+      if (has_word(components, component)) ignored.emplace_back(system);
+    }
   }
-  return settings;
+  return {{"ignore-batch-systems", joined(ignored, ","), spelling}};
 }
 
 bool picks_what_we_do(const std::string& name, const std::string& value) {
-  if (name == "plm") return has_word("rsh ssh slurm tm lsf", value) || value.starts_with('^');
+  if (name == "plm") return has_word("rsh ssh slurm tm lsf isolated", value) || value.starts_with('^');
+  if (name == "rmaps") return has_word("round_robin ppr rank_file", value) || value.starts_with('^');
   if (name == "ras") return has_word("slurm tm pbs lsf gridengine", value);
   return name == "oob" && (value == "tcp" || value == "^ud");
 }
@@ -126,7 +125,7 @@ Settings translate_agent(const std::string& value, const std::string& spelling) 
 bool is_for_the_launcher(const std::string& key) {
   const std::string name = plain_key(key);
   if (name == kTransportKeyVariable.substr(kVariablePrefix.size())) return false;
-  return name == "mca_base_env_list" ||
+  return name.starts_with("mca_base_env_list") ||
          has_word("rmaps hwloc plm orte oob routed rml ras odls", name.substr(0, name.find('_')));
 }
 
@@ -142,11 +141,14 @@ Settings translate_mca(const std::string& key, const std::string& value, const s
   }
   if (name == "routed") return translate_routed(value, spelling);
   if (name == "plm_rsh_agent" || name == "orte_rsh_agent") return translate_agent(value, spelling);
-  if (name == "mca_base_env_list") return translate_variables(value, spelling);
-  if (name == "ras" && value.starts_with('^')) return {{"ignore-allocation", "true", spelling}};
+  if (name == "rmaps" && value == "seq") return {{"map-by", "seq", spelling}};
+  if (name == "ras" && value.starts_with('^') && dialect != Dialect::plaunch)
+    return translate_ras(value, spelling);
   if (picks_what_we_do(name, value)) return {};
+  // The device matters only to --map-by dist, which is refused itself.
   const bool places_ranks =
-      (name.starts_with("rmaps_") || name.starts_with("hwloc_")) && !name.ends_with("_verbose");
+      (name.starts_with("rmaps") || name.starts_with("hwloc_")) && !name.ends_with("_verbose") &&
+      !has_word("rmaps_dist_device hwloc_base_mem_alloc_policy hwloc_default_mem_alloc_policy", name);
   if (places_ranks && dialect != Dialect::plaunch)
     throw Error(
         formatted("{} is not supported; place the ranks with --map-by, --rank-by and --bind-to", spelling));

@@ -16,6 +16,9 @@ constexpr std::string_view kUseAPool =
 constexpr std::string_view kUseATerminal =
     "run the ranks under the debugger, and give one a terminal with --terminal RANK";
 
+/// Zero fills the slots, as no count does.
+Settings rank_count(const std::string& count) { return count == "0" ? Settings() : Settings{{"np", count}}; }
+
 Settings preload_files(const std::string& list) {
   Settings settings;
   for (std::string& file : parse_names(list)) settings.push_back({"preload", std::move(file)});
@@ -48,10 +51,10 @@ Settings xterm(const std::string& value) {
 }
 
 constexpr Spelling kSpellings[] = {
-    means("c", "N", "np=$"),
+    read_by("c n np", "N", rank_count),
     means("N npernode", "K", "npernode=$", kAll),
     means("pernode", "", "pernode", kAll),
-    means("npersocket", "K", "map-by=ppr:$:package"),
+    means("npersocket", "K", "ranks-per-package=$"),
     means("ppr", "K:OBJECT", "map-by=ppr:$"),
     means("bynode loadbalance", "", "map-by=node"),
     means("byslot", "", "map-by=slot"),

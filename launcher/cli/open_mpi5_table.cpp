@@ -37,6 +37,16 @@ Settings error_nonzero_status(const std::string& value) {
   return {{"keep-going", value.empty() || parse_flag(value) ? "false" : "true"}};
 }
 
+Settings forward_environment(const std::string& value) {
+  return {{"clean-env", value.empty() || parse_flag(value) ? "false" : "true"}};
+}
+
+Settings process_table(const std::string& file) {
+  if (!file.empty() && file != "-" && file != "+")
+    throw Error("plaunch prints it on stderr; for a file, use plaunch-ctl ps JOB --json");
+  return {{"process-table", "true"}};
+}
+
 Settings exec_agent(const std::string& command) { return {{"run-under", command + ":all"}}; }
 
 constexpr Spelling kRuntimeOptions[] = {
@@ -49,8 +59,9 @@ constexpr Spelling kRuntimeOptions[] = {
     means("timeout", "T", "timeout=$"),
     means("spawn-timeout", "T", "launch-timeout=$"),
     means("get-stack-traces report-state-on-timeout", "", "stacks"),
-    means("output-proctable", "", "process-table"),
-    already_so("aggregate-help fwd-environment default-exec-agent"),
+    read_by("output-proctable", "FILE", process_table),
+    read_by("fwd-environment", "BOOL", forward_environment),
+    already_so("aggregate-help default-exec-agent"),
     refused("autorestart", "", "--restarts K starts the whole job again"),
     refused("stop-on-exec stop-in-init stop-in-app", "", kNoStop),
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "launcher/cli/launcher_defaults.hpp"
 #include "launcher/cli/mca.hpp"
@@ -142,6 +143,12 @@ class Builder {
     if (given_.contains("ssh") && !given_.contains("remote-shell")) options_.spawn.remote_shell.clear();
     if (given_.contains("remote-shell") && !given_.contains("ssh") && !options_.spawn.remote_shell.empty())
       options_.transport = Transport::automatic;
+    // Other launchers give these to whatever command reaches the hosts.
+    Strings& shell = options_.spawn.remote_shell;
+    if (options_.dialect != Dialect::plaunch && !shell.empty() && !contains(joined(shell, " "), "%h")) {
+      std::ranges::move(std::exchange(options_.spawn.ssh_arguments, {}), std::back_inserter(shell));
+      given_.erase("ssh-args");
+    }
     if (given_.contains("ssh-args") && !options_.spawn.remote_shell.empty()) {
       throw Error("--ssh-args does not apply to --remote-shell; put the arguments in that command");
     }
@@ -198,7 +205,8 @@ class Builder {
     const auto earlier = given_for_earlier_programs_.find(name);
     if (option.scope == OptionSpec::Scope::job && earlier != given_for_earlier_programs_.end() &&
         earlier->second != value) {
-      throw Error("it applies to the whole job, and an earlier program has another value for it");
+      throw Error(formatted("it applies to the whole job, and an earlier program has another value for it{}",
+                            name == "hostfile" ? "; give each program its hosts with -H" : ""));
     }
     given_[name] = value;
     option.apply({options_, program, environment_, argument});

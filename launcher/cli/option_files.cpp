@@ -12,12 +12,13 @@
 namespace plaunch {
 namespace {
 
-/// A # starts one only where it starts a word, outside quotes.
+/// A # or, as in Open MPI's app files, a lone // starts one only where it starts a word, outside quotes.
 std::string_view without_comment(std::string_view line) {
   char quote = 0;
   for (size_t i = 0; i < line.size(); ++i) {
     const char c = line[i];
-    if (c == '#' && quote == 0 && (i == 0 || line[i - 1] == ' ' || line[i - 1] == '\t'))
+    const bool is_mark = c == '#' || line.substr(i, 3) == "// " || line.substr(i) == "//";
+    if (is_mark && quote == 0 && (i == 0 || line[i - 1] == ' ' || line[i - 1] == '\t'))
       return line.substr(0, i);
     if (quote == 0 ? c == '"' || c == '\'' : c == quote) quote = quote == 0 ? c : '\0';
   }
@@ -150,6 +151,13 @@ class Reader {
   }
 
   void spread_settings() {
+    if (line_.dialect == Dialect::open_mpi5) {
+      // It gives the first program's variables to all.
+      for (Setting& setting : line_.segments.front().settings) {
+        if (has_word("export put-before put-after do-not-forward", setting.name))
+          setting.reach = Setting::Reach::all;
+      }
+    }
     std::vector<Settings> inherited(line_.segments.size());
     for (size_t from = 0; from < inherited.size(); ++from) {
       for (const Setting& setting : line_.segments[from].settings) {

@@ -1,5 +1,7 @@
 #include "launcher/cli/option_values.hpp"
 
+#include <fnmatch.h>
+
 #include <algorithm>
 #include <csignal>
 #include <cstring>
@@ -57,11 +59,15 @@ void apply_variable(std::string_view text, const Environment& source, Environmen
   if (name.empty()) throw Error(formatted("{} names no variable", quoted_text(text)));
   if (equals != std::string_view::npos) {
     target[name] = text.substr(equals + 1);
-  } else if (source.contains(name)) {
-    target[name] = value_of(source, name);
-  } else {
-    warnings.push_back(formatted("{} is not set here, so it is not passed on", name));
+    return;
   }
+  Environment matches;
+  for (const auto& variable : source) {
+    if (variable.first == name || fnmatch(name.c_str(), variable.first.c_str(), 0) == 0)
+      matches.insert(variable);
+  }
+  if (matches.empty()) warnings.push_back(formatted("{} is not set here, so it is not passed on", name));
+  overlay(target, matches);
 }
 
 void apply_variable_edit(std::string_view text, bool prepends, const Environment& source,

@@ -19,7 +19,7 @@ Choice one_of(std::string_view text, std::initializer_list<std::pair<std::string
 
 void apply_gpu_bind(std::string_view text, PlacementRequest& request);
 void apply_resource(std::string_view text, Demand& demand);
-/// "K=V", or "K" to take its value from `source`.
+/// "K=V", or a name or pattern to take values from `source`.
 void apply_variable(std::string_view text, const Environment& source, Environment& target, Strings& warnings);
 /// "K=V" or, to name another separator than a colon, "K[;]=V".
 void apply_variable_edit(std::string_view text, bool prepends, const Environment& source,

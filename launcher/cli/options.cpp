@@ -78,6 +78,8 @@ void check_pool_and_detach(const Options& options) {
   refuse_if(options.look.dry_run, "--dry-run runs no job, so leave out --detach");
   refuse_if(options.terminal_rank.has_value(),
             "--terminal needs this terminal and --detach leaves it; give one or the other");
+  refuse_if(options.look.pid_file == "-",
+            "--detach prints the job's id on stdout, so give --report-pid a file");
   refuse_if(options.look.report == "-", "--detach prints the job's id on stdout, so give --report a file");
 }
 
@@ -88,6 +90,8 @@ void check_terminal(const Options& options) {
             "queued tasks cannot have a terminal; run the one task with --terminal and no queue");
   refuse_if(options.output.fold,
             "--fold-output holds output back and --terminal shows it at once; give one or the other");
+  refuse_if(!options.output.is_shown(Stream::out),
+            "--terminal shows a rank's output, so it cannot go only to files");
   const auto& input = options.stdin_target;
   refuse_if(input && (input->kind != StdinTarget::Kind::rank || input->rank != rank),
             formatted("--terminal gives stdin to rank {}, so leave out --stdin", rank));

@@ -22,6 +22,14 @@ struct ProgramOptions {
   std::string search_first;  // folders that come before PATH
   std::optional<Strings> forwards_only;
   Strings not_forwarded;
+  std::vector<std::pair<std::string, bool>> variable_edits;  // each with whether it goes before the old value
+};
+
+/// Of Hydra's -rankmap: each of `hosts` entries of the list, from `first` on, takes `ranks`.
+struct RankMapBlock {
+  uint32_t first = 0;
+  uint32_t hosts = 1;
+  uint32_t ranks = 1;
 };
 
 /// How a list of hosts becomes turns, under Hydra, Intel MPI and --map-by seq.
@@ -31,10 +39,13 @@ struct TurnRules {
   std::optional<uint32_t> per_turn;  // -ppn
   bool takes_one = false;            // -rr, which wins over all counts
   bool is_sequence = false;          // one for each mention, also where a host follows itself
-  bool ignores_counts = false;       // as Intel MPI does in -hosts; there a turn is the host's cores
-  bool file_counts_win = false;      // as in its -machinefile
+  // Intel MPI's ways. A turn with no count is one of the host's cores.
+  bool lists_give_cores = false;  // each bare name in -hosts, even a repeated one
+  bool ignores_counts = false;    // in a job of one program
+  bool file_counts_win = false;   // in its -machinefile, over those and -ppn
   Order order = Order::listed;
-  bool was_oversubscribed = false;  // by the user, and not just since turns go round again
+  std::vector<RankMapBlock> rank_map;  // takes the place of the counts
+  bool was_oversubscribed = false;     // by the user, and not just since turns go round again
 };
 
 /// What the line said that only matters until the dialect's defaults have filled in the rest.
@@ -49,7 +60,12 @@ struct Stated {
   std::string rank_label;              // a pattern for the first part of its tag
   std::string mpi_prefix;
   std::optional<uint32_t> cpus_per_rank;  // PE=n
-  ProgramOptions for_all;                 // by -gwdir and its like, for programs that say nothing else
+  // By options of their own, which a later --map-by does not undo.
+  std::optional<uint32_t> cpus_per_proc;
+  std::optional<uint32_t> per_package;
+  std::string variable_list;  // as for -x
+  char variable_separator = ';';
+  ProgramOptions for_all;  // by -gwdir and its like, for programs that say nothing else
 };
 
 struct OutputOptions {
@@ -98,9 +114,12 @@ struct Options {
   PlacementRequest placement;  // without its programs and pins, which depend on the hosts
   std::optional<TurnRules> turns;
   std::set<std::string> excluded;
-  bool ignores_allocation = false;
+  Strings ignored_batch_systems;  // by their names
   bool skips_this_machine = false;
-  bool puts_this_machine_first = false;
+  // Open MPI's ways with an allocation, and 4's with any list.
+  bool lists_keep_their_slots = false;  // a bare name in -H has one, and not the grant's
+  bool sorts_hosts = false;             // this machine first, and then in the allocation's order
+  bool uncounted_job_is_small = false;  // in an allocation, for its default mapping and binding
   std::optional<uint32_t> most_hosts;
   Stated stated;
 
@@ -136,6 +155,7 @@ struct Options {
   Strings files_read;  // for more options
   Strings warnings;
 
+  bool is_open_mpi() const { return dialect == Dialect::open_mpi4 || dialect == Dialect::open_mpi5; }
   TurnRules& turn_rules() { return turns ? *turns : turns.emplace(); }
   /// Whether some program takes the hostfile's or the allocation's hosts.
   bool needs_shared_hosts() const;

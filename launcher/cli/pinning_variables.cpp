@@ -55,6 +55,12 @@ void apply_domain(std::string_view text, const Environment& variables, Pinning& 
         parse_count(shape == "omp" ? std::string_view(threads).substr(0, threads.find(',')) : shape, 1);
     return;
   }
+  if (!has_word("core socket sock numa node cache1 cache2 cache3 cache", shape)) {
+    throw Error(
+        formatted("{} is not one of auto, omp, a number of CPUs, [MASKS], core, cache1, cache2, cache3, "
+                  "numa, socket and node",
+                  quoted_text(shape)));
+  }
   pinning.size = 1;
   pinning.level = one_of<Level>(shape, {{"core", Level::whole_core},
                                         {"socket", Level::package},

@@ -3,8 +3,9 @@
 #include "launcher/cli/placement_conventions.hpp"
 
 #include <algorithm>
+#include <utility>
 
-#include "common/values/error.hpp"
+#include "common/values/parse.hpp"
 #include "launcher/cli/option_builder.hpp"
 #include "launcher/cli/pinning_variables.hpp"
 
@@ -19,12 +20,17 @@ class Conventions {
   void apply() {
     if (request_.takes_cpu_set_in_order && request_.cpu_set.empty())
       throw Error("ordered takes the cores of --cpu-set or PE-LIST in turn, so give one of those");
+    if (!stated_.cpus_per_rank) stated_.cpus_per_rank = stated_.cpus_per_proc;
+    if (stated_.per_package) count_by_package();
     settle_turns();
     const Dialect dialect = options_.dialect;
-    options_.puts_this_machine_first = dialect == Dialect::open_mpi4;
+    options_.sorts_hosts = dialect == Dialect::open_mpi4;
+    options_.lists_keep_their_slots = options_.is_open_mpi();
     if (!options_.rankfile.empty()) return check_rankfile();
     if (options_.queue) return settle_own();
-    if (dialect == Dialect::open_mpi4 || dialect == Dialect::open_mpi5) return settle_open_mpi();
+    if (options_.is_open_mpi()) return settle_open_mpi();
+    // Neither Hydra nor Intel MPI has PE=n.
+    if (stated_.cpus_per_rank) return settle_own();
     if ((dialect == Dialect::intel || stated_.pinning) && !stated_.binding) return settle_intel();
     if (dialect == Dialect::plaunch) return settle_own();
     if (!stated_.binding && !wants_own_binding()) request_.bind_to = BindTo::none;
@@ -48,6 +54,17 @@ class Conventions {
            any_program([](const Demand& demand) { return demand.cpus.has_value(); });
   }
 
+  void count_by_package() {
+    if (request_.per_part || (request_.spread_over != Level::host && request_.spread_over != Level::package))
+      throw Error(
+          "-npersocket maps by package, so it cannot be combined with another object or ppr in --map-by");
+    if (std::exchange(request_.round_robin, false) && request_.rank_by == RankBy::mapping)
+      request_.rank_by = RankBy::node;
+    request_.per_part = stated_.per_package;
+    request_.spread_over = Level::package;
+    stated_.mapping = true;
+  }
+
   void check_rankfile() const {
     if (request_.rank_by != RankBy::mapping || !request_.cpu_set.empty() || request_.takes_turns_once)
       throw Error(
@@ -55,12 +72,24 @@ class Conventions {
           "--map-by seq");
   }
 
+  /// Hydra repeats the last block, and not the whole map.
+  void extend_to_all_ranks(std::vector<RankMapBlock>& map) const {
+    int64_t left = 0;
+    for (const ProgramOptions& program : options_.programs) left += program.demand.count.value_or(0);
+    left = std::min<int64_t>(left, kMostRanks);
+    for (size_t block = 0; left > 0; ++block) {
+      if (block == map.size()) map.push_back(RankMapBlock(map.back()));
+      left -= int64_t{map[block].hosts} * map[block].ranks;
+    }
+  }
+
   void settle_turns() {
     if (options_.dialect == Dialect::hydra || options_.dialect == Dialect::intel ||
         request_.takes_turns_once) {
       TurnRules& rules = options_.turn_rules();
       rules.is_sequence = request_.takes_turns_once;
-      rules.ignores_counts = options_.dialect == Dialect::intel;
+      rules.lists_give_cores = options_.dialect == Dialect::intel;
+      rules.ignores_counts = rules.lists_give_cores && options_.programs.size() == 1;
     }
     if (!options_.turns) return;
     TurnRules& rules = *options_.turns;
@@ -69,15 +98,18 @@ class Conventions {
     if (rules.is_sequence && (maps_otherwise || options_.queue))
       throw Error(
           "--map-by seq follows the hostfile, so it cannot be combined with -N, --rank-by or a queue");
+    if (!rules.rank_map.empty() && (maps_otherwise || options_.queue || !options_.pool.empty() ||
+                                    any_program([](const Demand& demand) { return !demand.count; })))
+      throw Error("-rankmap needs -n, and cannot be combined with -N, --map-by node, a queue or a pool");
     if (!maps_otherwise && !options_.queue && !options_.look.request) {
+      if (!rules.rank_map.empty()) extend_to_all_ranks(rules.rank_map);
       rules.was_oversubscribed = request_.oversubscribe;
       request_.oversubscribe = request_.oversubscribe || !rules.is_sequence;
       return;
     }
     // plaunch's own mapping takes over, with -ppn as it has that.
     for (ProgramOptions& program : options_.programs) {
-      if (program.demand.per_host || !rules.per_turn) continue;
-      program.demand.per_host = rules.per_turn;
+      if (!program.demand.per_host) program.demand.per_host = rules.per_turn;
       program.demand.per_host_replaces_slots = true;
     }
     request_.round_robin = request_.round_robin || rules.takes_one;
@@ -137,8 +169,7 @@ class Conventions {
 
   void settle_open_mpi() {
     const bool is_4 = options_.dialect == Dialect::open_mpi4;
-    const bool binds_own_way =
-        stated_.binding ? request_.bind_to == BindTo::share : wants_own_binding() && !stated_.cpus_per_rank;
+    const bool binds_own_way = stated_.binding ? request_.bind_to == BindTo::share : wants_own_binding();
     if (request_.walk != HostWalk::span || request_.spread_over == Level::host)
       request_.walk = !request_.round_robin ? HostWalk::fill : is_4 ? HostWalk::even_up : HostWalk::even_down;
     if (binds_own_way || request_.parts_per_rank > 1 || request_.parts_per_home > 1) return settle_own();
@@ -174,6 +205,11 @@ class Conventions {
   }
 
   void settle_open_mpi4(Level unit) {
+    std::ranges::sort(request_.cpu_set);
+    options_.uncounted_job_is_small = !any_program([](const Demand& demand) {
+      return demand.count || demand.per_host;
+    }) && !(request_.per_part &&
+            (request_.spread_over == Level::host || request_.spread_over == Level::package));
     if (request_.rank_by == RankBy::mapping && maps_by_object()) request_.rank_by = RankBy::part;
     bind_by_default(unit, maps_by_object());
     if (stated_.mapping || (has_quota() && request_.cpus_per_rank == 1)) return;
@@ -188,7 +224,8 @@ class Conventions {
     if (request_.rank_by == RankBy::mapping && maps_by_object() && !options_.turns)
       request_.rank_by = request_.walk == HostWalk::span ? RankBy::span : RankBy::fill;
     bind_by_default(unit, request_.spread_over != Level::host);
-    if (!stated_.binding && !stated_.cpus_per_rank && request_.oversubscribe) request_.bind_to = BindTo::none;
+    if (!stated_.binding && request_.cpus_per_rank == 1 && request_.oversubscribe)
+      request_.bind_to = BindTo::none;
   }
 
   Options& options_;

@@ -191,6 +191,31 @@ void apply_bind_to(std::string_view text, Options& options) {
   for (size_t i = 1; i < fields.size() && !is_listed; ++i) apply_bind_modifier(fields[i], request);
 }
 
+std::vector<RankMapBlock> parse_rank_map(std::string_view text) {
+  constexpr std::string_view kStart = "(vector,";
+  const auto malformed = [&] {
+    return Error(formatted("{} is not like (vector,(FIRST,HOSTS,RANKS),HOST)", quoted_text(text)));
+  };
+  const std::string plain = replaced(text, " ", "");
+  if (!plain.starts_with(kStart) || !plain.ends_with(')')) throw malformed();
+  const auto fields =
+      split(std::string_view(plain).substr(kStart.size(), plain.size() - kStart.size() - 1), ',');
+  std::vector<RankMapBlock> blocks;
+  for (size_t i = 0; i < fields.size(); ++i) {
+    if (const auto host = to_number<uint32_t>(fields[i])) {
+      blocks.push_back({*host});
+      continue;
+    }
+    if (!fields[i].starts_with('(') || i + 2 >= fields.size() || !fields[i + 2].ends_with(')'))
+      throw malformed();
+    blocks.push_back({parse_count(fields[i].substr(1), 0), parse_count(fields[i + 1], 1),
+                      parse_count(fields[i + 2].substr(0, fields[i + 2].size() - 1), 1)});
+    i += 2;
+  }
+  if (blocks.empty()) throw malformed();
+  return blocks;
+}
+
 std::vector<uint32_t> parse_cpu_list(std::string_view text) {
   std::vector<uint32_t> cpus;
   std::vector<bool> seen(kMostCpus);

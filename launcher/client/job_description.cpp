@@ -120,6 +120,7 @@ wire::JobDescription describe_job(const Options& options, const Selection& selec
                            .interface = options.interface,
                            .wrappers = options.wrappers,
                            .starts_in_stage = options.starts_in_stage,
+                           .tells_universe = options.is_open_mpi(),
                            .numbers_programs = options.numbers_programs};
   Environment own = environment;
   drop_outer_rank_variables(own);
@@ -197,7 +198,8 @@ Strings files_to_preload(const Options& options, const Environment& environment)
   if (!options.preload_binary || options.look.check) return files;
   for (const ProgramOptions& program : options.programs) {
     const std::string& name = program.arguments.front();
-    const auto path = find_program(name, value_of(environment, "PATH") + ":.");
+    const auto path = find_program(name, program.search_first + (program.search_first.empty() ? "" : ":") +
+                                             value_of(environment, "PATH") + ":.");
     if (!path)
       throw Error(formatted("cannot preload {}: it was not found on this machine", name),
                   exit_status::kNotFound);

@@ -37,8 +37,8 @@ struct OutputFiles::Files {
   }
 
   void create(uint32_t ranks, bool is_restart) {
-    patterns.check();
     if (options.pads_ranks && !is_restart) digits = std::to_string(ranks).size();
+    patterns.prepare(ranks, digits);
     if (folder.empty()) return;
     Strings surplus;
     // All are looked at first, so that a refusal has changed nothing.

@@ -16,20 +16,21 @@ constexpr std::string_view kOption = "the pattern for output files";
 
 }  // namespace
 
-void PatternFiles::check() {
+void PatternFiles::prepare(uint32_t ranks, size_t digits) {
   for (const std::string& pattern : options_.file_patterns) {
     if (pattern.empty()) continue;
-    inputs_.guard(kOption, expand_pattern(pattern, {}));
     const size_t slash = pattern.rfind('/', pattern.find('%'));
     const std::string folder = slash == std::string::npos ? "." : pattern.substr(0, slash + 1);
     make_folders(folder);
     const Blocking blocking(folder);
     if (access(folder.c_str(), W_OK) != 0 && !status_of(pattern))
       throw_errno(formatted("cannot write in {}", folder));
+    if (contains(pattern, "%h") || contains(pattern, "%t")) continue;
+    for (Rank rank = 0; rank < (contains(pattern, "%") ? ranks : 1); ++rank) {
+      const std::string path = expand_pattern(pattern, {.rank = rank, .digits = digits});
+      if (options_.xml || status_of(path)) file_at(path);
+    }
   }
-  // So that an earlier run's is not left in place by a job that prints nothing.
-  if (options_.xml && !options_.file_patterns[0].empty())
-    file_at(expand_pattern(options_.file_patterns[0], {}));
 }
 
 OpenFile& PatternFiles::file_at(const std::string& path) {
@@ -43,13 +44,16 @@ OpenFile& PatternFiles::file_at(const std::string& path) {
     }
   }
   const Blocking blocking(path, Blocking::Limit::mid_job);
-  const bool is_new = !made_.contains(path);
+  const bool is_new = !paths_.contains(path);
   if (is_new) inputs_.guard(kOption, path);
   if (is_new && contains(path, "/")) make_folders(path.substr(0, path.rfind('/') + 1));
-  OpenFile& file =
-      open_.try_emplace(path, path, "", O_APPEND | (is_new ? O_CREAT | O_TRUNC : 0)).first->second;
-  made_.insert(path);
-  if (is_new && options_.xml) file.write("<mpirun>\n");
+  OpenFile& file = open_.try_emplace(path, path, "", O_APPEND | O_CREAT).first->second;
+  paths_.insert(path);
+  struct stat info {};
+  if (fstat(file.fd(), &info) != 0 || !emptied_.emplace(info.st_dev, info.st_ino).second) return file;
+  if (S_ISREG(info.st_mode) && !own_stream_at(path) && ftruncate(file.fd(), 0) != 0)
+    throw_errno(formatted("cannot empty {}", path));
+  if (options_.xml) file.write("<mpirun>\n");
   return file;
 }
 
@@ -60,7 +64,7 @@ void PatternFiles::write(std::string_view text, const Speaker& speaker) {
 }
 
 void PatternFiles::close() {
-  for (const std::string& path : options_.xml ? made_ : std::set<std::string>())
+  for (const std::string& path : options_.xml ? paths_ : std::set<std::string>())
     file_at(path).write("</mpirun>\n");
   for (auto& entry : std::exchange(open_, {})) entry.second.close();
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <map>
 #include <set>
 
@@ -15,8 +17,8 @@ class PatternFiles {
  public:
   PatternFiles(const OutputOptions& options, const Inputs& inputs) : options_(options), inputs_(inputs) {}
 
-  /// Finds what it can of a path that will not do, before any rank starts.
-  void check();
+  /// Before any rank starts, as far as the paths are known: checks them, and empties an earlier run's files.
+  void prepare(uint32_t ranks, size_t digits);
   void write(std::string_view text, const Speaker& speaker);
   void close();
 
@@ -25,7 +27,8 @@ class PatternFiles {
 
   const OutputOptions& options_;
   const Inputs& inputs_;
-  std::set<std::string> made_;
+  std::set<std::string> paths_;
+  std::set<std::pair<dev_t, ino_t>> emptied_;  // two paths may name one file
   std::map<std::string, OpenFile> open_;
 };
 

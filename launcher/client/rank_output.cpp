@@ -25,7 +25,11 @@ void RankOutput::write(wire::Output output, std::string_view host, WallTime time
 
 void RankOutput::finish() {
   if (options_.fold) console_.write(Stream::out, folded_.take());
-  if (std::exchange(is_in_xml_, false)) console_.write(Stream::out, "</mpirun>\n");
+  if (!options_.xml || !options_.is_shown(Stream::out)) return;
+  if (is_in_xml_ || !has_finished_)
+    console_.write(Stream::out, is_in_xml_ ? "</mpirun>\n" : "<mpirun>\n</mpirun>\n");
+  is_in_xml_ = false;
+  has_finished_ = true;
 }
 
 std::string RankOutput::with_tags(const wire::Output& output, std::string_view host, WallTime time) {

@@ -34,6 +34,7 @@ class RankOutput {
   std::string tag_pattern_;
   std::optional<Rank> terminal_rank_;
   bool is_in_xml_ = false;
+  bool has_finished_ = false;
   FoldedOutput folded_;
   std::array<std::optional<Source>, 2> unfinished_;  // whose line each destination is in the middle of
   std::set<Source> after_return_;                    // whose last byte was \r, so that a \n needs no tag

@@ -25,7 +25,11 @@ class Selector {
  public:
   Selector(const Options& options, const Environment& environment, const LocalIdentity& local)
       : options_(options), environment_(environment), local_(local) {
-    if (!options.ignores_allocation) result_.allocation = find_allocation(environment);
+    const BatchSystem* system =
+        options.ignored_batch_systems.empty() ? nullptr : detect_batch_system(environment);
+    ignores_allocation_ =
+        system != nullptr && std::ranges::count(options.ignored_batch_systems, system->name()) > 0;
+    if (!ignores_allocation_) result_.allocation = find_allocation(environment);
     if (result_.allocation && options.transport != Transport::automatic) {
       result_.daemon_start = DaemonStart::by_ssh("--ssh was given");
     } else if (result_.allocation && options.spawn.remote_shell.empty()) {
@@ -37,6 +41,10 @@ class Selector {
     result_.is_in_allocation = result_.allocation.has_value();
     if (result_.allocation) granted_.emplace(result_.allocation->hosts);
     result_.request = options.placement;
+    if (PlacementRequest& request = result_.request; result_.allocation && options.uncounted_job_is_small) {
+      request.spread_over = request.small_job.spread_over.value_or(request.spread_over);
+      request.bind_level = request.small_job.bind_level.value_or(request.bind_level);
+    }
     unmatched_ = options.excluded;
     if (!options.rankfile.empty())
       rankfile_ = parse_rankfile(read_text_file(options.rankfile, "the rankfile"), options.rankfile);
@@ -53,6 +61,8 @@ class Selector {
       }
       if (program.host_lists.empty()) continue;
       HostListing listing = parse_host_lists(program.host_lists, options_.turns.has_value());
+      for (Host& host : listing.hosts)
+        host.has_count = host.has_count || (result_.allocation && options_.lists_keep_their_slots);
       Hosts listed =
           without_excluded(within_allocation(std::move(listing.hosts)), "-H", result_.hosts.empty());
       expect(listed.size());
@@ -101,7 +111,7 @@ class Selector {
     for (const RankfileLine& line : rankfile_) {
       if (!line.host.starts_with('+')) names.push_back(line.host);
     }
-    if (names.empty() && !options_.ignores_allocation) check_for_missing_grant(environment_);
+    if (names.empty() && !ignores_allocation_) check_for_missing_grant(environment_);
     result_.source = names.empty() ? "this machine" : options_.rankfile;
     add_all(names.empty() ? Hosts{{.name = local_.host_name}} : parse_host_lists(names).hosts);
     if (names.empty()) result_.request.turns = turns_in({{.name = local_.host_name}}, ListKind::option);
@@ -134,8 +144,11 @@ class Selector {
     if (hosts.empty())
       throw Error(formatted("{} leaves out every host of {}",
                             options_.excluded.empty() ? "-nolocal" : "--exclude", source));
-    if (is_first_list && options_.puts_this_machine_first)
+    if (is_first_list && options_.sorts_hosts) {
+      if (granted_)
+        std::ranges::stable_sort(hosts, {}, [&](const Host& host) { return granted_position(host); });
       std::stable_partition(hosts.begin(), hosts.end(), is_here);
+    }
     if (options_.most_hosts && hosts.size() > *options_.most_hosts) hosts.resize(*options_.most_hosts);
     return hosts;
   }
@@ -263,6 +276,7 @@ class Selector {
   std::vector<RankfileLine> rankfile_;
   std::unordered_map<std::string, HostId> ids_;
   Selection result_;
+  bool ignores_allocation_ = false;
   std::set<std::string> unmatched_;   // those of --exclude that have left no host out
   std::optional<NameIndex> granted_;  // of the allocation's hosts
 };

@@ -5,19 +5,35 @@
 #include "common/values/parse.hpp"
 
 namespace plaunch {
+namespace {
+
+std::vector<Turn> follow_rank_map(const std::vector<Turn>& listed, const std::vector<RankMapBlock>& map) {
+  std::vector<Turn> turns;
+  for (const RankMapBlock& block : map) {
+    const uint64_t end = uint64_t{block.first} + block.hosts;
+    if (end > listed.size())
+      throw Error(formatted("-rankmap names host {}, but the list has only {}, counted from 0", end - 1,
+                            listed.size()));
+    for (size_t host = block.first; host < end; ++host) turns.push_back({listed[host].host, block.ranks});
+  }
+  return turns;
+}
+
+}  // namespace
 
 std::vector<Turn> turns_of(const Hosts& mentions, ListKind kind, const TurnRules& rules,
                            const HostOf& host_of) {
   const bool is_machinefile = kind == ListKind::file && rules.file_counts_win;
-  const bool has_counts = !rules.ignores_counts || is_machinefile || kind == ListKind::allocation ||
-                          (kind == ListKind::file && std::ranges::any_of(mentions, &Host::has_count));
-  const bool merges = !rules.is_sequence && !(rules.ignores_counts && kind == ListKind::option);
+  const bool has_counts = !rules.ignores_counts || is_machinefile || kind == ListKind::allocation;
+  const bool gives_cores = rules.lists_give_cores && kind == ListKind::option;
   std::vector<Turn> turns;
   for (const Host& mention : mentions) {
     const auto host = host_of(mention);
     if (!host || mention.slots == 0U) continue;
     const uint32_t count = mention.slots.value_or(1);
-    if (merges && !turns.empty() && turns.back().host == *host) {
+    if (gives_cores) {
+      turns.push_back({*host, mention.slots});
+    } else if (!rules.is_sequence && !turns.empty() && turns.back().host == *host) {
       turns.back().ranks = std::min(kMostRanks, turns.back().ranks.value_or(0) + count);
     } else {
       turns.push_back({*host, count});
@@ -33,7 +49,7 @@ std::vector<Turn> turns_of(const Hosts& mentions, ListKind kind, const TurnRules
   if (rules.order == TurnRules::Order::ascending) std::ranges::stable_sort(turns, {}, &Turn::ranks);
   if (rules.order == TurnRules::Order::descending)
     std::ranges::stable_sort(turns, std::greater(), &Turn::ranks);
-  return turns;
+  return rules.rank_map.empty() || mentions.empty() ? turns : follow_rank_map(turns, rules.rank_map);
 }
 
 void share_turns(PlacementRequest& request) {

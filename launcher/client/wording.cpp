@@ -166,7 +166,7 @@ std::string Wording::of_problem(const ProgramProblem& problem) const {
   if (check.problem == wire::Problem::no_directory)
     return formatted("cannot enter {} on {}: {}", program.directory, hosts, check.detail);
   if (check.problem == wire::Problem::no_interface)
-    return formatted("--iface {} matches no interface that is up and has an address on {}",
+    return formatted("-iface {} matches no interface that is up and has an address on {}",
                      spec_.description.interface, hosts);
   if (check.problem == wire::Problem::not_executable)
     return formatted("{} is not executable on {}: {}", name, hosts, check.detail);

@@ -238,7 +238,9 @@ bool Job::gives_up_unfit_hosts() {
 
 void Job::start(Instant now) {
   const Plan& plan = placement_.plan;
-  send(make_start(placement_, spec_, checks_.answer_of(plan.nodes.front().host)));
+  Start message = make_start(placement_, spec_, checks_.answer_of(plan.nodes.front().host));
+  if (spec_.description.tells_universe) message.universe = std::max(actions_.universe(), message.size);
+  send(std::move(message));
   if (is_stopped_) send(Signal{SIGSTOP});
   phase_ = Phase::running;
   started_at_ = now;

@@ -110,8 +110,8 @@ class Binder {
     const auto parts = parts_of(inventory_, request_.use_hwthreads ? Level::hwthread : Level::whole_core);
     std::vector<CoreSet> cores;
     for (size_t rank = 0; rank < bindings_.size(); ++rank)
-      cores.push_back(
-          parts[std::ranges::count_if(listed, [&](uint32_t core) { return core < listed[rank]; })]);
+      cores.push_back(parts[static_cast<size_t>(
+          std::ranges::count_if(listed, [&](uint32_t core) { return core < listed[rank]; }))]);
     return cores;
   }
 

@@ -172,15 +172,19 @@ Machine make_machine(const Host& host, const Survey& survey, const PlacementRequ
     if (!request.oversubscribe)
       capacity.cores = std::min(capacity.cores, usable.cpu_quota.value_or(UINT32_MAX));
   }
-  // A job with no count is as large as its --cpu-set. One with a count may share those cores.
-  if (!request.cpu_set.empty() && !request.programs.empty() && !request.programs.front().count)
+  uint32_t slot_cores = capacity.cores;
+  if (!request.cpu_set.empty()) {
     capacity.cores = std::min(capacity.cores, static_cast<uint32_t>(request.cpu_set.size()));
+    // Under Open MPI, ranks that were asked for may share the set.
+    if (request.bind_rule == BindRule::own || request.programs.empty() || !request.programs.front().count)
+      slot_cores = capacity.cores;
+  }
   capacity.memory =
       host.memory.value_or(std::min(survey.inventory->memory, host.granted_memory.value_or(UINT64_MAX)));
   capacity.gpus = static_cast<uint32_t>(usable.gpus.size());
   const size_t default_slots = request.has_slot_per_whole_core
-                                   ? std::max<size_t>(1, capacity.cores * whole_cores / usable.cores.size())
-                                   : capacity.cores;
+                                   ? std::max<size_t>(1, slot_cores * whole_cores / usable.cores.size())
+                                   : slot_cores;
   capacity.slots = host.slots.value_or(request.default_slots.value_or(default_slots));
   capacity.most_ranks =
       request.oversubscribe && capacity.slots > 0 ? host.max_slots.value_or(kMostRanks) : capacity.slots;

@@ -161,9 +161,11 @@ std::vector<CoreSet> pin_ranks(const Inventory& threads, size_t ranks, const Pin
   Inventory allowed = threads;
   keep_cores(allowed, kept);
   std::vector<CoreSet> sets = Pinner(allowed, ranks, pinning).run();
-  const auto core_of = [&](uint32_t thread) { return allowed.cores[thread].thread_of; };
+  const auto are_siblings = [&](uint32_t a, uint32_t b) {
+    return allowed.cores[a].thread_of == allowed.cores[b].thread_of;
+  };
   for (CoreSet& set : sets) {
-    if (pinning.takes_first_threads) set.erase(std::ranges::unique(set, {}, core_of).begin(), set.end());
+    if (pinning.takes_first_threads) set.erase(std::unique(set.begin(), set.end(), are_siblings), set.end());
     for (uint32_t& thread : set) thread = kept[thread];
   }
   return sets;

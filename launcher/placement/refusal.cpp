@@ -24,8 +24,8 @@ class Explainer {
     if (allowed < *demand.count) {
       const std::string rule =
           demand.per_host ? formatted("at {} a host", *demand.per_host) : "as they are mapped";
-      return formatted("{} do not fit {}: {} take only {}", ranks_of(program), rule,
-                       counted(hosts.size(), "host"), allowed);
+      return formatted("{} do not fit {}: {} take{} only {}", ranks_of(program), rule,
+                       counted(hosts.size(), "host"), hosts.size() == 1 ? "s" : "", allowed);
     }
     for (const Dimension& dimension : problem_.dimensions) {
       if (auto reason = short_of(dimension, program, hosts)) return *reason;

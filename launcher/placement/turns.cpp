@@ -12,11 +12,13 @@ namespace {
 /// Where a list of turns has got to. Programs that share the list go on from there.
 class Dealer {
  public:
-  Dealer(const std::vector<Turn>& turns, const FitProblem& problem, const PositionOf& position_of) {
+  Dealer(const std::vector<Turn>& turns, const FitProblem& problem, size_t program,
+         const PositionOf& position_of) {
     for (const Turn& turn : turns) {
       const auto host = position_of(turn.host);
       if (!host || problem.hosts[*host].slots == 0 || turn.ranks == 0U) continue;
-      turns_.push_back({*host, turn.ranks.value_or(std::max(1U, problem.hosts[*host].cores))});
+      const uint32_t one_per_core = problem.room_alone({*host, problem.hosts[*host].cores}, program);
+      turns_.push_back({*host, turn.ranks.value_or(std::max(1U, one_per_core))});
       round_ += turns_.back().ranks;
     }
   }
@@ -56,12 +58,12 @@ Error no_room(const FitProblem& problem, uint32_t program, uint32_t host, uint32
 
 std::vector<PlacedRank> deal_in_turns(const FitProblem& problem, const PlacementRequest& request,
                                       const PositionOf& position_of) {
-  Dealer shared(request.turns, problem, position_of);
+  Dealer shared(request.turns, problem, 0, position_of);
   std::vector<Load> loads(problem.hosts.size());
   std::vector<PlacedRank> ranks;
   for (uint32_t program = 0; program < problem.programs.size(); ++program) {
     const Demand& demand = problem.programs[program];
-    Dealer own(demand.turns, problem, position_of);
+    Dealer own(demand.turns, problem, program, position_of);
     Dealer& dealer = demand.turns.empty() ? shared : own;
     if (dealer.round() == 0) throw Error(formatted("none of the hosts of {} can take a rank", demand.name));
     const uint64_t count = demand.count ? *demand.count : dealer.round();
@@ -75,8 +77,10 @@ std::vector<PlacedRank> deal_in_turns(const FitProblem& problem, const Placement
       }
       const uint32_t host = dealer.next_host();
       uint32_t& here = placed[host];
-      if (problem.room({host, kMostRanks}, program, loads[host], here) == 0)
+      if (problem.room({host, kMostRanks}, program, loads[host], here) == 0) {
+        for (; left > 1; --left) here += dealer.next_host() == host ? 1U : 0U;
         throw no_room(problem, program, host, here + 1);
+      }
       ranks.push_back({host, program, loads[host].ranks});
       problem.change(loads[host], program, here, here + 1);
       ++here;

@@ -81,10 +81,11 @@ bool can_enter(const std::string& folder) {
   return is_folder(folder) && access(folder.c_str(), X_OK) == 0;
 }
 
-wire::ProgramCheck locate(const wire::Program& program, ProgramSetup& setup) {
+/// For ranks that start in the stage, the folder only helps to find the program.
+wire::ProgramCheck locate(const wire::Program& program, bool starts_in_stage, ProgramSetup& setup) {
   wire::ProgramCheck check;
   setup.directory = program.directory;
-  if (!can_enter(setup.directory)) {
+  if (!starts_in_stage && !can_enter(setup.directory)) {
     if (program.directory_required) {
       return {wire::Problem::no_directory,
               error_text(access(setup.directory.c_str(), X_OK) == 0 ? ENOTDIR : errno)};
@@ -129,7 +130,7 @@ std::vector<ProgramSetup> set_up_programs(const wire::JobDescription& job, const
     ProgramSetup& setup = setups.emplace_back(ProgramSetup{
         gets_all ? environment : job_environment(job, forwarded_to(program, job.forwarded, facts), facts)});
     overlay(setup.environment, program.environment);
-    setup.check = locate(program, setup);
+    setup.check = locate(program, job.starts_in_stage, setup);
     if (interface) {
       name_interface(interface->name, setup.environment);
       setup.address = interface->address;

@@ -39,9 +39,10 @@ std::optional<Fault> fault_naming(Fault::Kind kind, Strings processes) {
                .detail = joined(processes, ", ") + (more > 0 ? formatted(" and {} more", more) : "")};
 }
 
-void wrap(ProcessSpec& spec, const std::vector<Wrapper>& wrappers, Rank rank) {
-  for (const Wrapper& wrapper : wrappers) {
-    if (!is_among(rank, wrapper.ranks)) continue;
+void wrap(ProcessSpec& spec, const JobDescription& job, Rank rank) {
+  for (const Wrapper& wrapper : job.wrappers) {
+    // A list of ranks means those of the first world.
+    if (job.is_spawned ? !wrapper.ranks.empty() : !is_among(rank, wrapper.ranks)) continue;
     // env looks the command up in the rank's own process, where a hung mount cannot stop the daemon.
     Strings words{"env"};
     for (const std::string& word : wrapper.command)
@@ -214,7 +215,7 @@ ProcessSpec HostJob::process_for(const Task& task) const {
     spec.arguments.insert(spec.arguments.end(), task.arguments.begin(), task.arguments.end());
   }
   if (job_->numbers_programs) spec.arguments[0] += formatted("-{}", task.rank);
-  wrap(spec, job_->wrappers, task.rank);
+  wrap(spec, *job_, task.rank);
   if (context_.facts.origin == Origin::launcher) {
     // The daemon has the limits of the plaunch that started the tree, not of this job's.
     for (const ResourceLimit& limit : job_->launcher.limits)

@@ -78,6 +78,10 @@ Environment rank_environment(Environment base, const RankPlace& place) {
     unless_set("MPIR_CVAR_PMI_VERSION", "1");
     unless_set(kTransportKeyVariable.data(), transport_key(place.job));
     if (place.job.survives_failures) unless_set("OMPI_MCA_mpi_ft_enable", "true");
+    if (place.start.universe > 0) {
+      set({"OMPI_UNIVERSE_SIZE"}, place.start.universe);
+      set({"OMPI_NUM_APP_CTX"}, place.job.programs.size());
+    }
     if (place.job.is_spawned) set({"PMI_SPAWNED"}, 1);
     // Sites set these for srun, and Intel MPI would then not call us.
     for (const char* name : {"I_MPI_PMI_LIBRARY", "I_MPI_PMI"}) base.erase(name);

@@ -46,7 +46,10 @@ def run(cluster, line, dialect="openmpi"):
     ],
 )
 def test_gromacs(cluster, line, ranks, threads):
-    atoms = [f"{atom + 1:5}Ar      Ar{atom + 1:5}" + "".join(f"{atom // 10**axis % 10 * 0.5:8.3f}" for axis in range(3)) for atom in range(1000)]
+    atoms = [
+        f"{atom + 1:5}Ar      Ar{atom + 1:5}" + "".join(f"{atom // 10**axis % 10 * 0.5:8.3f}" for axis in range(3))
+        for atom in range(1000)
+    ]
     cluster.write("conf.gro", "\n".join(["argon", "1000", *atoms, "5 5 5\n"]))
     cluster.write("topol.top", ARGON)
     cluster.write("grompp.mdp", "nsteps = 20\n")

@@ -29,8 +29,13 @@ def add_hosts(case, dialect):
         case.add(option, ",".join(entries) if option == "-hosts" else "hosts")
     if case.chance(0.4):
         count = case.random.randint(1, 3)
-        ways = [["-ppn", count]] + ([["-perhost", count], ["-grr", count], ["-rr"], ["-genv", "I_MPI_PERHOST", count]] if dialect == "intel" else [])
+        ways = [["-ppn", count]] + (
+            [["-perhost", count], ["-grr", count], ["-rr"], ["-genv", "I_MPI_PERHOST", count]] if dialect == "intel" else []
+        )
         case.add(*choose(ways))
+    case.has_rank_map = dialect == "mpich" and case.chance(0.1)
+    if case.has_rank_map:
+        case.add("-rankmap", choose(["(vector,(0,2,2))", "(vector,(1,1,3),(0,2,1))"]))
     # To both, a host that comes again is another node, with local ranks of its own.
     case.has_true_local_ranks = len(set(names)) == len(names)
 
@@ -40,7 +45,7 @@ def generate_run(seed, dialect, show):
     choose = case.random.choice
     programs = choose([1, 1, 2, 3])
     has_own_hosts = dialect == "intel" and programs > 1 and case.chance(0.4)
-    case.has_true_local_ranks = True
+    case.has_true_local_ranks, case.has_rank_map = True, False
     if not has_own_hosts:
         add_hosts(case, dialect)
     filters_all = case.chance(0.3)
@@ -49,7 +54,7 @@ def generate_run(seed, dialect, show):
     lines = []
     for program, host in zip(range(programs), case.random.sample(["n1", "n2", "n3"], 3)):
         words = ["-host", host] if has_own_hosts else []
-        words += ["-n", case.random.randint(1, 7)] if has_own_hosts or case.chance(0.8) else []
+        words += ["-n", case.random.randint(1, 7)] if has_own_hosts or case.has_rank_map or case.chance(0.8) else []
         folder = ["-wdir", "/usr"] if dialect == "mpich" or program == programs - 1 else []
         words += choose([[], [], ["-env", "A", f"own{program}"], ["-env", "C", ""], folder])
         if "-genv" not in case.words and not filters_all:
@@ -108,7 +113,9 @@ def test_ranks_are_bound_as_hydra_binds_them(cluster, seeds):
     def theirs(case):
         result = cluster.run(launcher("mpich"), *case.words, env={"HWLOC_XMLFILE": case.machine.file, "HYDRA_TOPO_DEBUG": "1"})
         masks = {int(rank): mask for rank, mask in re.findall(r"process (\d+) binding: (\d+)", result.out)}
-        cpus = [frozenset(cpu for cpu, bit in enumerate(masks.get(rank, "")) if bit == "1") for rank in range(int(case.words[1]))]
+        cpus = [
+            frozenset(cpu for cpu, bit in enumerate(masks.get(rank, "")) if bit == "1") for rank in range(int(case.words[1]))
+        ]
         return [("login", own or case.machine.cpus) for own in cpus] if masks else None
 
     assert_alike([generate_hydra_binding(seed) for seed in seeds], theirs, lambda case: planned(cluster, "mpich", case))
@@ -119,7 +126,9 @@ def generate_pinning(seed):
     choose = case.random.choice
     case.add("-n", case.random.randint(1, case.machine.cores + 4))
     settings = {
-        "I_MPI_PIN_DOMAIN": choose([None, None, "auto", "auto:compact", "core", "socket", "numa", "node", "cache3", "omp", 2, 3]),
+        "I_MPI_PIN_DOMAIN": choose(
+            [None, None, "auto", "auto:compact", "core", "socket", "numa", "node", "cache3", "omp", 2, 3]
+        ),
         "I_MPI_PIN_ORDER": choose([None, None, "compact", "bunch", "spread"]),
         "I_MPI_PIN_CELL": choose([None, None, None, "unit", "core"]),
         "I_MPI_PIN": choose([None] * 8 + ["off", 1]),

@@ -67,9 +67,13 @@ def generate(seed, version):
         case.add("--oversubscribe")
     most = slots + (4 if oversubscribes else 0)
     if not oversubscribes and not spans_in_4 and (version == 4 or "login" not in hosts[1:]) and case.chance(0.15):
-        case.add("-np", case.random.randint(1, max(1, most // 2)), "hostname", ":", "-np", case.random.randint(1, max(1, most // 2)))
+        case.add(
+            "-np", case.random.randint(1, max(1, most // 2)), "hostname", ":", "-np", case.random.randint(1, max(1, most // 2))
+        )
     elif case.chance(0.8) or "--cpu-set" in case.words or (version == 4 and re.match(r"ppr:\d:(numa|l|core)", mapping or "")):
-        case.add("-np", choose([case.random.randint(1, min(3, most)), case.random.randint(1, most), case.random.randint(1, most)]))
+        case.add(
+            "-np", choose([case.random.randint(1, min(3, most)), case.random.randint(1, most), case.random.randint(1, most)])
+        )
     case.add("hostname")
     return case
 

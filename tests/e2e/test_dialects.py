@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from mpi_programs import MPI_ENV, mpi_program
+from mpi_programs import MPI_ENV, mpi_program, run_dynamic
 from peers import launcher, stand_in
 
 ROOT = Path(__file__).parents[2]
@@ -133,6 +133,14 @@ def test_many_ranks_share_a_file_or_have_their_own(cluster):
     assert sorted(map(int, (cluster.work / "all").read_text().split())) == list(range(40))
 
 
+def test_a_file_under_two_names_loses_nothing_and_a_silent_rank_keeps_nothing_old(cluster):
+    mpirun(cluster, "mpich", "-outfile", "log", "-errfile", "./log", *BOTH_STREAMS).clean()
+    assert sorted((cluster.work / "log").read_text().split()) == ["err0", "out0"]
+    cluster.write("out.0", "an earlier run\n")
+    mpirun(cluster, "mpich", "-outfile", "out.%r", "true").clean()
+    assert (cluster.work / "out.0").read_text() == ""
+
+
 def test_a_pattern_never_overwrites_an_input_and_is_checked_first(cluster):
     cluster.write("config", "-n 1 touch ran\n")
     mpirun(cluster, "mpich", "-configfile", "config", "-outfile", "config").fails(125, "would write over config")
@@ -177,7 +185,7 @@ def test_iface_picks_the_address_and_tells_the_libraries(cluster, interface):
     show = ["sh", "-c", "echo $MASTER_ADDR $GLOO_SOCKET_IFNAME $FI_TCP_IFACE $NCCL_SOCKET_IFNAME"]
     result = cluster.plaunch("-iface", interface, "-x", "NCCL_SOCKET_IFNAME=own", "-H", "n2,n1", *show)
     assert result.clean().lines == ["192.168.9.2 second second own"] * 2
-    cluster.plaunch("-iface", interface, "-H", "n1,n3", "true").fails(125, f"--iface {interface} matches no interface", "on n3")
+    cluster.plaunch("-iface", interface, "-H", "n1,n3", "true").fails(125, f"-iface {interface} matches no interface", "on n3")
     assert cluster.plaunch("-iface", interface, "-H", "n3,n1", "--skip-bad-hosts", "hostname").ok().out == "n1\n"
 
 
@@ -216,6 +224,19 @@ def test_ranks_start_among_preloaded_files_under_their_own_names(cluster):
     assert result.clean().lines == ["sh-0", "sh-1"]
 
 
+def test_ranks_that_start_in_the_stage_can_spawn_elsewhere(cluster):
+    line = "--dialect openmpi -H n1,n2 -n 1 --set-cwd-to-session-dir"
+    assert run_dynamic(cluster, "openmpi4", line, "spawn", 1, "-", "-", "where").clean().out.count("n2") == 1
+
+
+@pytest.mark.parametrize("dialect", ["openmpi", "openmpi5"])
+def test_variables_reach_the_programs_that_open_mpi_gives_them_to(cluster, dialect):
+    show = ["-np", 1, "sh", "-c", "echo $OMPI_COMM_WORLD_RANK A=$A B=$B $OMPI_UNIVERSE_SIZE $OMPI_NUM_APP_CTX"]
+    words = ["-H", "login:4", "--bind-to", "none", "-x", "A=1", *show, ":", "-x", "B=2", *show, ":", *show]
+    assert mpirun(cluster, dialect, *words).clean().lines == cluster.run(launcher(dialect), *words).ok().lines
+    cluster.remove_temporary_files()
+
+
 def test_the_path_option_comes_before_the_path(cluster):
     (cluster.work / "bin").mkdir()
     cluster.write("bin/hostname", "#!/bin/sh\necho mine\n", 0o755)
@@ -229,7 +250,9 @@ def test_variables_are_edited_or_held_back(cluster):
 
 
 def test_processes_and_exit_codes_are_listed(cluster):
-    job = cluster.start(stand_in(cluster, "openmpi"), "-H", "n1", "--output-proctable", "--report-pid", "pid", "sh", "-c", "echo $$; cat")
+    job = cluster.start(
+        stand_in(cluster, "openmpi"), "-H", "n1", "--output-proctable", "--report-pid", "pid", "sh", "-c", "echo $$; cat"
+    )
     assert job.read_lines(1, "stderr") == [f"plaunch: rank 0 on n1 is process {job.read_lines(1)[0]}"]
     assert (cluster.work / "pid").read_text() == f"{job.pid}\n"
     job.finish().ok()

@@ -42,10 +42,12 @@ TEST(OwnPlacement, TheLastHostNeedsSlotsOnlyForTheRanksThatAreLeft) {
 
 TEST(OwnPlacement, KeepsToACpuSet) {
   EXPECT_EQ(cpus("--cpu-set 1,4-5"), "2-3 8-9 10-11");
-  EXPECT_EQ(cpus("--cpu-set 1,4 -np 3"), "2-3,8-9 2-3,8-9 2-3,8-9");
+  EXPECT_EQ(cpus("--cpu-set 1,4 -np 3 --oversubscribe"), "2-3,8-9 2-3,8-9 2-3,8-9");
+  EXPECT_EQ(hosts("-f FILE -np 3 --cpu-set 0-1", "a\nb\n"), "aab");
+  EXPECT_EQ(hosts("-H a:4,b:4 -np 2 --cpu-set 0-3 --cpus-per-rank 4"), "ab");
   EXPECT_EQ(cpus("--map-by pe-list=4,1:ordered"), "8-9 2-3");
   EXPECT_THAT(refusal("--cpu-set 3,16"), HasSubstr("on me, --cpu-set names core 16, but there are only 16"));
-  EXPECT_THAT(refusal("-np 3 --map-by pe-list=4,1:ordered"),
+  EXPECT_THAT(refusal("-H a:3 --map-by pe-list=4,1:ordered"),
               HasSubstr("3 ranks cannot each have one of the 2"));
   EXPECT_THAT(refusal("--bind-to cpu-list:ordered"), HasSubstr("--cpu-set"));
 }
@@ -98,7 +100,31 @@ TEST(AsOpenMpi, PerHostOptionsHoldForEveryProgram) {
   EXPECT_EQ(hosts("--dialect openmpi -H a:4,b:4 -npernode 1 -np 2 x : -H a:4,b:4 -np 2"), "abab");
 }
 
+TEST(AsOpenMpi, InAnAllocationAListedHostHasOneSlot) {
+  const Environment slurm{
+      {"SLURM_JOB_ID", "1"}, {"SLURM_JOB_NODELIST", "a,b"}, {"SLURM_TASKS_PER_NODE", "2(x2)"}};
+  EXPECT_EQ(hosts("--dialect openmpi5 -H b,a", "", slurm), "ba");
+  EXPECT_EQ(hosts("--dialect openmpi -H b,a", "", slurm), "ab");
+  EXPECT_EQ(hosts("-H b,a", "", slurm), "bbaa");
+  EXPECT_EQ(cpus("--dialect openmpi", slurm), "0-1 2-3 0-1 2-3");
+  EXPECT_EQ(cpus("--dialect openmpi -np 4", slurm), "0-7 8-15 0-7 8-15");
+}
+
+TEST(AsOpenMpi, TakesZeroRanksForAllAndAFinalColonForNothing) {
+  EXPECT_EQ(PlannedLine("--dialect openmpi -H a:2,b -np 0 app :").hosts(), "aab");
+}
+
+TEST(AsOpenMpi, AMappingUndoesNoEarlierOption) {
+  EXPECT_EQ(cpus("--dialect openmpi -n 2 --cpus-per-proc 4 --map-by socket"), "0-7 16-23");
+  EXPECT_EQ(cpus("--dialect openmpi -n 2 --cpus-per-proc 4 --npersocket 1"), "0-7 16-23");
+  const PlannedLine dealt("--dialect openmpi -H a:4,b:4 --npersocket 1 --bynode --bind-to core app");
+  EXPECT_EQ(std::pair(dealt.hosts(), dealt.cpus()),
+            std::pair(std::string("abab"), std::string("0-1 0-1 16-17 16-17")));
+  EXPECT_THAT(refusal("--npersocket 1 --map-by numa"), HasSubstr("cannot be combined"));
+}
+
 TEST(AsOpenMpi, ARequestForGpusBindsBesideThem) {
+  EXPECT_EQ(cpus("--dialect openmpi -np 1 --gpus-per-rank 1 --cpus-per-rank 2"), "24-27");
   EXPECT_EQ(cpus("--dialect openmpi -np 1 --gpus-per-rank 1"), "24-31");
   EXPECT_EQ(cpus("--dialect openmpi5 -np 1 --gpus-per-rank 1 --bind-to core"), "0-1");
 }
@@ -126,6 +152,13 @@ TEST(AsHydra, DealsRanksThroughTheListAndRoundAgain) {
   EXPECT_EQ(hosts("--dialect mpich"), "me");
 }
 
+TEST(AsHydra, FollowsARankMap) {
+  EXPECT_EQ(hosts("--dialect mpich -hosts a,b,c -n 7 -rankmap (vector,2,(0,2,2))"), "caabbaa");
+  EXPECT_THAT(refusal("-hosts a,b -n 1 -rankmap (vector,(1,2,1))"),
+              HasSubstr("names host 2, but the list has only 2"));
+  EXPECT_THAT(refusal("-n 1 -rankmap (vector,(1,2))"), HasSubstr("is not like (vector,"));
+}
+
 TEST(AsHydra, DealsThroughAnAllocation) {
   const Environment slurm{
       {"SLURM_JOB_ID", "1"}, {"SLURM_JOB_NODELIST", "a,b"}, {"SLURM_TASKS_PER_NODE", "2,1"}};
@@ -134,23 +167,28 @@ TEST(AsHydra, DealsThroughAnAllocation) {
   EXPECT_EQ(hosts("--dialect mpich -hosts b,a", "", slurm), "ba");
   EXPECT_EQ(hosts("--dialect mpich -rmk user -hosts c", "", slurm), "c");
   EXPECT_EQ(hosts("--dialect openmpi5 --prtemca ras ^slurm -n 1", "", slurm), "me");
+  EXPECT_EQ(hosts("--dialect openmpi -mca ras ^tm -n 1", "", slurm), "a");
+  EXPECT_EQ(hosts("-mca ras ^slurm -n 1", "", slurm), "a");
 }
 
 TEST(AsHydra, ResourcesStillLimitAHost) {
-  EXPECT_THAT(refusal("--dialect mpich -hosts a,b -n 3 -gpus-per-proc 1"),
-              HasSubstr("on a, 2 ranks need 2 GPUs"));
+  EXPECT_THAT(refusal("--dialect mpich -hosts a,b -n 7 -gpus-per-proc 1"),
+              HasSubstr("on a, 4 ranks need 4 GPUs"));
+  EXPECT_EQ(hosts("--dialect intel -hosts a,b --cpus-per-rank 8"), "aabb");
+  EXPECT_EQ(cpus("--dialect mpich -n 2 --map-by socket:PE=2"), "0-3 16-19");
   EXPECT_EQ(cpus("--dialect mpich -n 1 -gpus-per-proc 1"), "-");
 }
 
 TEST(AsHydra, GivesWayToPlaunchsOwnMapping) {
-  EXPECT_EQ(hosts("--dialect mpich -hosts a:3,b:3 -N 1"), "ab");
+  EXPECT_EQ(hosts("--dialect intel -hosts a,b -N 2"), "aabb");
   EXPECT_EQ(hosts("--dialect mpich -hosts a:3,b:3 -n 4 --map-by node"), "abab");
 }
 
-TEST(AsIntel, OnlyAFileHasCounts) {
+TEST(AsIntel, CountsHoldInAMachinefileOrWithSeveralPrograms) {
   EXPECT_EQ(hosts("--dialect intel -hosts a:2,b"), std::string(16, 'a') + std::string(16, 'b'));
   EXPECT_EQ(hosts("--dialect intel -f FILE -ppn 1", "a:2\nb\n"), "ab");
-  EXPECT_EQ(hosts("--dialect intel -f FILE", "a:2\nb\n"), "aab");
+  EXPECT_EQ(hosts("--dialect intel -f FILE -n 4", "a:2\nb\n"), "aaaa");
+  EXPECT_EQ(hosts("--dialect intel -f FILE -n 2 x : -n 2", "a:2\nb\n"), "aaba");
   EXPECT_EQ(hosts("--dialect intel -machinefile FILE -ppn 1", "a:2\nb\n"), "aab");
   EXPECT_EQ(hosts("--dialect intel -hosts a,b -genv I_MPI_PERHOST 2 -n 5"), "aabba");
   EXPECT_EQ(hosts("--dialect intel -host a -n 2 x : -host b -n 1 y : -n 4"), "aabaaba");

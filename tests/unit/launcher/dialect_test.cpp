@@ -109,8 +109,21 @@ TEST(ADialect, PassesTheLibrarysSettingsToTheRanks) {
               Contains(Pair("I_MPI_TUNING_BIN", "t.dat")));
 }
 
+TEST(ADialect, AddsToAVariableWhereverThatIsSet) {
+  EXPECT_THAT(parse("--dialect intel -trace -genv LD_PRELOAD own.so a").programs[0].environment,
+              Contains(Pair("LD_PRELOAD", "libVT.so:own.so")));
+  EXPECT_EQ(parse("-mca mca_base_env_list A=1,B=2 -mca mca_base_env_list_delimiter , a").environment,
+            (Environment{{"A", "1"}, {"B", "2"}}));
+}
+
+TEST(ADialect, GivesTheArgumentsForSshToWhateverStandsInForIt) {
+  EXPECT_THAT(parse("--dialect intel -bootstrap-exec wrap -bootstrap-exec-args -q a").spawn.remote_shell,
+              ElementsAre("wrap", "-q"));
+}
+
 TEST(ADialect, RefusesPlacementThatItCannotFollow) {
-  EXPECT_THAT(refusal("--dialect openmpi -mca rmaps_dist_device mlx5_0 a"), HasSubstr("is not supported"));
+  EXPECT_THAT(refusal("--dialect openmpi -mca rmaps mindist a"), HasSubstr("is not supported"));
+  EXPECT_THAT(parse("-mca rmaps mindist a").warnings, ElementsAre(HasSubstr("no effect")));
   EXPECT_THAT(refusal("--dialect openmpi --map-by dist:span a"), HasSubstr("--nic-bind"));
   EXPECT_THAT(refusal("--dialect mpich -membind interleave:0,1 a"), HasSubstr("numactl"));
   EXPECT_THAT(refusal("--dialect openmpi --map-by numa:PE=2 --bind-to numa a"), HasSubstr("PE=n binds"));
@@ -151,6 +164,13 @@ TEST(OutputFolder, HasModifiersOnlyIfAllAreKnown) {
   EXPECT_THAT(refusal("--output tag:nocopy a"), HasSubstr("would lose the output"));
 }
 
+TEST(Variables, CanBeNamedByAPattern) {
+  const Options options =
+      parse("--clean-env -x NCCL_* a", {{"NCCL_A", "1"}, {"NCCL_B", "2"}, {"OTHER", "3"}});
+  EXPECT_EQ(options.programs[0].environment, (Environment{{"NCCL_A", "1"}, {"NCCL_B", "2"}}));
+  EXPECT_THAT(options.warnings, IsEmpty());
+}
+
 TEST(Interface, IsOneNameOrRange) {
   for (const char* good : {"ib0", "10.1.0.0/16", "fd00::/8"})
     EXPECT_EQ(parse(formatted("-iface {} a", good)).interface, good);
@@ -178,7 +198,7 @@ class OptionFiles : public testing::Test {
 TEST_F(OptionFiles, AnAppFileHasAProgramOnEachLine) {
   const Options options =
       parse_with("-x A=1 -np 2 --app FILE",
-                 "# it's two\r\n-genv B 2\r\n\r\n-np 1 \\\r\n  server 'a #b' # c\r\nworker x#y");
+                 "# it's two\r\n-genv B 2\r\n\r\n-np 1 \\\r\n  server 'a #b' # c\r\nworker x#y // it's");
   ASSERT_EQ(options.programs.size(), 2);
   EXPECT_THAT(options.programs[0].arguments, ElementsAre("server", "a #b"));
   EXPECT_THAT(options.programs[1].arguments, ElementsAre("worker", "x#y"));
