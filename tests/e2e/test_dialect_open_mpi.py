@@ -90,7 +90,9 @@ def run_by_open_mpi4(cluster, case):
     preload = f"LD_PRELOAD={affinity_shower()}"
     pretence = ["--mca", "hwloc_base_topo_file", case.machine.file, "--launch-agent", f"env {preload} orted"]
     quiet = ["--mca", "hwloc_base_mem_bind_failure_action", "silent", "--mca", "rtc_hwloc_vmhole", "none"]
-    result = cluster.run("env", preload, launcher("openmpi"), *pretence, *quiet, "--tag-output", *case.words)
+    # Once in some hundred runs it hangs after its ranks have ended.
+    bounded = ["timeout", "-s", "KILL", 20, "env", preload, launcher("openmpi")]
+    result = cluster.run(*bounded, *pretence, *quiet, "--tag-output", *case.words)
     if result.status != 0:
         return None
     lines = {}
