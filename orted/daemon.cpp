@@ -138,8 +138,9 @@ void Daemon::to_ranks(wire::ToJob message) {
     return job->second.receive(std::move(message.message));
   auto* prepare = std::get_if<wire::Prepare>(&message.message);
   if (prepare == nullptr) return;
+  const auto stager = prepare->job.staged_by ? jobs_.find(*prepare->job.staged_by) : jobs_.end();
   jobs_.try_emplace(run, HostJob::Context{loop_, reaper_, census_, facts_}, run, std::move(prepare->job),
-                    [this, run](wire::JobUp said) {
+                    stager != jobs_.end() ? &stager->second : nullptr, [this, run](wire::JobUp said) {
                       from_ranks_.push_back({run, std::move(said)});
                       settle_soon_.soon([this] { settle(); });
                     });

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <set>
 
 #include "common/sys/descriptor.hpp"
 #include "common/sys/folders.hpp"
@@ -60,12 +61,27 @@ void add_amd(const std::vector<Gpu>& on_pci_bus, const std::string& root, std::v
   }
 }
 
+/// The xe driver lists tiles. i915 lists only GTs, and gives the discrete cards that have tiles one for each.
+size_t tiles_of(const std::string& device) {
+  const auto count = [](const std::string& folder, std::string_view start) {
+    return static_cast<size_t>(std::ranges::count_if(names_in(folder), [&](const std::string& name) {
+      return name.starts_with(start) && to_number<unsigned>(name.substr(start.size()));
+    }));
+  };
+  size_t tiles = count(device, "tile");
+  for (const std::string& card : names_in(device + "/drm"))
+    tiles = std::max(tiles, count(formatted("{}/drm/{}/gt", device, card), "gt"));
+  return std::max<size_t>(tiles, 1);
+}
+
 void add_intel(const std::vector<Gpu>& on_pci_bus, const std::string& root, std::vector<Gpu>& usable) {
+  std::set<std::string> seen;
   for (const Gpu& gpu : on_pci_bus) {
-    if (gpu.vendor != GpuVendor::intel) continue;
-    for (const std::string& name : names_in(formatted("{}/sys/bus/pci/devices/{}/drm", root, gpu.pci))) {
+    if (gpu.vendor != GpuVendor::intel || !seen.insert(gpu.pci).second) continue;
+    const std::string device = formatted("{}/sys/bus/pci/devices/{}", root, gpu.pci);
+    for (const std::string& name : names_in(device + "/drm")) {
       if (name.starts_with("renderD") && may_open(formatted("{}/dev/dri/{}", root, name)))
-        usable.push_back(gpu);
+        usable.insert(usable.end(), tiles_of(device), gpu);
     }
   }
 }

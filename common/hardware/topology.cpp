@@ -55,6 +55,16 @@ hwloc_obj_t pci_device_above(hwloc_obj_t object) {
   return object;
 }
 
+/// Empty if the card says that all its ports are down.
+std::optional<uint32_t> active_port_of(hwloc_obj_t card) {
+  constexpr std::string_view kActive = "4";
+  for (uint32_t port = 1;; ++port) {
+    const char* state = hwloc_obj_get_info_by_name(card, formatted("Port{}State", port).c_str());
+    if (state == nullptr) return port == 1 ? std::optional(port) : std::nullopt;
+    if (state == kActive) return port;
+  }
+}
+
 /// The number of steps from `from` up to the first object that also holds `to`.
 unsigned steps_to_common_ancestor(hwloc_obj_t from, hwloc_obj_t to) {
   unsigned steps = 0;
@@ -160,11 +170,17 @@ class Topology {
   void add_devices() {
     std::vector<hwloc_obj_t> cards;
     std::map<hwloc_obj_t, std::string> uuids;
+    std::map<hwloc_obj_t, uint32_t> parts;
     for (hwloc_obj_t device : all(HWLOC_OBJ_OS_DEVICE)) {
-      if (device->attr->osdev.type == HWLOC_OBJ_OSDEV_OPENFABRICS) {
+      const std::string_view name = device->name != nullptr ? device->name : "";
+      const bool is_card = device->attr->osdev.type == HWLOC_OBJ_OSDEV_OPENFABRICS;
+      if (const auto port = is_card ? active_port_of(device) : std::nullopt) {
         cards.push_back(device);
-        result_.nics.push_back({device->name, cores_near(device)});
+        result_.nics.push_back({std::string(name), cores_near(device), *port});
       }
+      // AMD's partitions are rsmi0, rsmi1 and so on, and the tiles of Intel's ze0 are ze0.0 and ze0.1.
+      if (name.starts_with("rsmi") || (name.starts_with("ze") && contains(name, ".")))
+        ++parts[pci_device_above(device)];
       if (const char* uuid = hwloc_obj_get_info_by_name(device, "NVIDIAUUID"))
         uuids[pci_device_above(device)] = uuid;
     }
@@ -187,7 +203,7 @@ class Topology {
         gpu.nic = (*card)->name;
         ++card_uses[*card];
       }
-      result_.gpus.push_back(std::move(gpu));
+      result_.gpus.insert(result_.gpus.end(), std::max(parts[device], 1U), gpu);
     }
   }
 
@@ -197,7 +213,11 @@ class Topology {
 
 void number_gpus(std::vector<Gpu>& gpus) {
   std::map<GpuVendor, unsigned> next;
-  for (Gpu& gpu : gpus) gpu.id = std::to_string(next[gpu.vendor]++);
+  std::map<std::string, uint32_t> next_part;
+  for (Gpu& gpu : gpus) {
+    gpu.id = std::to_string(next[gpu.vendor]++);
+    if (!gpu.pci.empty()) gpu.part = next_part[gpu.pci]++;
+  }
 }
 
 }  // namespace

@@ -45,13 +45,22 @@ std::optional<std::string> from_base64(std::string_view text) {
   return bytes;
 }
 
-std::string sha256(std::string_view bytes) {
+struct Sha256::State : SHA256_CTX {};
+
+Sha256::Sha256() : state_(std::make_shared<State>()) { SHA256_Init(state_.get()); }
+
+void Sha256::add(std::string_view bytes) { SHA256_Update(state_.get(), bytes.data(), bytes.size()); }
+
+std::string Sha256::finish() {
   std::string digest(SHA256_DIGEST_LENGTH, '\0');
-  SHA256_CTX context;
-  SHA256_Init(&context);
-  SHA256_Update(&context, bytes.data(), bytes.size());
-  SHA256_Final(room_in(digest), &context);
+  SHA256_Final(room_in(digest), state_.get());
   return digest;
+}
+
+std::string sha256(std::string_view bytes) {
+  Sha256 hash;
+  hash.add(bytes);
+  return hash.finish();
 }
 
 std::optional<std::string_view> take_ssh_string(std::string_view& data) {

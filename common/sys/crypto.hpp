@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -10,6 +11,18 @@ std::string to_hex(std::string_view bytes);
 std::string to_base64(std::string_view bytes);
 std::optional<std::string> from_base64(std::string_view text);
 std::string sha256(std::string_view bytes);
+
+/// The same for bytes that come in pieces.
+class Sha256 {
+ public:
+  Sha256();
+  void add(std::string_view bytes);
+  std::string finish();
+
+ private:
+  struct State;
+  std::shared_ptr<State> state_;
+};
 
 /// Takes one length-prefixed string off the front of SSH wire data.
 std::optional<std::string_view> take_ssh_string(std::string_view& data);

@@ -61,6 +61,24 @@ sockaddr_in ipv4_address(in_addr_t host, uint16_t port) {
   return {.sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(host)}};
 }
 
+Descriptor bind_ipv4(in_addr_t host, uint16_t port) {
+  Descriptor result = tcp_socket();
+  const sockaddr_in address = ipv4_address(host, port);
+  if (bind(result.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) result.reset();
+  return result;
+}
+
+/// Of no family, unless `text` is an address.
+SocketAddress numeric_address(const std::string& text, uint16_t port) {
+  SocketAddress address;
+  auto* const v4 = reinterpret_cast<sockaddr_in*>(&address.storage);
+  auto* const v6 = reinterpret_cast<sockaddr_in6*>(&address.storage);
+  v4->sin_port = htons(port);
+  if (inet_pton(AF_INET, text.c_str(), &v4->sin_addr) == 1) v4->sin_family = AF_INET;
+  if (inet_pton(AF_INET6, text.c_str(), &v6->sin6_addr) == 1) v6->sin6_family = AF_INET6;
+  return address;
+}
+
 Descriptor path_socket(const std::string& path, int (*attach)(int, const sockaddr*, socklen_t)) {
   sockaddr_un address{.sun_family = AF_UNIX};
   if (path.size() >= sizeof address.sun_path) {
@@ -123,21 +141,48 @@ std::optional<InterfaceAddress> find_interface(const std::string& name_or_range)
 
 bool is_address_range(const std::string& text) { return is_within(text.substr(0, text.find('/')), text); }
 
+std::string interface_toward(const std::string& address) {
+  const SocketAddress peer = numeric_address(address, 1);
+  const Descriptor probe(socket(peer.storage.ss_family, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  if (connect(probe.get(), peer.raw(), peer.size) != 0) return {};
+  const std::string own = local_address_of(probe.get()).host();
+  for (InterfaceAddress& found : interface_addresses(0)) {
+    if (found.address == own) return std::move(found.name);
+  }
+  return {};
+}
+
+Descriptor bind_port(uint16_t port) {
+  Descriptor both(socket(AF_INET6, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  const int off = 0;
+  const sockaddr_in6 any{.sin6_family = AF_INET6, .sin6_port = htons(port)};
+  if (both && setsockopt(both.get(), IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof off) == 0) {
+    if (bind(both.get(), reinterpret_cast<const sockaddr*>(&any), sizeof any) == 0) return both;
+    if (errno == EADDRINUSE) return {};
+  }
+  return bind_ipv4(INADDR_ANY, port);
+}
+
 Descriptor bind_free_port(Reach reach) {
-  if (reach == Reach::everywhere) {
-    Descriptor both(socket(AF_INET6, SOCK_STREAM | SOCK_CLOEXEC, 0));
-    const int off = 0;
-    const sockaddr_in6 any{.sin6_family = AF_INET6};
-    if (both && setsockopt(both.get(), IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof off) == 0 &&
-        bind(both.get(), reinterpret_cast<const sockaddr*>(&any), sizeof any) == 0) {
-      return both;
-    }
-  }
-  Descriptor result = tcp_socket();
-  const sockaddr_in address = ipv4_address(reach == Reach::loopback ? INADDR_LOOPBACK : INADDR_ANY, 0);
-  if (bind(result.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) {
-    throw_errno("cannot get a free port");
-  }
+  Descriptor result = reach == Reach::loopback ? bind_ipv4(INADDR_LOOPBACK, 0) : bind_port(0);
+  if (!result) throw_errno("cannot get a free port");
+  return result;
+}
+
+int try_to_connect(const std::string& address, uint16_t port, Millis limit) {
+  const SocketAddress peer = numeric_address(address, port);
+  const Descriptor probe(socket(peer.storage.ss_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  const timeval time{limit.count() / 1000, limit.count() % 1000 * 1000};
+  if (!probe || setsockopt(probe.get(), SOL_SOCKET, SO_SNDTIMEO, &time, sizeof time) != 0) return errno;
+  if (connect(probe.get(), peer.raw(), peer.size) == 0) return 0;
+  return errno == EINPROGRESS ? ETIMEDOUT : errno;
+}
+
+Descriptor hold_name(const std::string& name) {
+  sockaddr_un address{.sun_family = AF_UNIX};
+  name.copy(address.sun_path + 1, sizeof address.sun_path - 1);
+  Descriptor result = checked(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0), "cannot make a socket");
+  if (bind(result.get(), reinterpret_cast<sockaddr*>(&address), sizeof address) != 0) result.reset();
   return result;
 }
 

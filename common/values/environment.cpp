@@ -60,9 +60,13 @@ void drop_outer_rank_variables(Environment& environment) {
   const std::string defaulted = value_of(environment, kDefaultedVariable);
   for (const std::string_view entry : split(defaulted, ',')) {
     const std::string name(entry.substr(0, entry.find('=')));
-    if (entry == formatted("{}={}", name, value_of(environment, name))) environment.erase(name);
+    if (entry == formatted("{}={}", name, replaced(value_of(environment, name), ",", ";")))
+      environment.erase(name);
   }
-  if (environment.contains("TORCHELASTIC_RUN_ID")) {
+  // Under plaunch they are the user's own, unless they were listed above.
+  if (const std::string run = value_of(environment, "TORCHELASTIC_RUN_ID");
+      !run.empty() &&
+      !(environment.contains("PLAUNCH_JOB_ID") && run.starts_with(value_of(environment, "PLAUNCH_JOB_ID")))) {
     for (const char* name : {"MASTER_ADDR", "MASTER_PORT"}) environment.erase(name);
   }
   if (environment.contains("OMPI_COMM_WORLD_RANK")) environment.erase(std::string(kTransportKeyVariable));

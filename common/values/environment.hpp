@@ -23,7 +23,7 @@ void overlay(Environment& base, const Environment& winner);
 bool is_gpu_mask(std::string_view name);
 Environment gpu_masks_in(const Environment& environment);
 
-/// Lists, as NAME=VALUE, what plaunch set only because the user had not.
+/// Lists, as NAME=VALUE, what plaunch set only because the user had not. A comma in a value is a semicolon.
 constexpr std::string_view kDefaultedVariable = "PLAUNCH_DEFAULTED";
 /// Omni-Path needs one key for all the ranks of a job.
 constexpr std::string_view kTransportKeyVariable = "OMPI_MCA_orte_precondition_transports";

@@ -44,8 +44,17 @@ struct Fault {
     spawn_key_unserved,  // detail: the key
     groups_unserved,     // detail: why its libpmix could not be loaded
     // Of a host.
-    too_much_fence_data,  // limit
-    too_many_names,       // limit
+    too_much_fence_data,   // limit
+    too_many_names,        // limit
+    unhealthy,             // number: the health check's wait status; detail: its last line
+    health_check_hangs,    // span; detail: its last line
+    folder_in_use,         // detail: the job, a blank, and the file that would change
+    folder_changed,        // the same, of a job that shipped at the same time
+    first_host_unreached,  // number: the port; detail: the address, a blank, and the system's words
+    no_interface,
+    // Of a task.
+    task_timed_out,  // span
+    mixed_mpi,
   };
 
   Kind kind = Kind::system_error;

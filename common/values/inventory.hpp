@@ -29,6 +29,7 @@ struct Gpu {
   std::string pci;
   std::string nic;                   // the nearest InfiniBand card
   std::vector<uint32_t> near_cores;  // positions in Inventory::cores
+  uint32_t part = 0;                 // which partition or tile of its PCI device it is
 
   auto operator<=>(const Gpu&) const = default;
 };
@@ -36,6 +37,7 @@ struct Gpu {
 struct Nic {
   std::string name;
   std::vector<uint32_t> near_cores;
+  uint32_t port = 1;  // the first that is active
 
   auto operator<=>(const Nic&) const = default;
 };

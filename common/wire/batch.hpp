@@ -42,6 +42,7 @@ inline void merge(Ready& into, Ready& more) {
                [](const Ready::Group& a, const Ready::Group& b) { return a.programs == b.programs; });
 }
 inline void merge(Started& into, Started& more) { into.hosts += more.hosts; }
+inline void merge(Examined& into, Examined& more) { move_onto(into.members, more.members); }
 inline void merge(Exits& into, Exits& more) { move_onto(into.ranks, more.ranks); }
 inline void merge(Outputs& into, Outputs& more) { move_onto(into.pieces, more.pieces); }
 

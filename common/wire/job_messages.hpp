@@ -51,9 +51,9 @@ struct ResourceLimit {
   uint64_t soft = 0;
 };
 
-/// What only the ranks on the launching machine inherit from plaunch.
+/// What ranks inherit from plaunch's own process.
 struct LauncherContext {
-  Environment environment;
+  Environment environment;  // only for those on the launching machine
   std::vector<ResourceLimit> limits;
   uint32_t umask = 0;
 };
@@ -73,6 +73,9 @@ struct StdioOptions {
   Resize window;
   std::optional<Rank> terminal_rank;
 };
+
+/// Where shipped folders are, in a host's home.
+constexpr std::string_view kWorkFolder = "~/.plaunch/work";
 
 /// What every host is told of a job.
 struct JobDescription {
@@ -96,6 +99,19 @@ struct JobDescription {
   bool starts_in_stage = false;
   bool tells_universe = false;    // in OMPI_UNIVERSE_SIZE
   bool numbers_programs = false;  // argv[0] ends in the rank
+  bool sets_mpi = true;           // these three are sets of variables
+  bool sets_torch = true;
+  bool sets_jax = false;
+  uint32_t most_restarts = 0;
+  std::string health_check;  // a shell command
+  std::optional<Millis> task_timeout;
+  std::optional<Rank> task;        // in the world of a task of several ranks
+  std::optional<RunId> staged_by;  // the run that has its preloaded files, if that is another
+  std::string shipped_name;        // of the folder in kWorkFolder that the job holds
+  bool is_check = false;           // the hosts listen on their free ports, for Examine
+
+  /// Its hosts get Recheck before Start.
+  bool is_checked_twice() const { return !shipped_name.empty() || !health_check.empty(); }
 };
 
 /// Down, first for every run. Each of its hosts answers Ready.
@@ -221,7 +237,8 @@ struct FilePiece {
 };
 
 /// What goes down to the hosts at the pace of the slowest.
-enum class Feed : uint8_t { files, input };
+enum class Feed : uint8_t { files, input, shipped, carried };
+constexpr size_t kFeeds = 4;
 
 /// Up, merged at each level: how much the slowest host has taken in all.
 struct Consumed {
@@ -312,6 +329,26 @@ struct Inspection {
   HostId host{};
   std::vector<RankState> ranks;
   std::vector<GpuUse> gpus;
+};
+
+/// Down, once any folder is shipped: look for the programs again, and run the health check. Each host answers
+/// Ready.
+struct Recheck {};
+
+/// Down, under --check: run the health check, and connect to rank 0's host.
+struct Examine {
+  std::string address;
+  uint16_t port = 0;  // zero: there is nothing to connect to
+};
+
+/// Up, merged at each level: the answer to Examine.
+struct Examined {
+  struct Member {
+    HostId host{};
+    std::vector<Fault> faults;
+  };
+
+  std::vector<Member> members;
 };
 
 /// Down: the run is over; sweep, deliver the last output, then answer Done.

@@ -5,7 +5,7 @@
 
 #include <variant>
 
-#include "common/wire/job_messages.hpp"
+#include "common/wire/file_messages.hpp"
 #include "common/wire/mpi_messages.hpp"
 #include "common/wire/tree_messages.hpp"
 
@@ -16,9 +16,11 @@ using TreeUp = std::variant<Heartbeat, Joined, HandBack, HostFailed, HostUnfit, 
                             HostSignalled, HostStep, Goodbye>;
 
 using JobDown = std::variant<Prepare, FilePiece, Start, RunTasks, Input, Resize, Signal, Inspect, Credit,
-                             Layout, FenceDone, PeerData, MpiAnswer, SharedAnswer, RanksDied, Finish>;
+                             Layout, FenceDone, PeerData, MpiAnswer, SharedAnswer, RanksDied, Finish,
+                             BeginCopy, CopyPiece, Pull, Recheck, Examine>;
 using JobUp = std::variant<Ready, Consumed, Started, Outputs, Activity, Exits, JobFailure, Warning, JobLog,
-                           Inspection, LayoutWanted, MpiWaiting, Fence, PeerData, MpiRequest, Done, Swept>;
+                           Inspection, LayoutWanted, MpiWaiting, Fence, PeerData, MpiRequest, Done, Swept,
+                           Wanted, Pulled, Examined>;
 
 struct ToJob {
   RunId run{};

@@ -32,7 +32,6 @@ constexpr ForeignOption kForeignOptions[] = {
     {"srun", "multi-prog", "several programs joined by ':'"},
     {"srun", "mpi", "none at all: plaunch offers PMI-1 and PMIx together"},
     {"srun", "partition p account A job-name J", "plaunch-batch"},
-    {"torchrun", "nproc-per-node", "-ppn"},
     {"torchrun", "nnodes node-rank standalone", "-hostfile: one plaunch starts every node"},
     {"torchrun", "master-addr rdzv-endpoint rdzv-backend rdzv-id",
      "-x MASTER_ADDR=..., which is seldom needed"},

@@ -154,12 +154,52 @@ class Builder {
     }
     if (given_.contains("shell") && options_.commands_file.empty())
       throw Error("--shell is for the lines of --commands; to run one line, give the shell as the program");
+    refuse_lone_options();
+    settle_per_gpu();
     for (const char* name : {"gpu-bind", "gpu-visible"}) {
       if (given_.contains(name) && !asks_for_gpus(options_))
         options_.warnings.push_back(formatted("--{} has no effect without --gpus-per-rank", name));
     }
     if (std::ranges::count(options_.spawn.ssh_arguments, "-A") > 0)
       options_.warnings.emplace_back("-A has no effect: plaunch never forwards an agent");
+  }
+
+  void settle_per_gpu() {
+    for (ProgramOptions& program : options_.programs) {
+      Demand& demand = program.demand;
+      if (demand.per_gpu && demand.gpus == 0U)
+        throw Error("-pergpu counts GPUs, so leave out --gpus-per-rank 0");
+      if (demand.per_gpu) demand.gpus = demand.gpus.value_or(1);
+    }
+    // A task of one process has no local rank by which to pick its own.
+    const bool has_ranks = options_.ranks_per_task || (!options_.queue && options_.commands_file.empty());
+    if (options_.is_per_gpu() && has_ranks && !options_.stated.gpu_visibility)
+      options_.placement.show_all_gpus = true;
+  }
+
+  /// One that comes from the environment is meant for the jobs that it suits.
+  void refuse_lone_options() {
+    const auto needs = [this](const char* name, bool is_met, std::string_view what) {
+      if (!is_met && given_.contains(name)) throw Error(formatted("--{} {}", name, what));
+      return is_met;
+    };
+    const bool is_queue = options_.queue || !options_.commands_file.empty();
+    const bool restarts = options_.end.restarts > 0;
+    FileOptions& files = options_.files;
+    constexpr std::string_view kForQueues = "is for the tasks of --queue or --commands";
+    if (!needs("ranks-per-task", is_queue, kForQueues)) options_.ranks_per_task.reset();
+    options_.placement.ranks_per_task = options_.ranks_per_task.value_or(1);
+    if (!needs("joblog", is_queue, kForQueues)) options_.job_log.clear();
+    if (!needs("task-timeout", is_queue, formatted("{}; use --timeout for a whole job", kForQueues)))
+      options_.task_timeout.reset();
+    // A script may pass --restarts 0 beside them.
+    if (!needs("restart-delay", restarts || given_.contains("restarts"), "needs --restarts"))
+      options_.end.restart_delay.reset();
+    if (!needs("carry", restarts || given_.contains("restarts"),
+               "copies before a restart, so it needs --restarts"))
+      files.carried.clear();
+    needs("ship-exclude", !files.shipped.empty(), "needs --ship");
+    needs("collect-to", !files.collected.empty() || !files.shipped.empty(), "needs --collect");
   }
 
   void apply(const Settings& settings, Origin origin, ProgramOptions& program) {

@@ -19,18 +19,30 @@ constexpr uint8_t kAnywhere = kAnyJob | kPoolStart;
 void set_per_host(Use use, uint32_t count, bool replaces_slots) {
   use.program.demand.per_host = count;
   use.program.demand.per_host_replaces_slots = replaces_slots;
+  use.program.demand.per_gpu = false;
+}
+
+void set_per_gpu(Use use, bool is_on) {
+  Demand& demand = use.program.demand;
+  if (is_on) demand.per_host.reset();
+  if (is_on) demand.per_host_replaces_slots = true;
+  demand.per_gpu = is_on;
 }
 
 // clang-format off
 constexpr OptionSpec kOptions[] = {
-  {"Size", "np", "n", "N", "Ranks in total (default: as many as fit)",
-   [](Use u) { u.program.demand.count = as<Count<1>>(u); }, kProgram},
+  {"Size", "np", "n", "N|MIN:MAX", "Ranks in total (default: as many as fit)",
+   [](Use u) { apply_rank_count(u.argument.value(), u.program.demand); }, kProgram},
   {"Size", "pernode", "", "", "One rank per host",
    [](Use u) { if (as<Flag>(u)) set_per_host(u, 1, false); else u.program.demand.per_host.reset(); }, kProgram},
   {"Size", "npernode", "N", "K", "K ranks per host, within its slots",
    [](Use u) { set_per_host(u, as<Count<1>>(u), false); }, kProgram},
   {"Size", "ppn", "perhost", "K", "K ranks per host, in place of its slots",
    [](Use u) { set_per_host(u, as<Count<1>>(u), true); }, kProgram},
+  {"Size", "pergpu", "", "", "One rank per GPU, set up as PyTorch and JAX expect",
+   [](Use u) { set_per_gpu(u, as<Flag>(u)); }, kProgram},
+  {"Size", "nproc-per-node", "nproc_per_node", "K|gpu", "As in torchrun: -ppn K, or -pergpu",
+   [](Use u) { u.argument.value() == "gpu" ? set_per_gpu(u, true) : set_per_host(u, as<Count<1>>(u), true); }, kProgram},
   {"Size", "oversubscribe", "", "", "Allow more ranks than slots",
    [](Use u) { u.all.placement.oversubscribe = as<Flag>(u); }},
 
@@ -96,7 +108,7 @@ constexpr OptionSpec kOptions[] = {
   {"Place", "gpu-bind", "", "HOW", "closest, order or map:0,2,1,3 (default closest)",
    [](Use u) { apply_gpu_bind(u.argument.value(), u.all.placement); }},
   {"Place", "gpu-visible", "", "WHICH", "own: a rank sees its GPUs (default); job: all the job's GPUs on its host",
-   [](Use u) { u.all.placement.show_all_gpus = as<ShowsAllGpus>(u); }},
+   [](Use u) { u.all.placement.show_all_gpus = as<ShowsAllGpus>(u); u.all.stated.gpu_visibility = true; }},
   {"Place", "nic-bind", "", "", "Name the nearest InfiniBand card to UCX and NCCL",
    [](Use u) { u.all.placement.bind_nic = as<Flag>(u); }},
   {"Place", "resource", "", "NAME=N", "N of a counted resource for each rank",
@@ -112,6 +124,10 @@ constexpr OptionSpec kOptions[] = {
    [](Use u) { apply_variable(u.argument.value(), u.environment, u.all.environment, u.all.warnings); }, kList},
   {"Run", "clean-env", "", "", "Forward only the variables that are named",
    [](Use u) { u.all.clean_environment = as<Flag>(u); }},
+  {"Run", "unset", "", "NAME", "Do not forward this variable, or those that match a pattern",
+   [](Use u) { u.all.unset.push_back(as<NotEmpty>(u)); }, kList},
+  {"Run", "rank-env", "", "LIST", "Variables to set: mpi, torch, jax, threads or none (default mpi,torch,threads)",
+   [](Use u) { u.all.rank_variables = as<VariableSets>(u); }},
   {"Run", "wdir", "wd", "DIR", "Working directory (default: this one)",
    [](Use u) { u.program.directory = as<NotEmpty>(u); }, kProgram},
   {"Run", "pset", "", "NAME", "Name this program's ranks as a PMIx process set",
@@ -129,6 +145,10 @@ constexpr OptionSpec kOptions[] = {
    [](Use u) { u.all.shell = as<Words>(u); if (u.all.shell.empty()) throw Error("it names no shell"); }},
   {"Run", "retries", "", "K", "Try a failed task up to K more times",
    [](Use u) { u.all.retries = as<Count<0>>(u); }},
+  {"Run", "ranks-per-task", "", "K", "Make each task an MPI or PyTorch job of K ranks",
+   [](Use u) { u.all.ranks_per_task = as<Count<1>>(u); }},
+  {"Run", "joblog", "", "FILE", "Log each task's end to FILE, and skip those that it shows done",
+   [](Use u) { u.all.job_log = as<NotEmpty>(u); }},
   {"Run", "detach", "", "", "Print the job's id and leave it running in the background",
    [](Use u) { u.all.detach = as<Flag>(u); }},
   {"Run", "app", "", "FILE", "Read the programs and their options from FILE, one per line",
@@ -137,6 +157,17 @@ constexpr OptionSpec kOptions[] = {
    [](Use) {}},  // the line was split by it
   {"Run", "allow-run-as-root", "", "", "Accepted, and not needed",
    [](Use) {}},
+
+  {"Files", "ship", "", "DIR", "Copy what has changed in DIR to every host, and start the ranks there",
+   [](Use u) { u.all.files.shipped = as<NotEmpty>(u); }},
+  {"Files", "ship-exclude", "", "PATTERN", "Leave out of --ship what matches",
+   [](Use u) { u.all.files.not_shipped.push_back(as<NotEmpty>(u)); }, kList},
+  {"Files", "carry", "", "PATTERN", "Before a restart, copy what matches from the lowest rank's host to the others",
+   [](Use u) { u.all.files.carried.push_back(as<FilePattern>(u)); }, kList},
+  {"Files", "collect", "", "PATTERN", "At the end, fetch what matches from every host",
+   [](Use u) { u.all.files.collected.push_back(as<FilePattern>(u)); }, kList},
+  {"Files", "collect-to", "", "DIR", "Put that in DIR/HOST (default collected)",
+   [](Use u) { u.all.files.collect_to = as<NotEmpty>(u); }},
 
   {"I/O", "stdin", "", "WHO", "Who reads stdin: a rank, all or none (default 0)",
    [](Use u) { u.all.stdin_target = as<StdinReader>(u); }},
@@ -161,6 +192,8 @@ constexpr OptionSpec kOptions[] = {
    [](Use u) { u.all.end.timeout = as<TimeLimit>(u); }},
   {"End", "stall-timeout", "", "T", "End the job after T with no output",
    [](Use u) { u.all.end.stall_timeout = as<TimeLimit>(u); }},
+  {"End", "task-timeout", "", "T", "End each task after T",
+   [](Use u) { u.all.task_timeout = as<TimeLimit>(u); }},
   {"End", "grace", "", "T", "Time between SIGTERM and SIGKILL (default 10)",
    [](Use u) { u.all.end.grace = as<Duration>(u); }},
   {"End", "heartbeat-timeout", "", "T", "Silence after which a host is lost (default 60)",
@@ -173,6 +206,10 @@ constexpr OptionSpec kOptions[] = {
    [](Use u) { u.all.survives_failures = as<FaultTolerance>(u); }},
   {"End", "restarts", "", "K", "Start a failed job again, up to K times",
    [](Use u) { u.all.end.restarts = as<Count<0>>(u); }},
+  {"End", "restart-delay", "", "T", "Wait before each restart, and try lost hosts again if the job needs them",
+   [](Use u) { u.all.end.restart_delay = as<Duration>(u); }},
+  {"End", "health-check", "", "CMD", "A shell command that each host must pass before each start",
+   [](Use u) { u.all.health_check = as<NotEmpty>(u); }},
   {"End", "no-sweep", "", "", "Leave the ranks' background processes after a success",
    [](Use u) { u.all.end.sweep = !as<Flag>(u); }},
   {"End", "stacks", "", "", "Print stacks before ending ranks on a failure or time-out",

@@ -25,6 +25,32 @@ Bounds<Amount> parse_bounds(std::string_view text, const Parse& parse) {
 
 }  // namespace
 
+void apply_rank_count(std::string_view text, Demand& demand) {
+  const auto bounds =
+      parse_bounds<uint32_t>(text, [](std::string_view part) { return parse_count(part, 1, kMostRanks); });
+  demand.count = bounds.ceiling;
+  demand.least = bounds.guaranteed < bounds.ceiling ? std::optional(bounds.guaranteed) : std::nullopt;
+}
+
+RankVariables parse_rank_variables(std::string_view text) {
+  RankVariables sets;
+  if (lowered(text) == "none") return sets;
+  for (const std::string_view name : split(text, ',')) {
+    sets.*one_of<bool RankVariables::*>(trimmed(name), {{"mpi", &RankVariables::mpi},
+                                                        {"torch", &RankVariables::torch},
+                                                        {"jax", &RankVariables::jax},
+                                                        {"threads", &RankVariables::threads}}) = true;
+  }
+  return sets;
+}
+
+std::string parse_file_pattern(std::string_view text) {
+  if (text.starts_with('/') || text.starts_with("~/") || std::ranges::count(split(text, '/'), "..") > 0)
+    throw Error(formatted("{} leads out of the ranks' folder; give a path within that, such as 'ckpt/*'",
+                          quoted_text(text)));
+  return parse_not_empty(text);
+}
+
 void apply_gpu_bind(std::string_view text, PlacementRequest& request) {
   request.gpu_map.clear();
   if (text.starts_with("map:")) {

@@ -18,6 +18,11 @@ Choice one_of(std::string_view text, std::initializer_list<std::pair<std::string
 }
 
 void apply_gpu_bind(std::string_view text, PlacementRequest& request);
+/// "N" or "MIN:MAX".
+void apply_rank_count(std::string_view text, Demand& demand);
+RankVariables parse_rank_variables(std::string_view text);
+/// For paths within the ranks' folder.
+std::string parse_file_pattern(std::string_view text);
 void apply_resource(std::string_view text, Demand& demand);
 /// "K=V", or a name or pattern to take values from `source`.
 void apply_variable(std::string_view text, const Environment& source, Environment& target, Strings& warnings);

@@ -27,12 +27,41 @@ void check_queue(const Options& options) {
             "--commands has no program to preload; use --preload");
   refuse_if(options.stdin_target && options.stdin_target->kind != StdinTarget::Kind::none,
             "queued tasks cannot read plaunch's stdin");
+  refuse_if(first.demand.least.has_value(), "-np is a queue's number of tasks, so it cannot be MIN:MAX");
+  refuse_if(options.survives_failures && options.ranks_per_task,
+            "a task ends with its first failure, so leave out --with-ft");
   refuse_if(options.survives_failures, "queued tasks are no MPI ranks, so leave out --with-ft");
-  refuse_if(!first.process_set.empty(), "queued tasks are no MPI ranks, so leave out --pset");
+  refuse_if(!first.process_set.empty() && !options.ranks_per_task,
+            "queued tasks are no MPI ranks, so leave out --pset");
+  refuse_if(options.rank_variables && !options.ranks_per_task &&
+                (options.rank_variables->mpi || options.rank_variables->torch || options.rank_variables->jax),
+            "queued tasks get no variables of MPI, PyTorch or JAX without --ranks-per-task, so give "
+            "--rank-env threads or none");
   refuse_if(options.placement.rank_by != RankBy::mapping,
             "queued tasks start in their own order, so leave out --rank-by");
   refuse_if(!options.rankfile.empty(), "a rankfile cannot place queued tasks");
   refuse_if(options.end.restarts > 0, "--restarts would run finished tasks again; use --retries");
+}
+
+void check_size_and_folder(const Options& options) {
+  for (const ProgramOptions& program : options.programs) {
+    const Demand& demand = program.demand;
+    refuse_if(demand.least && options.programs.size() > 1, "-np MIN:MAX is for a job of one program");
+    refuse_if(demand.least && (options.turns || !options.rankfile.empty()),
+              "-np MIN:MAX counts slots, so it cannot be combined with a rankfile, --map-by seq, or Hydra's "
+              "way of mapping");
+    refuse_if(demand.per_gpu && options.placement.per_part,
+              "-pergpu and --map-by ppr both count each host's ranks; give one or the other");
+    refuse_if(!options.files.shipped.empty() && program.directory &&
+                  (program.directory->starts_with('/') || program.directory->starts_with("~/")),
+              "--ship starts the ranks in its copy, so -wdir must be a folder within that");
+  }
+  const bool has_files =
+      !options.files.shipped.empty() || !options.files.carried.empty() || !options.files.collected.empty();
+  refuse_if(options.starts_in_stage && has_files,
+            "--set-cwd-to-session-dir cannot be combined with --ship, --carry or --collect");
+  refuse_if(options.survives_failures && options.rank_variables && !options.rank_variables->mpi,
+            "--with-ft is for MPI ranks, so add mpi to --rank-env");
 }
 
 void check_gpu_masks(const Options& options) {
@@ -55,7 +84,7 @@ void check_programs(const Options& options) {
                   ? "a ':' needs a program on each side; write '\\:' to pass one as an argument"
                   : "no program to run; see plaunch --help");
     refuse_if(
-        options.programs.size() > 1 && !program.demand.count && !program.demand.per_host && !options.turns,
+        options.programs.size() > 1 && !program.demand.count && !program.demand.has_quota() && !options.turns,
         "with several programs each needs its own -np or -N");
   }
   refuse_if(options.look.check && options.look.dry_run,
@@ -132,6 +161,10 @@ bool Options::needs_shared_hosts() const {
                                    : !std::ranges::all_of(programs, has_list);
 }
 
+bool Options::is_per_gpu() const {
+  return std::ranges::any_of(programs, [](const ProgramOptions& program) { return program.demand.per_gpu; });
+}
+
 Options parse_options(const Strings& arguments, const Environment& environment, Dialect implied) {
   CommandLine line = split_command_line(arguments, default_dialect(environment, implied));
   add_option_files(line, environment);
@@ -145,6 +178,7 @@ Options parse_options(const Strings& arguments, const Environment& environment, 
   settle_spawn(options);
   check_gpu_masks(options);
   check_queue(options);
+  check_size_and_folder(options);
   if (options.terminal_rank) options.stdin_target = {StdinTarget::Kind::rank, *options.terminal_rank};
   for (ProgramOptions& program : options.programs) {
     if (!program.arguments.empty()) program.demand.name = program.arguments.front();

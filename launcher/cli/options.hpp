@@ -52,6 +52,7 @@ struct TurnRules {
 struct Stated {
   bool mapping = false;
   bool binding = false;
+  bool gpu_visibility = false;
   bool hardware_threads = false;       // by the option, and not only as the object of another
   bool pinning = false;                // by an option of Intel MPI's
   bool keeps_default_binding = false;  // although it asks for GPUs
@@ -81,6 +82,7 @@ struct OutputOptions {
   bool pads_ranks = false;                   // in the names of files
   std::array<std::string, 2> file_patterns;  // by Stream, as is the next
   std::array<bool, 2> only_to_files{};
+  bool keeps_files = false;  // they have the output of tasks that an earlier job did
 
   bool has_files() const { return !folder.empty() || !file_patterns[0].empty() || !file_patterns[1].empty(); }
   bool is_shown(Stream stream) const { return !only_to_files.at(static_cast<size_t>(stream)); }
@@ -101,6 +103,22 @@ struct LookOptions {
   bool process_table = false;
   bool exit_codes = false;
   std::string pid_file;  // - is stdout, and + is stderr
+};
+
+/// The sets of variables that --rank-env names.
+struct RankVariables {
+  bool mpi = false;
+  bool torch = false;
+  bool jax = false;
+  bool threads = false;
+};
+
+struct FileOptions {
+  std::string shipped;  // a folder
+  Strings not_shipped;  // patterns, as are the next two
+  Strings carried;
+  Strings collected;
+  std::string collect_to = "collected";
 };
 
 /// The command line and its defaults from the environment, as plain values.
@@ -133,12 +151,19 @@ struct Options {
 
   Environment environment;  // for every program
   bool clean_environment = false;
+  Strings unset;  // patterns
+  std::optional<RankVariables> rank_variables;
+  FileOptions files;
   Strings preload;
   bool preload_binary = false;
   bool queue = false;
   std::string commands_file;
   Strings shell;
   uint32_t retries = 0;
+  std::optional<uint32_t> ranks_per_task;
+  std::optional<Millis> task_timeout;
+  std::string job_log;
+  std::string health_check;
   bool detach = false;
   bool survives_failures = false;
   std::string interface;
@@ -156,6 +181,7 @@ struct Options {
   Strings warnings;
 
   bool is_open_mpi() const { return dialect == Dialect::open_mpi4 || dialect == Dialect::open_mpi5; }
+  bool is_per_gpu() const;
   TurnRules& turn_rules() { return turns ? *turns : turns.emplace(); }
   /// Whether some program takes the hostfile's or the allocation's hosts.
   bool needs_shared_hosts() const;

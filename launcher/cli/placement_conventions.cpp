@@ -45,7 +45,7 @@ class Conventions {
   }
 
   bool has_quota() const {
-    return request_.per_part || any_program([](const Demand& demand) { return demand.per_host.has_value(); });
+    return request_.per_part || any_program([](const Demand& demand) { return demand.has_quota(); });
   }
 
   /// plaunch's own options for GPUs and cores bring its own binding along.
@@ -109,7 +109,7 @@ class Conventions {
     }
     // plaunch's own mapping takes over, with -ppn as it has that.
     for (ProgramOptions& program : options_.programs) {
-      if (!program.demand.per_host) program.demand.per_host = rules.per_turn;
+      if (!program.demand.has_quota()) program.demand.per_host = rules.per_turn;
       program.demand.per_host_replaces_slots = true;
     }
     request_.round_robin = request_.round_robin || rules.takes_one;
@@ -207,7 +207,7 @@ class Conventions {
   void settle_open_mpi4(Level unit) {
     std::ranges::sort(request_.cpu_set);
     options_.uncounted_job_is_small = !any_program([](const Demand& demand) {
-      return demand.count || demand.per_host;
+      return demand.count || demand.has_quota();
     }) && !(request_.per_part &&
             (request_.spread_over == Level::host || request_.spread_over == Level::package));
     if (request_.rank_by == RankBy::mapping && maps_by_object()) request_.rank_by = RankBy::part;

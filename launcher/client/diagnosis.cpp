@@ -23,9 +23,11 @@ std::string stack_text(Strings frames) {
 }
 
 std::string describe_running(const std::vector<wire::Inspection>& inspections, const HostNames& names) {
-  std::map<Rank, std::pair<HostId, const wire::RankState*>> ranks;
+  // A task may have several.
+  std::multimap<Rank, std::pair<HostId, const wire::RankState*>> ranks;
   for (const wire::Inspection& inspection : inspections) {
-    for (const wire::RankState& state : inspection.ranks) ranks[state.rank] = {inspection.host, &state};
+    for (const wire::RankState& state : inspection.ranks)
+      ranks.emplace(state.rank, std::pair(inspection.host, &state));
   }
   if (ranks.empty()) return "no rank is running";
 
@@ -36,8 +38,9 @@ std::string describe_running(const std::vector<wire::Inspection>& inspections, c
     table.add({std::to_string(rank), names.of(entry.first), state.state,
                formatted("{:.1f} s", to_seconds(state.cpu_time)), size_text(state.rss),
                formatted("{:.1f} s", to_seconds(state.silent_for))});
-    by_stack[state.frames.empty() ? "no stack: " + state.why_no_frames : stack_text(state.frames)].push_back(
-        rank);
+    std::vector<Rank>& alike =
+        by_stack[state.frames.empty() ? "no stack: " + state.why_no_frames : stack_text(state.frames)];
+    if (alike.empty() || alike.back() != rank) alike.push_back(rank);
   }
   std::vector<std::pair<std::string, std::vector<Rank>>> groups(by_stack.begin(), by_stack.end());
   std::ranges::sort(groups, {},
@@ -79,7 +82,7 @@ std::string describe_exit_codes(const std::vector<Ledger::Entry>& ranks) {
 }
 
 std::string describe_ranks(const Inspected& answer, const HostNames& names) {
-  if (answer.phase == Phase::staging) return "no rank has started; copying the preloaded files";
+  if (answer.phase == Phase::staging) return "no rank has started; copying files to the hosts";
   if (answer.phase < Phase::running)
     return formatted("no rank has started; waiting for {}",
                      answer.silent.empty() ? "room" : names.of(answer.silent));

@@ -104,7 +104,12 @@ std::string describe_map(const Plan& plan, const Selection& selection, const std
                std::to_string(plan.ranks[rank].local_rank), cells[0], cells[1], cells[2], cells[3],
                or_dash(selection.request.programs[plan.ranks[rank].program].name)});
   }
-  const std::string tasks = is_queue ? counted(*selection.request.queued_tasks, "task") + " through " : "";
+  const std::string tasks = is_queue ? counted(*selection.request.queued_tasks, "task") +
+                                           (selection.request.ranks_per_task > 1
+                                                ? " of " + counted(selection.request.ranks_per_task, "rank")
+                                                : "") +
+                                           " through "
+                                     : "";
   return formatted("{}{} on {}\n{}{}", tasks, counted(plan.ranks.size(), is_queue ? "slot" : "rank"),
                    counted(plan.nodes.size(), "host"), table.text("  "),
                    describe_what_is_left(plan, selection, surveys));
@@ -138,26 +143,12 @@ std::string describe_tree(const std::vector<protocol::HostView>& hosts, const Ho
   return text;
 }
 
-std::string describe_check(const std::vector<protocol::HostView>& hosts, const HostNames& names) {
-  Table table({"host", "link", "login", "cores", "memory", "gpus", "state"});
-  for (const protocol::HostView& host : hosts) {
-    if (host.state != protocol::HostState::up) {
-      table.add({names.of(host.id), "-", "-", "-", "-", "-",
-                 host.fault ? fault_text(*host.fault) : "no answer yet"});
-      continue;
-    }
-    table.add({names.of(host.id), std::string(name_of(host.lineage->link)),
-               formatted("{:.0f} ms", to_seconds(host.lineage->login_time) * 1000),
-               std::to_string(host.inventory->cores.size()), size_text(host.inventory->memory),
-               std::to_string(host.inventory->gpus.size()), "ok"});
-  }
-  return table.text("");
-}
-
 std::string describe_request(const Options& options) {
   if (options.detach)
     throw Error("--detach cannot be submitted: the batch job would end at once, and the ranks with it");
   if (!options.pool.empty()) throw Error("--pool cannot be submitted: a new batch job has no pool");
+  if (options.is_per_gpu())
+    throw Error("-pergpu cannot size a request; give -N K --gpus-per-rank 1 --gpu-visible job");
   // A batch system sizes every task alike, so each amount is the largest that any program asks for.
   uint64_t ranks = 0;
   uint64_t per_host = 0;

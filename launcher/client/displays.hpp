@@ -16,8 +16,6 @@ std::string describe_allocation(const Selection& selection, const std::vector<Su
 std::string describe_map(const Plan& plan, const Selection& selection, const std::vector<Survey>& surveys);
 std::string describe_bindings(const Plan& plan, const Hosts& hosts);
 std::string describe_tree(const std::vector<protocol::HostView>& hosts, const HostNames& names);
-/// The table of --check.
-std::string describe_check(const std::vector<protocol::HostView>& hosts, const HostNames& names);
 /// NAME=VALUE lines, which plaunch-batch reads.
 std::string describe_request(const Options& options);
 

@@ -33,7 +33,8 @@ JobClient::JobClient(Context context, Submit request, Strings files, Detachment*
       wording_(context.facts.names, request_.spec, context.options.pool),
       detachment_(detachment),
       signals_(context.loop, signals_for(context.options), [this](int signal) { on_signal(signal); }),
-      input_(context.loop, context.console, std::move(files), context.options.terminal_rank.has_value(),
+      input_(context.loop, context.console, std::move(files), context.shipment,
+             context.options.terminal_rank.has_value(),
              [this](Request request) { send(std::move(request)); }),
       progress_timer_(context.loop),
       watch_timer_(context.loop),
@@ -58,6 +59,7 @@ JobClient::JobClient(Context context, Submit request, Strings files, Detachment*
   if (detachment != nullptr) make_record(status, environment);
   output_.emplace(context.loop, context.console, record_ ? &*record_ : nullptr, context.options,
                   context.facts.names, context.inputs, [this](const Error& error) { on_own_failure(error); });
+  attach_files();
   context.console.listen(
       {.written = [this](uint64_t cost) { send(Written{cost}); },
        .failed =
@@ -81,6 +83,37 @@ JobClient::JobClient(Context context, Submit request, Strings files, Detachment*
            [this] {
              if (is_detaching_) detach();
            }});
+}
+
+void JobClient::attach_files() {
+  const auto on_idle = [this] {
+    if (awaits_files_) context_.loop.stop();
+  };
+  if (context_.task_log != nullptr) {
+    context_.task_log->listen([this, on_idle](const std::optional<Error>& error) {
+      if (error) on_own_failure(*error);
+      on_idle();
+    });
+  }
+  if (request_.spec.collected.empty()) return;
+  collector_.emplace(context_.loop, context_.options.files.collect_to, context_.facts.names,
+                     Collector::Handlers{[this](Collected answer) { send(answer); },
+                                         [this](const std::string& failure) {
+                                           say(failure);
+                                           std::string& error = context_.facts.error;
+                                           error += (error.empty() ? "" : "\n") + failure;
+                                         },
+                                         on_idle});
+}
+
+bool JobClient::are_files_idle() const {
+  return output_->is_idle() && (!collector_ || collector_->is_idle()) &&
+         (context_.task_log == nullptr || context_.task_log->is_idle());
+}
+
+void JobClient::ask_for_progress_soon() {
+  if (context_.console.shows_progress())
+    progress_timer_.after(kProgressDelay, [this] { send(AskProgress{}); });
 }
 
 void JobClient::make_record(const JobStatus& status, const Environment& environment) {
@@ -120,8 +153,7 @@ std::optional<std::string> JobClient::run(ControllerLink& link) {
   }
   send(request_);
   if (ending_signal_ != 0) send(Interrupt{ending_signal_});
-  if (context_.console.shows_progress())
-    progress_timer_.after(kProgressDelay, [this] { send(AskProgress{}); });
+  ask_for_progress_soon();
   while (stage_ != Stage::closed) context_.loop.run();
   link.listen({[](Event&&) {}, [](const std::optional<Error>&) {}});
   link_ = nullptr;
@@ -161,6 +193,8 @@ void JobClient::watch_threads() {
 void JobClient::on_stuck(const Patience::Verdict& verdict, bool is_late) {
   const std::thread::id thread = verdict.wait.thread;
   output_->give_up_on(thread);
+  if (collector_) collector_->give_up_on(thread);
+  if (context_.task_log != nullptr) context_.task_log->give_up_on(thread);
   context_.console.give_up_on(thread);
   context_.log.give_up_on(thread);
   if (record_) record_->give_up_on(thread);
@@ -179,7 +213,10 @@ std::vector<Error> JobClient::finish_files() {
   output_->close([this] {
     if (awaits_files_) context_.loop.stop();
   });
-  for (awaits_files_ = true; !output_->is_idle();) context_.loop.run();
+  if (collector_) collector_->close();
+  if (collector_ && collector_->has_found_nothing())
+    say(formatted("no host has anything that matches --collect {}", joined(request_.spec.collected, " or ")));
+  for (awaits_files_ = true; !are_files_idle();) context_.loop.run();
   awaits_files_ = false;
   has_finished_files_ = true;
   std::vector<Error> untold = std::exchange(own_failures_, {});
@@ -234,18 +271,24 @@ void JobClient::on_job_event(JobEvent&& event) {
         if (awaits_process_table_) send(wire::Inspect{});
         detach();
       },
-      [&](WantsData wanted) { input_.provide(wanted.feed); }, [&](InputClosed) { input_.on_input_closed(); });
+      [&](const WantsData& wanted) { input_.provide(wanted); },
+      [&](InputClosed) { input_.on_input_closed(); },
+      [&](const TaskEnded& end) { context_.task_log->add(end, context_.facts.names.of(end.host)); },
+      [&](wire::Pulled& pulled) { collector_->take(std::move(pulled)); });
 }
 
 void JobClient::on_notice(const Notice& notice) {
   const std::string text = wording_.of(notice);
   say(text);
   std::string& error = context_.facts.error;
-  if (std::holds_alternative<RestartCancelled>(notice) && !text.empty())
+  if ((std::holds_alternative<RestartCancelled>(notice) ||
+       std::holds_alternative<CollectionCancelled>(notice)) &&
+      !text.empty())
     error += (error.empty() ? "" : "\n") + text;
   if (std::holds_alternative<Waiting>(notice)) detach();
   if (!std::holds_alternative<Restarting>(notice)) return;
   wording_.on_restart();
+  ask_for_progress_soon();
   ranks_may_run_ = true;
   only_ranks_are_stopped_ = false;
   if (!input_.rewind()) say("stdin is not a file, so what the last run read of it is gone");
@@ -298,6 +341,9 @@ void JobClient::on_run_ended(RunEnded&& ended) {
     say(line);
     error += "\n" + line;
   }
+  if (failure.began_with_a_rank && !std::exchange(has_given_gpu_advice_, true))
+    say(advice_on_gpu_visibility(request_));
+  if (!ended.was_moved) add_attempt(ended, error);
   ReportFacts& facts = context_.facts;
   // A restart that finds too few hosts makes sense only beside the failure that took them.
   if (!outcome.had_started && !facts.error.empty()) error = facts.error + (error.empty() ? "" : "\n" + error);
@@ -306,6 +352,20 @@ void JobClient::on_run_ended(RunEnded&& ended) {
   if (context_.options.look.exit_codes) say(describe_exit_codes(facts.run.ranks));
   if (runs_ended_++ == 0) facts.run.spawn_time += time_before_submit_;
   if (ended.awaits_accept) send(AcceptEnd{});
+  if (collector_ || ended.was_moved) ask_for_progress_soon();
+}
+
+void JobClient::add_attempt(const RunEnded& ended, const std::string& error) {
+  const Snapshot& run = ended.snapshot;
+  const Micros length = run.spawn_time + run.run_time;
+  Attempt attempt{milliseconds_of(std::chrono::system_clock::now() - length), length, ended.outcome.status,
+                  error};
+  std::set<HostId> seen;
+  for (const NodePlan& node : run.plan.nodes) {
+    if (seen.insert(node.host).second) attempt.hosts.push_back(node.host);
+  }
+  if (observers_) observers_->on_attempt(attempt);
+  context_.facts.attempts.push_back(std::move(attempt));
 }
 
 void JobClient::on_closed(const std::optional<Error>& error) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "launcher/client/collector.hpp"
 #include "launcher/client/controller_link.hpp"
 #include "launcher/client/detachment.hpp"
 #include "launcher/client/job_input.hpp"
@@ -9,6 +10,7 @@
 #include "launcher/client/patience.hpp"
 #include "launcher/client/report.hpp"
 #include "launcher/client/selection.hpp"
+#include "launcher/client/task_log_file.hpp"
 
 namespace plaunch {
 
@@ -25,6 +27,8 @@ class JobClient {
     const Inputs& inputs;
     Instant began;
     ReportFacts& facts;  // what it learns goes here
+    const std::optional<Shipment>& shipment;
+    TaskLogFile* task_log;  // null without --joblog
   };
 
   /// Makes the job's socket and, with a `detachment`, its record. Throws Error.
@@ -42,6 +46,10 @@ class JobClient {
 
  private:
   void make_record(const protocol::JobStatus& status, const Environment& environment);
+  void attach_files();
+  bool are_files_idle() const;
+  void ask_for_progress_soon();
+  void add_attempt(const protocol::RunEnded& ended, const std::string& error);
   void send(protocol::Request request);
   void say(const std::string& text);
   void give_up(int status, std::string message);
@@ -71,6 +79,7 @@ class JobClient {
   std::optional<Observers> observers_;
   std::optional<RecordWriter> record_;
   std::optional<JobOutput> output_;
+  std::optional<Collector> collector_;
   JobInput input_;
   ControllerLink* link_ = nullptr;
   Timer progress_timer_;
@@ -87,6 +96,7 @@ class JobClient {
   uint32_t runs_ended_ = 0;
   int ending_signal_ = 0;
   bool awaits_process_table_ = false;
+  bool has_given_gpu_advice_ = false;
   bool has_heard_ = false;
   bool awaits_record_ = false;
   bool awaits_files_ = false;

@@ -1,5 +1,6 @@
 #include "launcher/client/job_description.hpp"
 
+#include <fnmatch.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -62,6 +63,37 @@ wire::LauncherContext own_limits() {
   return context;
 }
 
+void add_environment(wire::JobDescription& job, const Options& options, bool is_in_allocation,
+                     const Environment& environment) {
+  Environment own = environment;
+  drop_outer_rank_variables(own);
+  if (const BatchSystem* system = detect_batch_system(environment);
+      system != nullptr && options.dialect == Dialect::plaunch)
+    system->drop_own_settings(own);
+  const bool masks_were_given = is_in_allocation || environment.contains("PLAUNCH_JOB_ID");
+  for (auto& entry : own) {
+    const bool is_unset = std::ranges::any_of(options.unset, [&](const std::string& pattern) {
+      return fnmatch(pattern.c_str(), entry.first.c_str(), 0) == 0;
+    });
+    if (!is_gpu_mask(entry.first)) {
+      if (!options.clean_environment && !is_unset)
+        (belongs_to_this_login(entry.first) ? job.launcher.environment : job.forwarded).insert(entry);
+    } else if (!is_unset || masks_were_given) {
+      // Even a clean environment must not widen the GPUs that this machine was given.
+      (is_in_allocation || options.clean_environment || is_unset ? job.launcher.environment : job.forwarded)
+          .insert(entry);
+    }
+  }
+}
+
+std::string folder_for(const ProgramOptions& program, const std::optional<Shipment>& shipment,
+                       const Environment& environment) {
+  const std::string named = program.directory.value_or("");
+  if (named.starts_with('/') || named == "~" || named.starts_with("~/")) return named;
+  return (shipment ? formatted("{}/{}", wire::kWorkFolder, shipment->name) : working_directory(environment)) +
+         (program.directory ? "/" + named : "");
+}
+
 std::string shell_word(const std::string& word) {
   constexpr std::string_view kPlain =
       "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=/.,:@%";
@@ -95,7 +127,8 @@ wire::Resize own_window() {
 
 std::optional<QueueSpec> make_queue(Options& options, const std::function<void(const std::string&)>& warn) {
   if (!options.queue) return std::nullopt;
-  QueueSpec queue{options.programs.front().demand.count.value_or(0), {}, options.retries};
+  QueueSpec queue{
+      options.programs.front().demand.count.value_or(0), {}, options.retries, options.ranks_per_task};
   if (options.commands_file.empty()) return queue;
   CommandsFile file = parse_commands(read_text_file(options.commands_file, "the commands file"),
                                      options.commands_file, options.shell);
@@ -107,7 +140,10 @@ std::optional<QueueSpec> make_queue(Options& options, const std::function<void(c
 }
 
 wire::JobDescription describe_job(const Options& options, const Selection& selection,
-                                  const Environment& environment, const std::string& user) {
+                                  const std::optional<Shipment>& shipment, const Environment& environment,
+                                  const std::string& user) {
+  const RankVariables sets = options.rank_variables.value_or(
+      RankVariables{true, true, options.is_per_gpu(), options.dialect == Dialect::plaunch});
   wire::JobDescription job{.launching_user = user,
                            .launcher = own_limits(),
                            .stdio = stdio_options(options),
@@ -116,32 +152,25 @@ wire::JobDescription describe_job(const Options& options, const Selection& selec
                            .confirms_start = options.detach || options.look.process_table,
                            .logs = options.look.verbose || !options.log_file.empty(),
                            .survives_failures = options.survives_failures,
-                           .sets_threads = options.dialect == Dialect::plaunch,
+                           .sets_threads = sets.threads,
                            .interface = options.interface,
                            .wrappers = options.wrappers,
                            .starts_in_stage = options.starts_in_stage,
                            .tells_universe = options.is_open_mpi(),
-                           .numbers_programs = options.numbers_programs};
-  Environment own = environment;
-  drop_outer_rank_variables(own);
-  if (const BatchSystem* system = detect_batch_system(environment); system != nullptr && job.sets_threads)
-    system->drop_own_settings(own);
-  for (auto& entry : own) {
-    // Even a clean environment must not widen the GPUs that this machine was given.
-    const bool stays_here =
-        belongs_to_this_login(entry.first) ||
-        (is_gpu_mask(entry.first) && (selection.is_in_allocation || options.clean_environment));
-    if (!options.clean_environment || is_gpu_mask(entry.first))
-      (stays_here ? job.launcher.environment : job.forwarded).insert(entry);
-  }
-  if (options.look.check || options.programs.front().arguments.empty()) return job;
+                           .numbers_programs = options.numbers_programs,
+                           .sets_mpi = sets.mpi,
+                           .sets_torch = sets.torch,
+                           .sets_jax = sets.jax,
+                           .health_check = options.health_check,
+                           .task_timeout = options.task_timeout,
+                           .shipped_name = shipment ? shipment->name : ""};
+  add_environment(job, options, selection.is_in_allocation, environment);
+  if (options.programs.front().arguments.empty() && !options.look.check) return job;
   for (const ProgramOptions& program : options.programs) {
-    wire::Program described{program.arguments, program.directory.value_or(""), program.directory.has_value(),
-                            options.preload_binary, options.environment};
-    if (!described.directory.starts_with('/')) {
-      described.directory =
-          working_directory(environment) + (program.directory ? "/" + *program.directory : "");
-    }
+    wire::Program described{program.arguments, folder_for(program, shipment, environment),
+                            program.directory || shipment, options.preload_binary, options.environment};
+    // --check wants only its folder and variables, for the health check.
+    if (options.look.check) described = {{"/bin/sh"}, described.directory, false, false, options.environment};
     described.process_set = program.process_set;
     described.search_first = program.search_first;
     described.forwards_only = program.forwards_only;
@@ -153,17 +182,19 @@ wire::JobDescription describe_job(const Options& options, const Selection& selec
 }
 
 protocol::Submit describe_submission(const Options& options, const Selection& selection,
-                                     std::optional<QueueSpec> queue, const Environment& environment,
-                                     const std::string& user) {
+                                     std::optional<QueueSpec> queue, const std::optional<Shipment>& shipment,
+                                     const Environment& environment, const std::string& user) {
   const LookOptions& look = options.look;
   const bool has_displays = look.tree || look.allocation || look.map || look.bindings;
   protocol::Submit job{
-      .spec = {.description = describe_job(options, selection, environment, user),
+      .spec = {.description = describe_job(options, selection, shipment, environment, user),
                .end = options.end,
                .stdin_target = queue ? StdinTarget{StdinTarget::Kind::none}
                                      : options.stdin_target.value_or(StdinTarget()),
                .has_files = !options.preload.empty() || options.preload_binary,
-               .binding_required = selection.request.requires_binding()},
+               .binding_required = selection.request.requires_binding(),
+               .carried = options.files.carried,
+               .collected = options.files.collected},
       .placement = selection.request,
       .chosen = selection.chosen,
       .names_hosts = selection.names_hosts,
@@ -174,7 +205,8 @@ protocol::Submit describe_submission(const Options& options, const Selection& se
       .check_only = look.check,
       .wants_plan = has_displays || options.output.has_files() || !options.output.shown_ranks.empty(),
       .wants_inventories = look.allocation || look.map || look.check,
-      .wants_results = look.check || options.detach || look.exit_codes || !look.report.empty()};
+      .wants_results = look.check || options.detach || look.exit_codes || !look.report.empty() ||
+                       options.end.restarts > 0};
   job.spec.queue = std::move(queue);
   const std::string secret = random_bytes(6 + 16);
   job.spec.description.job_id = to_hex(secret.substr(0, 6));

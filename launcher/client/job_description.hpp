@@ -2,6 +2,7 @@
 
 #include <functional>
 #include "launcher/client/selection.hpp"
+#include "launcher/client/shipment.hpp"
 #include "launcher/control/protocol.hpp"
 
 namespace plaunch {
@@ -15,12 +16,13 @@ std::optional<QueueSpec> make_queue(Options& options, const std::function<void(c
 
 /// What the daemons are told of the job, from the options and from this process. Throws Error.
 wire::JobDescription describe_job(const Options& options, const Selection& selection,
-                                  const Environment& environment, const std::string& user);
+                                  const std::optional<Shipment>& shipment, const Environment& environment,
+                                  const std::string& user);
 
 /// What the controller is asked to do, on the chosen hosts. Throws Error.
 protocol::Submit describe_submission(const Options& options, const Selection& selection,
-                                     std::optional<QueueSpec> queue, const Environment& environment,
-                                     const std::string& user);
+                                     std::optional<QueueSpec> queue, const std::optional<Shipment>& shipment,
+                                     const Environment& environment, const std::string& user);
 
 /// The programs and their arguments as a shell would take them, for plaunch-ctl ps.
 std::string describe_command(const Options& options);

@@ -4,17 +4,19 @@
 
 namespace plaunch {
 
-JobInput::JobInput(EventLoop& loop, Console& console, Strings files, bool is_terminal,
-                   std::function<void(protocol::Request)> send)
+JobInput::JobInput(EventLoop& loop, Console& console, Strings files, std::optional<Shipment> shipment,
+                   bool is_terminal, std::function<void(protocol::Request)> send)
     : console_(console),
       send_(std::move(send)),
       stdin_(loop),
       paths_(std::move(files)),
+      shipment_(std::move(shipment)),
       file_reader_(loop),
       is_terminal_(is_terminal) {}
 
-void JobInput::provide(wire::Feed feed) {
-  if (feed == wire::Feed::files) return read_file_piece();
+void JobInput::provide(const WantsData& wanted) {
+  if (wanted.feed == wire::Feed::files) return read_file_piece();
+  if (wanted.feed == wire::Feed::shipped) return read_folder_piece(wanted.wanted);
   is_read_ = true;
   resume();
   try {
@@ -42,6 +44,35 @@ void JobInput::read_file_piece() {
   }
 }
 
+void JobInput::read_folder_piece(const std::optional<wire::Wanted>& wanted) {
+  struct Result {
+    std::optional<wire::FolderPiece> piece;
+    Strings special_files;
+  };
+  if (!folder_) folder_ = std::make_shared<FolderReader>(shipment_.value().folder, shipment_->filter, true);
+  const auto result = std::make_shared<Result>();
+  const auto done = [this, folder = folder_, result](const std::optional<Error>& error) {
+    if (folder != folder_) return;
+    if (error)
+      return send_(protocol::GiveUp{error->status(),
+                                    {formatted("{}; --ship-exclude would leave it out", error->what())}});
+    if (const Strings& left = result->special_files;
+        !left.empty() && !std::exchange(has_named_special_files_, true))
+      console_.say(formatted("not shipping sockets, FIFOs or devices, such as {}", left.front()));
+    if (result->piece) send_(std::move(*result->piece));
+  };
+  try {
+    file_reader_.run(
+        [folder = folder_, wanted, result] {
+          if (wanted) folder->want(*wanted);
+          *result = {folder->next(), folder->take_special_files()};
+        },
+        done);
+  } catch (const Error& error) {
+    done(error);
+  }
+}
+
 void JobInput::resume() {
   if (!is_terminal_ || !is_read_ || raw_) return;
   console_.set_raw(raw_.emplace().is_raw());
@@ -62,6 +93,7 @@ void JobInput::finish() {
   on_input_closed();
   stdin_.forget_callback();
   files_.reset();
+  folder_.reset();
 }
 
 }  // namespace plaunch

@@ -8,6 +8,7 @@
 
 #include "common/hardware/topology.hpp"
 #include "common/sys/account.hpp"
+#include "launcher/client/check_table.hpp"
 #include "launcher/client/displays.hpp"
 #include "launcher/client/dry_run.hpp"
 #include "launcher/client/job_description.hpp"
@@ -112,10 +113,35 @@ void Launch::select() {
   if (!pool)
     choose_hosts(selection_, options_, !options_.look.dry_run && (options_.skip_bad_hosts || options_.keep));
   facts_.names = HostNames(selection_.hosts);
+  shipment_ = describe_shipment(options_.files, environment_);
+  if (!options_.files.collected.empty()) CollectedFolder::check_parent(options_.files.collect_to);
+}
+
+bool Launch::read_job_log() {
+  if (options_.job_log.empty() || options_.look.check) return true;
+  task_log_.emplace(loop_, options_.job_log, *queue_, describe_command(options_), inputs_,
+                    options_.look.dry_run);
+  options_.output.keeps_files = task_log_->is_resumed();
+  uint32_t done = 0;
+  for (const RankRange range : queue_->done) done += range.last - range.first + 1;
+  if (done > 0)
+    console_.say(formatted("skipping {} of {}, which {} shows done", done, counted(queue_->tasks, "task"),
+                           options_.job_log));
+  // A script still wants an id, and the results may not have been collected.
+  return done < queue_->tasks || options_.detach || !options_.files.collected.empty();
+}
+
+void Launch::show_check() {
+  const CheckTable table = describe_check(facts_.run.hosts, selection_.hosts, options_);
+  console_.write(options_.look.report == "-" ? Stream::err : Stream::out, escaped(table.text) + "\n");
+  if (table.error.empty()) return;
+  if (facts_.exit_code == 0) facts_.exit_code = exit_status::kOwnFailure;
+  facts_.error += (facts_.error.empty() ? "" : "\n") + table.error;
 }
 
 void Launch::dry_run() {
   select();
+  read_job_log();
   now_doing("asking ssh or the batch system about its hosts");
   const TreeSpec tree = describe_tree_of(selection_, options_, environment_, *log_);
   now_doing({});
@@ -123,7 +149,7 @@ void Launch::dry_run() {
       topology_ ? *topology_
                 : probe_this_machine(selection_.request.needs_whole_inventory() || options_.look.allocation);
   protocol::Snapshot& run = facts_.run;
-  run.hosts = assume_hosts(tree, assumed, describe_job(options_, selection_, environment_, user_));
+  run.hosts = assume_hosts(tree, assumed, describe_job(options_, selection_, shipment_, environment_, user_));
   const std::vector<Survey> surveys = surveys_in(run.hosts, selection_.hosts.size(), true);
   const std::vector<Capacity> capacities = capacities_of(selection_.request, selection_.hosts, surveys);
   for (protocol::HostView& host : run.hosts) host.slots = capacities[host.id].slots;
@@ -146,17 +172,19 @@ void Launch::real_run() {
   if (is_plain) head.emplace();
   hold_signals_meant_for_the_ranks();
   select();
+  if (!read_job_log()) return;
   TreeSpec tree;
   now_doing("asking ssh or the batch system about its hosts");
   if (options_.pool.empty()) tree = describe_tree_of(selection_, options_, environment_, *log_);
   now_doing("looking for its folder and files");
   protocol::Submit request =
-      describe_submission(options_, selection_, std::move(queue_), environment_, user_);
+      describe_submission(options_, selection_, std::move(queue_), shipment_, environment_, user_);
   request.topology = topology_;
   Strings files = checked_for_preload(files_to_preload(options_, environment_));
 
   // Only now, so that until there is a job to end, Ctrl-C simply ends plaunch.
-  client_.emplace(JobClient::Context{loop_, console_, *log_, options_, selection_, inputs_, began_, facts_},
+  client_.emplace(JobClient::Context{loop_, console_, *log_, options_, selection_, inputs_, began_, facts_,
+                                     shipment_, task_log_ ? &*task_log_ : nullptr},
                   std::move(request), std::move(files), detachment_ ? &*detachment_ : nullptr, environment_);
   now_doing({});
   watchdog_.watch_only_this_thread();
@@ -171,9 +199,7 @@ void Launch::real_run() {
   } else {
     run_on(std::move(link_), "the pool " + options_.pool);
   }
-  if (options_.look.check)
-    console_.write(options_.look.report == "-" ? Stream::err : Stream::out,
-                   escaped(describe_check(facts_.run.hosts, facts_.names)) + "\n");
+  if (options_.look.check) show_check();
 }
 
 void Launch::run_on_kept_tree(TreeSpec tree) {

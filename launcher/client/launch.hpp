@@ -18,6 +18,9 @@ class Launch {
   void open_own_files();
   void write_own_pid();
   void select();
+  /// False if no task is left.
+  bool read_job_log();
+  void show_check();
   void dry_run();
   void real_run();
   void run_on_kept_tree(TreeSpec tree);
@@ -41,6 +44,8 @@ class Launch {
   std::string user_;
   Selection selection_;
   std::optional<QueueSpec> queue_;
+  std::optional<TaskLogFile> task_log_;
+  std::optional<Shipment> shipment_;
   std::optional<Inventory> topology_;
   std::unique_ptr<ControllerLink> link_;
   std::optional<JobClient> client_;

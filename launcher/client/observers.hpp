@@ -15,6 +15,7 @@ class Observers {
             std::function<void(protocol::Request)> ask);
 
   void on_progress(const protocol::Progress& progress);
+  void on_attempt(protocol::Attempt attempt) { status_.attempts.push_back(std::move(attempt)); }
   void on_results(protocol::Results results);
   void on_inspected(Inspected answer);
   void on_text(Stream stream, std::string_view bytes);

@@ -42,16 +42,17 @@ struct OutputFiles::Files {
     if (folder.empty()) return;
     Strings surplus;
     // All are looked at first, so that a refusal has changed nothing.
+    const bool keeps_text = is_restart || options.keeps_files;
     for (const std::string& name : is_restart ? Strings() : names_in(folder)) {
       const auto rank = name.starts_with("rank.") ? to_number<Rank>(name.substr(5)) : std::nullopt;
       // An earlier run with more or fewer ranks may have padded them to another width.
       if (!rank || (name != name_of(*rank) && !options.pads_ranks)) continue;
       const bool is_surplus = *rank >= ranks || name != name_of(*rank);
-      if (is_surplus) surplus.push_back(formatted("{}/{}", folder, name));
+      if (is_surplus && !keeps_text) surplus.push_back(formatted("{}/{}", folder, name));
       for (const std::string& path : is_surplus ? Strings() : paths_of(*rank))
         inputs.guard("--output-filename", path);
     }
-    for (Rank rank = 0; rank < ranks; ++rank) make(rank, is_restart);
+    for (Rank rank = 0; rank < ranks; ++rank) make(rank, keeps_text);
     for (const std::string& path : surplus) remove(path);
   }
 

@@ -51,7 +51,7 @@ OpenFile& PatternFiles::file_at(const std::string& path) {
   paths_.insert(path);
   struct stat info {};
   if (fstat(file.fd(), &info) != 0 || !emptied_.emplace(info.st_dev, info.st_ino).second) return file;
-  if (S_ISREG(info.st_mode) && !own_stream_at(path) && ftruncate(file.fd(), 0) != 0)
+  if (S_ISREG(info.st_mode) && !options_.keeps_files && !own_stream_at(path) && ftruncate(file.fd(), 0) != 0)
     throw_errno(formatted("cannot empty {}", path));
   if (options_.xml) file.write("<mpirun>\n");
   return file;

@@ -40,7 +40,7 @@ Json rank_entry(const ReportFacts& facts, Rank rank, bool with_pid) {
              {"cpus", nullptr}, {"gpus", Json::array()}, {"nic", nullptr}};
   const Ledger::Entry result =
       facts.run.ranks.empty() ? Ledger::Entry{Ledger::State::never_started, rank} : facts.run.ranks[rank];
-  if (result.state != Ledger::State::waiting) add_place(facts, result, entry);
+  if (result.has_seat()) add_place(facts, result, entry);
   if (facts.is_dry_run) return entry;
   if (const Spawned* world = world_of(rank, facts.run.spawned)) {
     entry["world"] = world - facts.run.spawned.data() + 1;
@@ -51,8 +51,19 @@ Json rank_entry(const ReportFacts& facts, Rank rank, bool with_pid) {
   entry["signal"] = has_ended && result.signal != 0 ? Json(result.signal) : Json();
   entry["seconds"] = has_ended ? Json(to_seconds(result.run_time)) : Json();
   entry["max_rss_bytes"] = has_ended ? Json(result.max_rss) : Json();
+  if (result.state == Ledger::State::skipped) entry["skipped"] = true;
   if (with_pid) entry["pid"] = result.pid != 0 ? Json(result.pid) : Json();
   return entry;
+}
+
+Json attempt_entry(const ReportFacts& facts, const protocol::Attempt& attempt) {
+  Json hosts = Json::array();
+  for (const HostId host : attempt.hosts) hosts.push_back(facts.names.of(host));
+  return {{"start", static_cast<double>(attempt.start) / 1000},
+          {"seconds", to_seconds(attempt.length)},
+          {"exit_code", attempt.status},
+          {"error", or_null(attempt.error)},
+          {"hosts", std::move(hosts)}};
 }
 
 }  // namespace
@@ -71,10 +82,11 @@ std::string report_text(const ReportFacts& facts, bool with_pids) {
   const size_t ranks = run.ranks.empty() ? run.plan.ranks.size() : run.ranks.size();
   for (Rank rank = 0; rank < ranks; ++rank) add(rank_entry(facts, rank, with_pids));
   text += "]";
-  if (!facts.is_dry_run)
-    text += ",\n \"seconds\": " +
-            dumped({{"spawn", to_seconds(run.spawn_time)}, {"run", to_seconds(run.run_time)}});
-  return text + "}\n";
+  if (facts.is_dry_run) return text + "}\n";
+  text += ",\n \"attempts\": [";
+  for (const protocol::Attempt& attempt : facts.attempts) add(attempt_entry(facts, attempt));
+  return text + "],\n \"seconds\": " +
+         dumped({{"spawn", to_seconds(run.spawn_time)}, {"run", to_seconds(run.run_time)}}) + "}\n";
 }
 
 }  // namespace plaunch

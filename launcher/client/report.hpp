@@ -11,6 +11,7 @@ struct ReportFacts {
   HostNames names;
   protocol::Snapshot run;
   bool is_dry_run = false;
+  std::vector<protocol::Attempt> attempts;
 };
 
 /// The JSON of --report, with a line for each host and rank. plaunch-ctl's has each rank's `pid` too.

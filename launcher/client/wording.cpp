@@ -4,6 +4,7 @@
 #include <csignal>
 #include <set>
 
+#include "common/sys/folders.hpp"
 #include "common/sys/process.hpp"
 #include "common/values/overloaded.hpp"
 #include "launcher/hosts/host_names.hpp"
@@ -29,6 +30,20 @@ std::string advice_on_finding(std::string_view name) {
                    contains(name, "/") ? "path" : "name and PATH");
 }
 
+std::string progress_bar(uint64_t done, uint64_t all) {
+  constexpr size_t kWidth = 24;
+  return formatted("[{:<{}}]", std::string(done * kWidth / all, '#'), kWidth);
+}
+
+std::string copying_text(const Copying& copying) {
+  const std::string_view doing = copying.kind == Copying::Kind::ship    ? "shipping"
+                                 : copying.kind == Copying::Kind::carry ? "carrying"
+                                                                        : "collecting";
+  if (copying.bytes_in_all == 0) return formatted("{}: listing the files", doing);
+  return formatted("{} {} {} of {}", progress_bar(copying.bytes_sent, copying.bytes_in_all), doing,
+                   size_text(copying.bytes_sent), size_text(copying.bytes_in_all));
+}
+
 }  // namespace
 
 HostNames::HostNames(const Hosts& hosts) {
@@ -46,6 +61,9 @@ std::string fault_text(const Fault& fault, bool is_of_many) {
   using Kind = Fault::Kind;
   const std::string_view was = is_of_many ? "were" : "was";
   const std::string& detail = fault.detail;
+  const std::string first = detail.substr(0, detail.find(' '));
+  const std::string rest = detail.substr(std::min(detail.size(), first.size() + 1));
+  const std::string last_words = detail.empty() ? "" : ": " + printable(detail);
   switch (fault.kind) {
     case Kind::exited: return formatted("exited with status {}", fault.number);
     case Kind::signalled: return formatted("{} killed by {}", was, signal_name(fault.number));
@@ -96,6 +114,27 @@ std::string fault_text(const Fault& fault, bool is_of_many) {
       return formatted("timed out after {} while {}{}{}", duration_text(fault.span),
                        name_of(static_cast<Step>(fault.number)), detail.empty() ? "" : "; ", detail);
     case Kind::no_heartbeat: return formatted("no heartbeat for {}", duration_text(fault.span));
+    case Kind::unhealthy:
+      return detail.empty() ? "failed the health check, which " + wait_status_text(fault.number)
+                            : "failed the health check" + last_words;
+    case Kind::health_check_hangs:
+      return formatted("did not finish the health check within the launch time-out of {}{}",
+                       duration_text(fault.span), last_words);
+    case Kind::folder_in_use:
+      return formatted(
+          "has job {} running in the shipped folder, and this copy would change {} under it; wait for that "
+          "job, or "
+          "leave the file out with --ship-exclude",
+          first, rest);
+    case Kind::folder_changed:
+      return formatted("got another version of {} from job {}, which shipped the same folder meanwhile", rest,
+                       first);
+    case Kind::first_host_unreached:
+      return formatted("cannot reach rank 0's address, {} port {}: {}", first, fault.number, rest);
+    case Kind::no_interface: return "has no interface that -iface matches";
+    case Kind::task_timed_out:
+      return formatted("reached the --task-timeout of {}", duration_text(fault.span));
+    case Kind::mixed_mpi: return "had ranks of both Open MPI and MPICH";
     case Kind::system_error:
     case Kind::unreachable:
     case Kind::refused:
@@ -140,6 +179,18 @@ std::string name_is_taken(std::string_view pool) {
       pool);
 }
 
+std::string advice_on_gpu_visibility(const protocol::Submit& job) {
+  const Demand& demand = job.placement.programs.front();
+  const bool has_ranks = job.spec.queue ? job.spec.queue->ranks_per_task > 1U : demand.count != 1U;
+  const bool is_python = std::ranges::any_of(
+      job.spec.description.programs.front().arguments,
+      [](const std::string& word) { return word.ends_with(".py") || base_name(word).starts_with("python"); });
+  if (!(demand.gpus > 0U) || demand.per_gpu || job.placement.show_all_gpus || !has_ranks || !is_python)
+    return {};
+  return "each rank saw only its own GPUs, with LOCAL_RANK=0; Lightning, DeepSpeed, accelerate and JAX need "
+         "-pergpu";
+}
+
 std::string printable(std::string_view text) {
   std::string shown;
   for (size_t i = 0; i < text.size(); ++i) {
@@ -172,6 +223,9 @@ std::string Wording::of_problem(const ProgramProblem& problem) const {
     return formatted("{} is not executable on {}: {}", name, hosts, check.detail);
   const bool is_shell = spec_.queue && !spec_.queue->commands.empty();
   if (spec_.description.is_spawned) return formatted("{} was not found on {}", name, hosts);
+  if (!spec_.description.shipped_name.empty() && contains(name, "/") && !name.starts_with('/') &&
+      !name.starts_with('~'))
+    return formatted("{} was not found on {}; its path counts from the shipped folder", name, hosts);
   return formatted("{} was not found on {}{}; {}", name, hosts,
                    check.uses_home ? formatted(", which has no {}", program.directory) : "",
                    is_shell ? "it is the shell that --shell or the #! line names" : advice_on_finding(name));
@@ -227,7 +281,7 @@ std::string Wording::of_cause(const Cause& cause) const {
 
 std::string Wording::of_spawn(const SpawnFailed& failed) const {
   const JobSpec spawned{{.programs = failed.programs, .is_spawned = true}};
-  return formatted("rank {} on {} cannot spawn{}: {}", failed.rank, names_.of(failed.host),
+  return formatted("{} {} on {} cannot spawn{}: {}", noun(), failed.rank, names_.of(failed.host),
                    failed.programs.empty() ? "" : " " + failed.programs.front().arguments.front(),
                    Wording(names_, spawned, pool_).of_cause(failed.cause));
 }
@@ -289,7 +343,19 @@ std::string Wording::of(const Failure& failure) const {
                               ranges_text(tried)));
   if (failure.not_run > 0)
     lines.push_back(formatted("{} did not get to run", counted(failure.not_run, noun())));
+  const auto* signal = failure.cause ? std::get_if<Signalled>(&*failure.cause) : nullptr;
+  if (spec_.queue && signal != nullptr && failure.tasks_done) {
+    lines.push_back(formatted("{} of {} done, and {} left{}", *failure.tasks_done,
+                              counted(spec_.queue->tasks, noun()), spec_.queue->tasks - *failure.tasks_done,
+                              spec_.queue->tells_ends ? "; the same line goes on from there" : ""));
+  }
   return joined(lines, "\n");
+}
+
+std::string Wording::of_rest(const HostRested& rest) const {
+  return formatted("resting {}: {} in a row failed there, while other hosts' succeed; the last {}{}",
+                   names_.of(rest.host), counted(rest.failures, noun()), fault_text(rest.last_fault),
+                   rest.are_uncounted ? "; those tries do not count" : "");
 }
 
 std::string Wording::of(const JobNotice& notice) const {
@@ -329,6 +395,13 @@ std::string Wording::of(const JobNotice& notice) const {
       [](OutputDropped) { return std::string("dropping the output that nothing has read"); },
       [](const Spawned&) { return std::string(); },
       [&](const SpawnFailed& failed) { return of_spawn(failed); },
+      [&](const HostRested& rest) { return of_rest(rest); },
+      [&](const TasksLost& lost) {
+        if (lost.tasks.empty()) return of_loss(lost.loss) + "; its tasks had ended";
+        return formatted("{}; task{} {} will run elsewhere in {}", of_loss(lost.loss),
+                         lost.tasks.size() > 1 ? "s" : "", ranges_text(lost.tasks),
+                         duration_text(std::chrono::ceil<std::chrono::seconds>(lost.wait)));
+      },
       [&](const LossSurvived& survived) {
         if (survived.ranks.empty()) return of_loss(survived.loss) + "; its ranks had ended";
         return formatted("{}; the others go on without rank{} {}", of_loss(survived.loss),
@@ -369,12 +442,33 @@ std::string Wording::of(const protocol::Notice& notice) const {
                          again.dropped.empty() ? "" : ", without " + names_.of(again.dropped));
       },
       [](const Trouble& trouble) { return trouble.detail; },
+      [&](const LeavingSuspects& left) {
+        return formatted(
+            "moving the ranks of {} to a spare, since the first failure fell there twice running",
+            names_.of(left.hosts));
+      },
+      [&](const TryingAgain& again) {
+        return formatted("trying {} again, since the job does not fit the rest", names_.of(again.hosts));
+      },
+      [](Resized size) {
+        return formatted("going on with {}, where it had {}", counted(size.after, "rank"), size.before);
+      },
+      [&](const WithoutGpus& none) {
+        return formatted("-pergpu finds no GPU for a rank on {}", names_.of(none.hosts));
+      },
+      [](AwaitingRestart wait) {
+        return formatted("waiting {} before the restart", duration_text(wait.span));
+      },
+      [&](const CollectionCancelled& cancelled) {
+        return of_cause(cancelled.cause) + "; what is not yet collected stays on the hosts";
+      },
       [&](const Unfit& unfit) {
         return formatted("skipping {}: {}", names_.of(unfit.hosts), of_cause(unfit.cause));
       });
 }
 
 std::string Wording::of(const protocol::Progress& progress) const {
+  if (progress.copying) return copying_text(*progress.copying);
   if (progress.phase == Phase::staging) return "copying the preloaded files";
   if (progress.phase < Phase::running && progress.awaited.empty())
     return pool_.empty() ? "starting" : "waiting for room";
@@ -384,11 +478,9 @@ std::string Wording::of(const protocol::Progress& progress) const {
                      counted(progress.hosts, "host"), names_.of(progress.awaited));
   }
   if (progress.phase != Phase::running || !spec_.queue) return {};
-  constexpr size_t kWidth = 24;
   const size_t done = progress.ranks - progress.running - progress.waiting;
-  return formatted("[{:<{}}] {}/{} tasks done, {} running, {} failed",
-                   std::string(done * kWidth / progress.ranks, '#'), kWidth, done, progress.ranks,
-                   progress.running, progress.failed);
+  return formatted("{} {}/{} tasks done, {} running, {} failed", progress_bar(done, progress.ranks), done,
+                   progress.ranks, progress.running, progress.failed);
 }
 
 Strings Wording::later_losses(const Outcome& outcome) const {

@@ -32,6 +32,9 @@ std::string bad_hosts_text(const BadHosts& bad, const HostNames& names, std::str
 std::string time_out_text(Millis timeout);
 std::string name_is_taken(std::string_view pool);
 
+/// For a Python job that has failed while each rank saw only its own GPUs; else empty.
+std::string advice_on_gpu_visibility(const protocol::Submit& job);
+
 /// A rank's or a user's text, for one line of a table: without control characters and escape sequences.
 std::string printable(std::string_view text);
 
@@ -60,6 +63,7 @@ class Wording {
   std::string of_loss(const wire::HostLost& lost) const;
   std::string of_spawn(const SpawnFailed& failed) const;
   std::string of_problem(const ProgramProblem& problem) const;
+  std::string of_rest(const HostRested& rest) const;
   std::string of_wait(const protocol::Waiting& waiting) const;
   Strings of_ranks(const std::vector<RankFailure>& failures) const;
 

@@ -21,6 +21,7 @@ constexpr Millis kLongRebuildDelay = 10s;
 
 /// What the rest of the controller takes for granted.
 bool is_well_formed(const Submit& job, const TreeSpec& tree) {
+  const auto has_bounds = [](const Demand& demand) { return !demand.least || demand.least <= demand.count; };
   const size_t hosts =
       tree.lifetime == Lifetime::pool ? tree.hosts.size() : std::min(tree.hosts.size(), job.declared.size());
   const std::vector<wire::Program>& programs = job.spec.description.programs;
@@ -29,11 +30,14 @@ bool is_well_formed(const Submit& job, const TreeSpec& tree) {
   return std::ranges::all_of(
              job.chosen,
              [&](const HostChoice& host) { return host.id < hosts && chosen.insert(host.id).second; }) &&
-         !job.chosen.empty() && !job.placement.programs.empty() &&
+         std::ranges::all_of(job.placement.programs, has_bounds) && !job.chosen.empty() &&
+         !job.placement.programs.empty() &&
          (job.check_only || programs.size() == job.placement.programs.size()) &&
          std::ranges::none_of(programs,
                               [](const wire::Program& program) { return program.arguments.empty(); }) &&
          queue.has_value() == job.placement.queued_tasks.has_value() &&
+         job.placement.ranks_per_task == (queue ? queue->ranks_per_task.value_or(1) : 1) &&
+         job.placement.ranks_per_task > 0 && job.placement.earlier.ranks.empty() &&
          (!queue || queue->commands.empty() || queue->commands.size() == queue->tasks);
 }
 
@@ -78,6 +82,10 @@ void Controller::from_client(ClientId client, Request request, Instant now) {
       [&](Interrupt sent) { with_job([&](Submission& own) { own.interrupt(sent.signal, now); }); },
       [&](wire::Input& input) { in_run([&](Job& run) { run.on_input(std::move(input.data), now); }); },
       [&](NextPiece& next) { in_run([&](Job& run) { run.on_file_piece(std::move(next.piece), now); }); },
+      [&](wire::FolderPiece& piece) {
+        in_run([&](Job& run) { run.on_shipped_piece(std::move(piece), now); });
+      },
+      [&](Collected answer) { with_job([&](Submission& own) { own.on_collected(answer, now); }); },
       [&](Written written) { in_run([&](Job& run) { run.on_written(written.cost, now); }); },
       [&](wire::Resize size) { in_run([&](Job& run) { run.on_resize(size); }); },
       [&](GiveUp& why) {

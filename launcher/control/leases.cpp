@@ -11,10 +11,15 @@ void Leases::take(RunId run, uint32_t number, Claim claim) {
 }
 
 void Leases::release(RunId run, uint32_t number) {
+  const auto host = hosts_of_.find({run, number});
+  if (host == hosts_of_.end()) return;
+  versions_[host->second] = ++version_;
+  cancel(run, number);
+}
+
+void Leases::cancel(RunId run, uint32_t number) {
   const auto host = hosts_of_.extract({run, number});
-  if (!host) return;
   claims_[host.mapped()].erase(host.key());
-  versions_[host.mapped()] = ++version_;
 }
 
 void Leases::release_all(RunId run, const std::vector<HostId>& lost_hosts, Deadline lost_ranks_end_by) {

@@ -12,11 +12,14 @@ class Leases {
   /// `number` tells one run's claims apart.
   void take(RunId run, uint32_t number, Claim claim);
   void release(RunId run, uint32_t number);
+  /// Undoes `take`. No other job has seen the claim, so none need look again.
+  void cancel(RunId run, uint32_t number);
   /// Frees all of a run's claims, except that those on `lost_hosts` are held until its ranks there must have
   /// ended.
   void release_all(RunId run, const std::vector<HostId>& lost_hosts, Deadline lost_ranks_end_by);
   /// Frees a run's claims on `hosts` at that time, and keeps its others.
   void release_at(Instant time, RunId run, const std::vector<HostId>& hosts);
+  void release_at(Instant time, RunId run, uint32_t number) { lingering_.emplace(time, Key{run, number}); }
   void on_time(Instant now);
 
   std::vector<const Claim*> on(HostId host) const;

@@ -33,7 +33,7 @@ std::vector<HostId> Placer::spares(const Plan& plan) const {
 
 bool Placer::has_own_size() const {
   return !job_.spec.queue && std::ranges::all_of(job_.placement.programs, [](const Demand& demand) {
-    return demand.count.has_value();
+    return demand.count && !demand.least;
   });
 }
 
@@ -67,7 +67,9 @@ PoolHost Placer::pool_host(const protocol::HostChoice& choice) const {
   if (!job_.placement.wants_devices()) return host;
   // The job's own masks can narrow the pool's GPUs, and never widen them.
   const Survey survey = roster.survey(choice.id, job_.spec.description, commons_.tree.topology);
-  host.gpus = make_machine(commons_.tree.hosts[choice.id], survey, {}, roster.believes_masks()).usable.gpus;
+  Machine masked = make_machine(commons_.tree.hosts[choice.id], survey, {}, roster.believes_masks());
+  host.gpus = std::move(masked.usable.gpus);
+  if (host.gpus.size() < whole.usable.gpus.size()) host.gpu_mask = masked.capacity.gpu_mask;
   std::erase_if(host.gpus, [&](const Gpu& gpu) {
     return std::ranges::count(whole.usable.gpus, gpu_key(gpu), gpu_key) == 0;
   });
@@ -98,7 +100,8 @@ std::optional<Placer::Result> Placer::size_against_pool() {
   if (sized_.queued_tasks) sized_.queued_tasks = kMostRanks;
   const std::vector<HostId> down = hosts_in(State::down);
   // A job that is as large as the hosts that it names needs them all.
-  const bool needs_all = job_.names_hosts && !has_own_size() && !job_.spec.queue && !job_.skip_bad_hosts;
+  const bool needs_all = job_.names_hosts && !has_own_size() && !job_.spec.queue && !job_.skip_bad_hosts &&
+                         !job_.placement.programs.front().least;
   up_ = pool_hosts(false);
   try {
     if (down.empty() || !needs_all) idle_ = plan_idle(up_);
@@ -118,11 +121,30 @@ std::optional<Placer::Result> Placer::size_against_pool() {
     }
   }
   // Only ranks that were asked for may go beyond the free slots.
-  if (!has_own_size() && !sized_.programs.front().per_host && !sized_.per_part) sized_.oversubscribe = false;
-  for (Demand& demand : sized_.programs) demand.count = 0;
+  if (!has_own_size() && !sized_.programs.front().has_quota() && !sized_.per_part &&
+      !sized_.programs.front().least)
+    sized_.oversubscribe = false;
+  sized_.earlier.must_stay = keeps_hosts(idle_->plan);
+  for (Demand& demand : sized_.programs) {
+    demand.count = 0;
+    demand.least.reset();
+  }
   for (const RankPlan& rank : idle_->plan.ranks) ++*sized_.programs[rank.program].count;
   if (!job_.spec.queue) commons_.line.wait(ticket_, idle_->claims);
   return std::nullopt;
+}
+
+bool Placer::keeps_hosts(const Plan& plan) const {
+  const EarlierRun& earlier = job_.placement.earlier;
+  if (earlier.ranks.size() != plan.ranks.size()) return false;
+  std::set<HostId> kept;
+  for (const PoolHost& host : up_) kept.insert(host.id);
+  for (const HostId host : earlier.suspects) kept.erase(host);
+  for (Rank rank = 0; rank < plan.ranks.size(); ++rank) {
+    if (kept.contains(earlier.ranks[rank].host) && earlier.ranks[rank].host != plan.host_of(rank))
+      return false;
+  }
+  return true;
 }
 
 Placer::Result Placer::place_in_pool() {
@@ -150,8 +172,11 @@ Placer::Result Placer::place_in_pool() {
 protocol::Waiting Placer::why_waiting() const {
   uint64_t slots = 0;
   for (const Claim& claim : idle_->claims) slots += claim.slots.size();
-  return {shortages_in_pool(sized_, sized_.oversubscribe || job_.spec.queue ? 1 : slots, up_,
-                            [this](HostId host) { return held_on(host); }),
+  return {shortages_in_pool(sized_,
+                            sized_.oversubscribe ? 1
+                            : job_.spec.queue    ? job_.placement.ranks_per_task
+                                                 : slots,
+                            up_, [this](HostId host) { return held_on(host); }),
           {},
           commons_.line.reserved_against(ticket_).has_value()};
 }
@@ -209,28 +234,47 @@ std::optional<PlacedSeat> Placer::other_place_for(Rank seat) {
   return moved && is_free_for(seat, moved->claim) ? moved : std::nullopt;
 }
 
+bool Placer::lease_seats_from(Rank first) {
+  for (Rank seat = first; seat < first + job_.placement.ranks_per_task; ++seat) {
+    if (!is_free_for(seat, idle_->claims[seat])) {
+      while (seat > first) commons_.leases.cancel(run_, --seat);
+      return false;
+    }
+    commons_.leases.take(run_, seat, idle_->claims[seat]);
+  }
+  return true;
+}
+
 std::optional<SeatGrant> Placer::lease_seat(Rank seat) {
   SeatGrant grant;
   if (!commons_.is_pool() || !job_.spec.queue) return grant;
-  if (is_free_for(seat, idle_->claims[seat])) {
-    commons_.leases.take(run_, seat, idle_->claims[seat]);
-  } else if (auto moved = other_place_for(seat)) {
+  if (!lease_seats_from(seat)) {
+    auto moved = job_.spec.queue->ranks_per_task ? std::nullopt : other_place_for(seat);
+    if (!moved) return std::nullopt;
     commons_.leases.take(run_, seat, std::move(moved->claim));
     grant.binding = std::make_shared<const Binding>(std::move(moved->binding));
-  } else {
-    return std::nullopt;
   }
+  std::vector<HostId> hosts;
+  for (Rank own = seat; own < seat + job_.placement.ranks_per_task; ++own)
+    hosts.push_back(idle_->claims[own].host);
   commons_.line.leave(ticket_);
-  commons_.line.on_started(WaitingLine::kLatest, {idle_->claims[seat].host});
+  commons_.line.on_started(WaitingLine::kLatest, hosts);
   return grant;
+}
+
+void Placer::release_seat(Rank seat) {
+  for (Rank own = seat; own < seat + job_.placement.ranks_per_task; ++own) commons_.leases.release(run_, own);
 }
 
 protocol::Waiting Placer::wait_for_a_seat(const std::deque<Rank>& seats) {
   const auto first = std::ranges::find(
       seats, State::up, [&](Rank seat) { return commons_.roster[idle_->claims[seat].host].state; });
-  if (first != seats.end()) commons_.line.wait(ticket_, {idle_->claims[*first]});
+  const uint32_t together = job_.placement.ranks_per_task;
+  if (first != seats.end())
+    commons_.line.wait(
+        ticket_, std::vector(idle_->claims.begin() + *first, idle_->claims.begin() + *first + together));
   up_ = pool_hosts(false);
-  sized_.programs.front().count = 1;
+  sized_.programs.front().count = together;
   return why_waiting();
 }
 

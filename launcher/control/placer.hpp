@@ -43,7 +43,7 @@ class Placer {
   /// Leaves the line, until it next tries.
   void step_aside();
   std::optional<SeatGrant> lease_seat(Rank seat);
-  void release_seat(Rank seat) { commons_.leases.release(run_, seat); }
+  void release_seat(Rank seat);
   /// For a queue that has no task running: waits in line for one of the seats that it has left.
   protocol::Waiting wait_for_a_seat(const std::deque<Rank>& seats);
 
@@ -70,6 +70,9 @@ class Placer {
   bool is_free(const Claim& claim) const;
   bool is_free_for(Rank seat, const Claim& claim) const;
   std::optional<PlacedSeat> other_place_for(Rank seat);
+  /// For a task of several ranks, which takes all its own seats or none.
+  bool lease_seats_from(Rank first);
+  bool keeps_hosts(const Plan& plan) const;
   protocol::Waiting why_waiting() const;
   Placement take(PoolPlan found);
   BadHosts bad_hosts() const { return commons_.roster.bad_among(hosts_in(Roster::State::down)); }

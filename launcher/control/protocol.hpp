@@ -13,7 +13,7 @@
 
 namespace plaunch::protocol {
 
-constexpr uint32_t kProtocolVersion = 5;
+constexpr uint32_t kProtocolVersion = 6;
 
 /// The marked line with which the listening side starts.
 std::string greeting();
@@ -75,9 +75,15 @@ struct AskResults {
   bool only_running = false;  // a queue may have millions of others
 };
 
-using Request =
-    std::variant<DescribePool, StopPool, Submit, AcceptPlan, AcceptEnd, Interrupt, wire::Input, NextPiece,
-                 Written, wire::Resize, GiveUp, wire::Inspect, AskProgress, AskResults>;
+/// The answer to each piece of --collect.
+struct Collected {
+  HostId host{};
+  bool has_failed = false;
+};
+
+using Request = std::variant<DescribePool, StopPool, Submit, AcceptPlan, AcceptEnd, Interrupt, wire::Input,
+                             NextPiece, Written, wire::Resize, GiveUp, wire::Inspect, AskProgress, AskResults,
+                             wire::FolderPiece, Collected>;
 
 // From the controller to a client.
 
@@ -91,6 +97,7 @@ struct HostView {
   std::optional<uint32_t> slots;
   std::shared_ptr<const Inventory> inventory;  // only on request, as are the masks
   Environment gpu_masks;
+  std::vector<Fault> findings;  // of --check
 };
 
 /// A run as it stands.
@@ -160,8 +167,32 @@ struct Restarting {
 struct Trouble {
   std::string detail;
 };
+/// The first failure fell there twice running, and their ranks have moved to spares.
+struct LeavingSuspects {
+  std::vector<HostId> hosts;
+};
+/// The job had dropped them, and is too small without them.
+struct TryingAgain {
+  std::vector<HostId> hosts;
+};
+/// A restart has another number of ranks.
+struct Resized {
+  uint64_t before = 0;
+  uint64_t after = 0;
+};
+/// Under -pergpu.
+struct WithoutGpus {
+  std::vector<HostId> hosts;
+};
+struct AwaitingRestart {
+  Millis span{};
+};
+struct CollectionCancelled {
+  Cause cause;
+};
 using Notice = std::variant<Skipping, Waiting, AwaitingLostRanks, NoTimeToRestart, RestartCancelled,
-                            Restarting, Trouble, Unfit>;
+                            Restarting, Trouble, Unfit, LeavingSuspects, TryingAgain, Resized, WithoutGpus,
+                            AwaitingRestart, CollectionCancelled>;
 
 /// With an empty plan if the job does not fit.
 struct Placed {
@@ -179,6 +210,7 @@ struct Progress {
   uint32_t running = 0;
   uint32_t waiting = 0;
   uint32_t failed = 0;
+  std::optional<Copying> copying;
 };
 
 struct Results {
@@ -220,6 +252,15 @@ struct Follow {
 };
 using Query = std::variant<AskStatus, AskResults, wire::Inspect, Follow>;
 
+/// A run that is over.
+struct Attempt {
+  int64_t start = 0;  // in milliseconds since 1970
+  Micros length{};
+  int32_t status = 0;
+  std::string error;
+  std::vector<HostId> hosts;  // with ranks
+};
+
 struct JobStatus {
   std::string command;
   std::string pool;
@@ -227,6 +268,7 @@ struct JobStatus {
   Progress progress;
   Strings host_labels;  // by HostId
   std::string record;   // the folder, if it is detached
+  std::vector<Attempt> attempts;
 };
 /// As the job's plaunch writes it.
 struct Text {

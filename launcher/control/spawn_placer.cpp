@@ -46,8 +46,10 @@ class SpawnPlacer {
     PlacementRequest request = parent_.request.placement;
     Demand demand =
         std::exchange(request.programs, {}).at(parent_.job.placement().plan.ranks[spawn_.caller].program);
-    demand.per_host = request.per_part = std::nullopt;
+    demand.per_host = demand.least = request.per_part = std::nullopt;
+    demand.per_gpu = false;
     request.pins.clear();
+    request.earlier = {};
     // These count from an empty host, where new ranks would land on their parents' cores.
     request.turns = demand.turns = {};
     request.cpu_set.clear();

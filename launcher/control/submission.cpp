@@ -7,7 +7,6 @@
 #include "common/values/error.hpp"
 #include "common/values/overloaded.hpp"
 #include "launcher/control/snapshots.hpp"
-#include "launcher/control/spawn_placer.hpp"
 
 namespace plaunch {
 
@@ -26,6 +25,8 @@ Submission::Submission(Actions& actions, Commons& commons, Ticket ticket, Submit
   for (const auto& [name, value] : gpu_masks_in(commons.tree.masks.launcher.environment)) {
     if (!job.forwarded.contains(name)) job.launcher.environment.emplace(name, value);
   }
+  job.most_restarts = request_.spec.end.restarts;
+  job.is_check = request_.check_only;
   begin_run(now);
 }
 
@@ -56,6 +57,15 @@ void Submission::release_seat(Rank seat) {
   tried_at_.reset();
 }
 
+std::pair<RunId, Placement> Submission::place_task(Rank seat) {
+  return {actions_.new_spawned_run(ticket_),
+          placer_->placement_of(plan_of_task(job_->placement().plan, seat, request_.placement))};
+}
+
+Errand::Send Submission::sender() {
+  return [this](wire::ToJob message) { actions_.to_tree(std::move(message)); };
+}
+
 void Submission::begin_run(Instant now) {
   stage_ = Stage::in_run;
   run_ = actions_.new_run(ticket_);
@@ -72,15 +82,20 @@ void Submission::begin_run(Instant now) {
   holds_lease_ = true;
   is_accepted_ = said_waiting_ = false;
 
-  std::vector<HostChoice> hosts = request_.chosen;
-  std::erase_if(hosts, [this](const HostChoice& host) { return dropped_.contains(host.id); });
-  std::vector<HostId> wanted;
+  request_.placement.earlier = history_.last_run();
   // A job that is only placed again has just heard what is wrong with its hosts.
   const bool retries_bad_hosts = !job_ || job_->has_failed();
+  job_.emplace(static_cast<Job::Actions&>(*this), run_, request_.spec, ends_at_, request_.skip_bad_hosts);
+  choose_hosts(retries_bad_hosts);
+}
+
+void Submission::choose_hosts(bool retries_bad_hosts) {
+  std::vector<HostChoice> hosts = request_.chosen;
+  std::erase_if(hosts, [this](const HostChoice& host) { return history_.dropped().contains(host.id); });
+  std::vector<HostId> wanted;
   for (const HostChoice& host : hosts) {
     if (retries_bad_hosts || commons_.roster[host.id].state != Roster::State::down) wanted.push_back(host.id);
   }
-  job_.emplace(static_cast<Job::Actions&>(*this), run_, request_.spec, ends_at_, request_.skip_bad_hosts);
   placer_.emplace(commons_, request_, std::move(hosts), ticket_, run_);
   want(wanted);
 }
@@ -97,6 +112,7 @@ bool Submission::wants_room() const {
 
 void Submission::look_for_room(Instant now) {
   place_spawns();
+  if (stage_ == Stage::collecting) return settle(now);
   if (!wants_room() || tried_at_ == commons_.version()) return;
   if (job_->phase() == Phase::waiting) {
     want(placer_->hosts_in(Roster::State::absent));
@@ -104,7 +120,7 @@ void Submission::look_for_room(Instant now) {
   } else {
     job_->on_seats_freed(now);
   }
-  if (job_->phase() == Phase::running && job_->ledger().running() == 0)
+  if (commons_.is_pool() && job_->phase() == Phase::running && job_->ledger().running() == 0)
     announce_wait(placer_->wait_for_a_seat(job_->ledger().free_seats()));
   // A queue that has yet to start must come here again with its seats.
   if (job_->phase() != Phase::preparing && job_->phase() != Phase::staging) tried_at_ = commons_.version();
@@ -113,6 +129,8 @@ void Submission::look_for_room(Instant now) {
 
 void Submission::place(Instant now) {
   Placer::Result result = placer_->try_to_place();
+  if (request_.check_only && !std::holds_alternative<Placer::NotYet>(result) && !has_examined()) return;
+  if (std::holds_alternative<Cause>(result) && tries_dropped_hosts()) result = placer_->try_to_place();
   const auto show = [&](const Plan& plan) {
     if (BadHosts skipped = placer_->skipped(plan.ranks.empty()); !skipped.hosts.empty())
       notify(Skipping{std::move(skipped)});
@@ -126,7 +144,7 @@ void Submission::place(Instant now) {
       [&](Placement& placement) {
         if (request_.check_only) return job_->withdraw(now);
         show(placement.plan);
-        if (request_.skip_bad_hosts) placement.spares = placer_->spares(placement.plan);
+        complete(placement);
         note(protocol::Level::info, "starting the ranks");
         job_->place(std::move(placement), request_.wants_plan, now);
       },
@@ -136,66 +154,29 @@ void Submission::place(Instant now) {
       });
 }
 
+bool Submission::has_examined() {
+  if (examination_) return examination_->is_done();
+  std::vector<HostId> hosts = placer_->hosts_in(Roster::State::up);
+  std::stable_partition(hosts.begin(), hosts.end(),
+                        [this](HostId host) { return request_.declared[host].slots != 0U; });
+  if (hosts.empty()) return true;
+  Plan plan;
+  for (const HostId host : hosts) plan.nodes.push_back({host});
+  errand_ = &examination_.emplace(sender(), actions_.new_spawned_run(ticket_), request_.spec.description,
+                                  std::move(hosts), placer_->placement_of(std::move(plan)).master_address);
+  return false;
+}
+
 void Submission::announce_wait(Waiting waiting) {
   if (!std::exchange(said_waiting_, true) && !has_started()) notify(std::move(waiting));
 }
 
-void Submission::place_spawns() {
-  if (job_->phase() != Phase::running) return spawns_.clear();
-  for (; !spawns_.empty() && spawn_tried_at_ != commons_.roster.version(); spawns_.pop_front()) {
-    if (try_to_spawn(spawns_.front())) continue;
-    spawn_tried_at_ = commons_.roster.version();
-    return;
-  }
-}
-
-bool Submission::try_to_spawn(SpawnRequest& spawn) {
-  // The plan must not depend on which host is the quickest to join.
-  const auto is_awaited = [this](const HostChoice& host) {
-    return commons_.roster[host.id].state == Roster::State::awaited;
-  };
-  if (std::ranges::any_of(std::span(request_.chosen).subspan(first_chosen_), is_awaited)) return false;
-  std::vector<RunId> runs(leasing_worlds_.begin(), leasing_worlds_.end());
-  runs.push_back(run_);
-  const auto choose = [this](HostId host) {
-    if (std::ranges::count(request_.chosen, host, &HostChoice::id) == 0) request_.chosen.push_back({host});
-  };
-  auto result = place_spawn(spawn, {request_, *placer_, *job_, std::move(runs)}, commons_);
-  match(
-      result,
-      [&](const HostsNeeded& needed) {
-        for (const HostId host : needed.hosts) choose(host);
-        actions_.want(needed.hosts);
-      },
-      [&](PoolPlan& found) {
-        tell_of_skipped_hosts(first_chosen_);
-        // An earlier run may have brought them up.
-        for (const NodePlan& node : found.plan.nodes) choose(node.host);
-        const RunId world = actions_.new_spawned_run(ticket_);
-        for (uint32_t node = 0; commons_.is_pool() && node < found.claims.size(); ++node)
-          commons_.leases.take(world, node, std::move(found.claims[node]));
-        leasing_worlds_.insert(world);
-        job_->spawn(world, std::move(spawn), placer_->placement_of(std::move(found.plan)));
-      },
-      [&](Cause& cause) {
-        if (std::holds_alternative<NoFit>(cause)) tell_of_skipped_hosts(0);
-        job_->refuse_spawn(spawn, std::move(cause));
-      });
-  return !std::holds_alternative<HostsNeeded>(result);
-}
-
-void Submission::tell_of_skipped_hosts(size_t first) {
-  std::vector<HostId> untold;
-  for (const HostChoice& host : std::span(request_.chosen).subspan(first)) {
-    if (commons_.roster[host.id].state == Roster::State::down && skipped_by_spawns_.insert(host.id).second)
-      untold.push_back(host.id);
-  }
-  if (!untold.empty()) notify(Skipping{commons_.roster.bad_among(untold)});
-}
-
 void Submission::from_tree(RunId run, wire::JobUp message, Instant now) {
   const auto* request = std::get_if<wire::MpiRequest>(&message);
-  if (request != nullptr && std::holds_alternative<wire::Spawn>(request->call)) {
+  if (errand_ != nullptr && run == errand_->run()) {
+    errand_->on_message(std::move(message));
+    tried_at_.reset();
+  } else if (request != nullptr && std::holds_alternative<wire::Spawn>(request->call)) {
     if (auto spawn = job_->read_spawn(run, *request)) spawns_.push_back(std::move(*spawn));
   } else {
     const bool is_swept =
@@ -213,10 +194,12 @@ void Submission::release_leases(RunId run) {
 std::optional<Rendezvous::World> Submission::find_world(const std::string& name_space) const {
   const std::optional<WorldPlace> place = job_->find_world(name_space);
   if (!place) return std::nullopt;
-  return Rendezvous::World{place->world, &job_->ledger(), place->first_rank, place->size};
+  return Rendezvous::World{place->world, place->ledger, place->first_rank, place->size};
 }
 
 void Submission::on_lost(const wire::HostLost& lost, Instant now) {
+  if (errand_ != nullptr) errand_->on_lost(lost);
+  history_.on_lost(lost.host);
   if (!job_->is_done() && job_->started_at()) {
     const bool was_planned = std::ranges::count(job_->placement().plan.nodes, lost.host, &NodePlan::host) > 0;
     const bool is_added =
@@ -226,11 +209,19 @@ void Submission::on_lost(const wire::HostLost& lost, Instant now) {
     std::ranges::copy(lost.below, std::back_inserter(gone_));
   }
   job_->on_lost(lost, !commons_.is_pool(), now);
-  if (request_.spec.description.survives_failures && job_->phase() == Phase::running) {
+  if ((request_.spec.description.survives_failures || request_.spec.queue) &&
+      job_->phase() == Phase::running) {
     // The job has no use for that room, and the host may come back.
     std::vector<HostId> hosts = lost.below;
     hosts.push_back(lost.host);
     const Instant time = job_->lost_ranks_end_by().value_or(now);
+    // Nor for the rest of the seats of a task that had ranks there.
+    for (const Ledger::Entry& task :
+         request_.placement.ranks_per_task > 1 ? job_->ledger().entries() : std::vector<Ledger::Entry>()) {
+      for (Rank seat = 0; task.state == Ledger::State::lost && seat < request_.placement.ranks_per_task;
+           ++seat)
+        commons_.leases.release_at(time, run_, task.seat + seat);
+    }
     commons_.leases.release_at(time, run_, hosts);
     for (const RunId world : leasing_worlds_) commons_.leases.release_at(time, world, hosts);
   }
@@ -241,7 +232,10 @@ void Submission::on_signalled(const wire::HostSignalled& signalled, const std::v
                               Instant now) {
   const bool is_touched =
       std::ranges::any_of(leaving, [this](HostId host) { return job_->depends_on(host); });
-  if (job_->is_done() || (commons_.is_pool() && !is_touched)) return;
+  // A batch system that ends its job gives another status.
+  const bool is_one_host = !signalled.is_head && signalled.status == exit_status::kOwnFailure;
+  if (job_->is_done() || (is_one_host && job_->outlives(leaving)) || (commons_.is_pool() && !is_touched))
+    return;
   // Its ranks' deaths follow.
   if (request_.spec.description.survives_failures && job_->phase() == Phase::running && !signalled.is_head)
     return;
@@ -250,6 +244,7 @@ void Submission::on_signalled(const wire::HostSignalled& signalled, const std::v
 }
 
 void Submission::on_head_lost(const Fault& fault, Millis unaware_for, Instant now) {
+  if (errand_ != nullptr) errand_->on_head_lost(fault);
   // A run that has not used the tree has lost nothing, and gets a new one.
   if (!job_->is_prepared() && !request_.check_only) return;
   for (const NodePlan& node : job_->placement().plan.nodes) gone_.push_back(node.host);
@@ -259,7 +254,10 @@ void Submission::on_head_lost(const Fault& fault, Millis unaware_for, Instant no
 
 void Submission::interrupt(int signal, Instant now) {
   const bool ends_it = signal == SIGINT || signal == SIGTERM || signal == SIGHUP;
-  if (stage_ != Stage::in_run && ends_it) cancel_restart(exit_status::for_signal(signal), Signalled{signal});
+  // A terminal that has gone is no reason to leave the results behind.
+  const bool is_spared = stage_ == Stage::collecting && signal == SIGHUP;
+  if (stage_ != Stage::in_run && ends_it && !is_spared)
+    cancel(exit_status::for_signal(signal), Signalled{signal});
   job_->on_signal(signal, now);
   // Room that a stopped job took, or had kept for it, would be of no use to anyone.
   if (commons_.is_pool() && (signal == SIGTSTP || signal == SIGCONT)) is_standing_aside_ = signal == SIGTSTP;
@@ -271,7 +269,7 @@ void Submission::interrupt(int signal, Instant now) {
 }
 
 void Submission::end(int status, Cause cause, Instant now) {
-  if (stage_ != Stage::in_run) cancel_restart(status, cause);
+  if (stage_ != Stage::in_run && (stage_ != Stage::collecting || !has_client_)) cancel(status, cause);
   job_->fail_urgently(status, std::move(cause), now);
   settle(now);
 }
@@ -282,15 +280,13 @@ void Submission::on_client_gone(Instant now) {
   end(exit_status::for_signal(SIGHUP), ClientFailure{}, now);
 }
 
-void Submission::cancel_restart(int status, Cause cause) {
-  if (stage_ == Stage::ended) return;
-  notify(RestartCancelled{std::move(cause)});
-  if (!job_->has_failed()) status_ = status;
-  stage_ = Stage::ended;
-}
-
 void Submission::accept_end(Instant now) {
   is_accepted_ = true;
+  settle(now);
+}
+
+void Submission::on_collected(Collected answer, Instant now) {
+  if (collection_) collection_->on_written(answer.host, answer.has_failed);
   settle(now);
 }
 
@@ -299,54 +295,10 @@ void Submission::on_time(Instant now) {
   settle(now);
 }
 
-bool Submission::may_restart() const {
-  return job_->has_failed() && job_->started_at() &&
-         request_.spec.description.restart < request_.spec.end.restarts;
-}
-
-bool Submission::needs_no_more_hosts() const {
-  if (stage_ == Stage::ended) return true;
-  // A failure may yet come while it finishes, so a job with restarts left is sure only once it is over.
-  const bool may_run_again =
-      job_->needs_another_place() ||
-      (job_->started_at() && request_.spec.description.restart < request_.spec.end.restarts);
-  return stage_ == Stage::in_run && job_->phase() >= Phase::finishing &&
-         (job_->is_urgent() || !may_run_again);
-}
-
-void Submission::end_run(Instant now) {
-  RunEnded ended{job_->outcome()};
-  if (request_.wants_results) ended.snapshot = snapshot(now);
-  status_ = ended.outcome.status;
-  ended.was_moved = job_->needs_another_place();
-  const bool has_no_time = may_restart() && has_passed(ends_at_, now);
-  ended.awaits_accept = ended.was_moved || (may_restart() && !job_->is_urgent());
-  stage_ = ended.awaits_accept ? Stage::accepting : Stage::ended;
-  to_client(std::move(ended));
-  if (has_no_time && stage_ == Stage::ended) notify(NoTimeToRestart{});
-}
-
-void Submission::pause(Instant now) {
-  for (const Unfit& unfit : job_->unfit()) {
-    dropped_.insert(unfit.hosts.begin(), unfit.hosts.end());
-    notify(unfit);
-  }
-  if (!job_->has_failed()) return begin_run(now);
-  if (request_.skip_bad_hosts) dropped_.insert(lost_.begin(), lost_.end());
-  restart_at_ = std::max(now, job_->lost_ranks_end_by().value_or(now));
-  stage_ = dropped_.size() < first_chosen_ ? Stage::pausing : Stage::ended;
-  if (stage_ == Stage::pausing && has_passed(ends_at_, *restart_at_)) {
-    notify(NoTimeToRestart{});
-    stage_ = Stage::ended;
-  }
-  // They may still be writing a checkpoint, or holding a GPU or a port that the next run needs.
-  if (stage_ == Stage::pausing && restart_at_ > now)
-    notify(AwaitingLostRanks{std::chrono::ceil<Millis>(*restart_at_ - now)});
-}
-
 void Submission::settle(Instant now) {
   if (unread_ > 0) job_->on_written(std::exchange(unread_, 0), now);
   if (job_->phase() >= Phase::finishing) commons_.line.leave(ticket_);
+  if (job_->phase() >= Phase::finishing && examination_) examination_->finish();
   if (job_->is_swept() && std::exchange(holds_lease_, false)) {
     release_leases(run_);
     for (const RunId world : std::exchange(leasing_worlds_, {})) release_leases(world);
@@ -354,10 +306,12 @@ void Submission::settle(Instant now) {
   if (stage_ == Stage::in_run && job_->phase() == Phase::over) end_run(now);
   if (stage_ == Stage::accepting && is_accepted_) pause(now);
   if (stage_ == Stage::pausing && has_passed(restart_at_, now)) {
-    notify(Restarting{++request_.spec.description.restart,
-                      request_.skip_bad_hosts ? lost_ : std::vector<HostId>()});
+    std::erase_if(lost_, [this](HostId host) { return !history_.dropped().contains(host); });
+    notify(Restarting{++request_.spec.description.restart, lost_});
+    has_tried_dropped_hosts_ = false;
     begin_run(now);
   }
+  if (stage_ == Stage::collecting) collect();
 }
 
 Deadline Submission::deadline() const { return stage_ == Stage::pausing ? restart_at_ : job_->deadline(); }
@@ -370,13 +324,14 @@ Progress Submission::progress() const {
   return {
       job_->phase(),
       has_started() || request_.spec.description.restart > 0,
-      static_cast<uint32_t>(request_.chosen.size() - dropped_.size()),
+      static_cast<uint32_t>(request_.chosen.size() - history_.dropped().size()),
       static_cast<uint32_t>(placer_->hosts_in(Roster::State::up).size()),
       job_->awaited_hosts(),
       request_.spec.queue ? request_.spec.queue->tasks : static_cast<uint32_t>(planned > 0 ? planned : asked),
       static_cast<uint32_t>(ledger.running()),
       static_cast<uint32_t>(ledger.waiting()),
-      static_cast<uint32_t>(job_->failed_ranks())};
+      static_cast<uint32_t>(job_->failed_ranks()),
+      collection_ ? collection_->progress() : job_->copying()};
 }
 
 Snapshot Submission::snapshot(Instant now, bool only_running) const {
@@ -389,7 +344,11 @@ Snapshot Submission::snapshot(Instant now, bool only_running) const {
                     std::chrono::duration_cast<Micros>(started - began_),
                     std::chrono::duration_cast<Micros>(now - started)};
   snapshot.spawned = job_->spawned();
-  std::erase_if(snapshot.hosts, [this](const HostView& host) { return dropped_.contains(host.id); });
+  std::erase_if(snapshot.hosts,
+                [this](const HostView& host) { return history_.dropped().contains(host.id); });
+  for (HostView& host : snapshot.hosts) {
+    if (examination_) host.findings = examination_->findings_of(host.id);
+  }
   for (Rank rank = 0; only_running && rank < entries.size(); ++rank) {
     if (entries[rank].state == Ledger::State::running) snapshot.running[rank] = entries[rank];
   }

@@ -1,5 +1,8 @@
 #pragma once
 
+#include "launcher/control/collection.hpp"
+#include "launcher/control/examination.hpp"
+#include "launcher/control/host_history.hpp"
 #include "launcher/control/placer.hpp"
 #include "launcher/control/rendezvous.hpp"
 #include "launcher/job/job.hpp"
@@ -11,12 +14,13 @@ namespace plaunch {
 /// Every run takes one path: its hosts are added to the tree if need be, then it is placed, leased and
 /// started.
 ///
-///   stage      leaves on                                         for
-///   in_run     the run is over, and may be followed by another   accepting
-///              the run is over                                   ended
-///   accepting  the client is ready, and the run is done          pausing, or ended if there is no time
-///   pausing    ranks that were lost must have ended              in_run
-///   these two  the job is told to end                            ended
+///   stage       leaves on                                         for
+///   in_run      the run is over, and may be followed by another   accepting
+///               the run is over                                   collecting
+///   accepting   the client is ready, and the run is done          pausing, or collecting if there is no time
+///   pausing     ranks that were lost must have ended              in_run
+///   these two   the job is told to end                            collecting
+///   collecting  the client has any files, or is told to end       ended
 class Submission : private Job::Actions {
  public:
   /// No action may call back into the submission.
@@ -45,6 +49,7 @@ class Submission : private Job::Actions {
 
   /// From the client.
   void accept_end(Instant now);
+  void on_collected(protocol::Collected answer, Instant now);
   void interrupt(int signal, Instant now);
   void end(int status, Cause cause, Instant now);
   void on_client_gone(Instant now);
@@ -64,16 +69,19 @@ class Submission : private Job::Actions {
   bool wants_room() const;
   bool has_started() const { return job_->ledger().has_started_any(); }
   /// Its hosts have yet to answer for the first time.
-  bool is_untried() const { return runs_ == 1 && job_->phase() <= Phase::preparing && !job_->has_failed(); }
+  bool is_untried() const {
+    return runs_ == 1 && !job_->has_answers() && !job_->has_failed() &&
+           !(examination_ && examination_->has_answers());
+  }
   /// Its last run has been told to finish.
   bool needs_no_more_hosts() const;
   /// Its exit status, once nothing more is to be told to its client.
   std::optional<int> status() const { return stage_ == Stage::ended ? std::optional(status_) : std::nullopt; }
   /// Nothing of it is left in the tree.
-  bool is_done() const { return job_->is_done(); }
+  bool is_done() const { return job_->is_done() && (errand_ == nullptr || errand_->is_done()); }
 
  private:
-  enum class Stage { in_run, accepting, pausing, ended };
+  enum class Stage { in_run, accepting, pausing, collecting, ended };
 
   void send(RunId world, wire::JobDown message) override { actions_.to_tree({world, std::move(message)}); }
   void tell(JobEvent event) override;
@@ -82,6 +90,7 @@ class Submission : private Job::Actions {
   void release_seat(Rank seat) override;
   std::vector<HostId> unsettled_hosts() const override { return placer_->hosts_in(Roster::State::awaited); }
   uint32_t universe() const override { return placer_->universe(); }
+  std::pair<RunId, Placement> place_task(Rank seat) override;
 
   void to_client(protocol::Event event);
   void notify(protocol::Notice notice) { to_client(std::move(notice)); }
@@ -89,7 +98,14 @@ class Submission : private Job::Actions {
   void begin_run(Instant now);
   /// A pool looks after its own hosts.
   void want(const std::vector<HostId>& hosts);
+  void choose_hosts(bool retries_bad_hosts);
   void place(Instant now);
+  /// Adds what its earlier runs mean for this one, and tells the client.
+  void complete(Placement& placement);
+  /// False while --check examines the hosts that are up.
+  bool has_examined();
+  /// False unless it now waits for hosts that it had dropped.
+  bool tries_dropped_hosts();
   void place_spawns();
   /// False while it waits for hosts.
   bool try_to_spawn(SpawnRequest& spawn);
@@ -100,7 +116,10 @@ class Submission : private Job::Actions {
   bool may_restart() const;
   void end_run(Instant now);
   void pause(Instant now);
-  void cancel_restart(int status, Cause cause);
+  void cancel(int status, Cause cause);
+  void conclude();
+  void collect();
+  Errand::Send sender();
   void settle(Instant now);
 
   Actions& actions_;
@@ -108,7 +127,7 @@ class Submission : private Job::Actions {
   Ticket ticket_;
   protocol::Submit request_;
   Deadline ends_at_;
-  std::set<HostId> dropped_;
+  HostHistory history_;
   size_t first_chosen_;  // spawns added the request's later hosts
 
   Stage stage_ = Stage::in_run;
@@ -117,6 +136,9 @@ class Submission : private Job::Actions {
   Instant began_;
   std::optional<Placer> placer_;
   std::optional<Job> job_;
+  std::optional<Examination> examination_;
+  std::optional<Collection> collection_;
+  Errand* errand_ = nullptr;                // whichever of those it has
   std::deque<SpawnRequest> spawns_;         // the first waits for hosts
   std::optional<uint64_t> spawn_tried_at_;  // the version of the roster
   std::set<RunId> leasing_worlds_;
@@ -130,6 +152,8 @@ class Submission : private Job::Actions {
   bool holds_lease_ = false;
   bool is_accepted_ = false;
   bool said_waiting_ = false;
+  bool has_tried_dropped_hosts_ = false;  // in this restart
+  bool has_asked_for_hosts_ = false;      // to collect from
   bool has_client_ = true;
   bool is_standing_aside_ = false;  // in a pool, from Ctrl-Z until it goes on
 };

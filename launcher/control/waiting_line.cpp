@@ -6,7 +6,10 @@ namespace plaunch {
 
 void WaitingLine::wait(Ticket job, const std::vector<Claim>& wanted) {
   std::map<HostId, Claim> by_host;
-  for (const Claim& claim : wanted) by_host[claim.host] = claim;
+  for (const Claim& claim : wanted) {
+    if (const auto [known, is_new] = by_host.try_emplace(claim.host, claim); !is_new)
+      known->second.add(claim);
+  }
   Waiter& waiter = waiters_[job];
   if (overdue_.contains(job) && by_host != waiter.wanted) ++version_;
   waiter.wanted = std::move(by_host);

@@ -143,7 +143,7 @@ std::string ranks_table(const JobAnswers& job, bool is_live) {
       {"rank", "host", "pid", "state", "cpu", "memory", "gpus", "silent for", is_live ? "last line" : ""});
   std::map<Rank, Ledger::Entry> shown = run.running;
   for (Rank rank = 0; rank < run.ranks.size() && !is_live; ++rank) {
-    if (run.ranks[rank].state != Ledger::State::waiting) shown[rank] = run.ranks[rank];
+    if (run.ranks[rank].has_seat()) shown[rank] = run.ranks[rank];
   }
   for (const auto& [rank, entry] : shown) {
     const HostId host = run.plan.host_of(entry.seat);

@@ -54,7 +54,7 @@ TreeSpec describe_pool(const std::string& name, const Options& options, const En
   if (!options.topology.empty()) tree.topology = read_topology_file(options.topology);
   tree.setup.probe_devices = !tree.topology;
   tree.default_slots = options.placement.default_slots;
-  const wire::JobDescription plain_run = describe_job(options, selection, environment, user);
+  const wire::JobDescription plain_run = describe_job(options, selection, {}, environment, user);
   tree.masks.forwarded = gpu_masks_in(plain_run.forwarded);
   tree.masks.launcher.environment = gpu_masks_in(plain_run.launcher.environment);
   tree.idle = options.idle;

@@ -38,6 +38,7 @@ std::string report_of(const KnownJob& job, JobRow row) {
   }
   ReportFacts facts{
       std::nullopt, {}, HostNames(row.answers.status->host_labels), std::move(*row.answers.run)};
+  facts.attempts = row.answers.status->attempts;
   for (const wire::Inspection& host : row.answers.ranks->hosts) {
     for (const wire::RankState& state : host.ranks) {
       if (state.rank < facts.run.ranks.size()) facts.run.ranks[state.rank].pid = state.pid;

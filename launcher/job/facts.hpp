@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <variant>
 
-#include "common/wire/job_messages.hpp"
+#include "common/wire/file_messages.hpp"
 
 namespace plaunch {
 
@@ -81,6 +81,7 @@ struct Failure {
   uint64_t others_ended = 0;  // the ranks that we end, without those in `ranks`
   std::vector<Rank> awaiting_retry;
   uint64_t not_run = 0;
+  std::optional<uint64_t> tasks_done;  // of a queue, with those of an earlier job
 };
 
 struct Outcome {
@@ -140,9 +141,24 @@ struct LossSurvived {
   std::vector<Rank> ranks;
 };
 
+/// Its last tasks have all failed, while another host's succeed.
+struct HostRested {
+  HostId host{};
+  uint32_t failures = 0;
+  Fault last_fault;
+  bool are_uncounted = false;
+};
+/// A queue goes on without a host.
+struct TasksLost {
+  wire::HostLost loss;
+  std::vector<Rank> tasks;
+  Millis wait{};  // until they run again
+};
+
 /// A Failure here is one that is being acted on, while the ranks still end.
-using JobNotice = std::variant<AtHome, wire::Warning, OthersGoOn, SpareLost, Failure, AlreadyEnding,
-                               EndUnconfirmed, OutputDropped, Spawned, SpawnFailed, LossSurvived>;
+using JobNotice =
+    std::variant<AtHome, wire::Warning, OthersGoOn, SpareLost, Failure, AlreadyEnding, EndUnconfirmed,
+                 OutputDropped, Spawned, SpawnFailed, LossSurvived, HostRested, TasksLost>;
 
 /// The answer to a request to inspect the ranks. One that nobody asked for, as --stacks gives, has request 0.
 struct Inspected {
@@ -156,13 +172,34 @@ struct Inspected {
 struct Running {
   uint64_t ranks = 0;
 };
-/// Answered by one Input or FilePiece.
+/// Answered by one Input, FilePiece or FolderPiece.
 struct WantsData {
   wire::Feed feed = wire::Feed::input;
+  std::optional<wire::Wanted> wanted;  // as in Pull
 };
 /// No rank reads stdin any more.
 struct InputClosed {};
 
-using JobEvent = std::variant<wire::Output, JobNotice, Inspected, Running, WantsData, InputClosed>;
+/// One try at a task has come to its own end. Only a queue that asks for this gets it.
+struct TaskEnded {
+  Rank task = 0;
+  HostId host{};
+  int32_t status = 0;
+  uint32_t tries = 0;
+  Micros run_time{};
+};
+
+/// How far a copy of a folder has come.
+struct Copying {
+  enum class Kind : uint8_t { ship, carry, collect };
+
+  Kind kind = Kind::ship;
+  uint64_t bytes_sent = 0;
+  uint64_t bytes_in_all = 0;  // zero while the files are listed
+};
+
+/// A Pulled here is for --collect.
+using JobEvent = std::variant<wire::Output, JobNotice, Inspected, Running, WantsData, InputClosed, TaskEnded,
+                              wire::Pulled>;
 
 }  // namespace plaunch

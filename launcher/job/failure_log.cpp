@@ -60,6 +60,13 @@ void FailureLog::add_loss(Cause cause, HostFault loss, bool is_running) {
   add(exit_status::kOwnFailure, std::move(cause), is_running);
 }
 
+void FailureLog::withdraw(const std::set<Rank>& tasks) {
+  if (tasks.empty()) return;
+  std::erase_if(failure_.ranks, [&](const RankFailure& failure) { return tasks.contains(failure.rank); });
+  failure_.began_with_a_rank = !failure_.ranks.empty();
+  status_ = failure_.ranks.empty() ? std::nullopt : std::optional(failure_.ranks.front().status);
+}
+
 void FailureLog::on_ranks_told(const Ledger& ledger) {
   // A rank can fail and still run, as after MPI_Abort.
   const auto failed_but_running = std::ranges::count_if(failure_.ranks, [&](const RankFailure& failure) {
@@ -73,6 +80,7 @@ Failure FailureLog::failure(const Ledger& ledger) const {
   Failure failure = failure_;
   failure.awaiting_retry = ledger.awaiting_retry();
   failure.not_run = ledger.waiting() - failure.awaiting_retry.size();
+  failure.tasks_done = ledger.tasks_done();
   return failure;
 }
 

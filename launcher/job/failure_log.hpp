@@ -19,6 +19,8 @@ class FailureLog {
   /// A loss is told even when it is not first: a peer's connection error comes sooner than the heartbeat
   /// time-out, so it may well be the real cause.
   void add_loss(Cause cause, HostFault loss, bool is_running);
+  /// These tasks run again after all. Only while the job runs.
+  void withdraw(const std::set<Rank>& tasks);
   void on_ranks_told(const Ledger& ledger);
 
   bool has_failed() const { return status_.has_value(); }

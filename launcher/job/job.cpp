@@ -19,6 +19,10 @@ Job::Job(Actions& actions, RunId run, const JobSpec& spec, Deadline ends_at, boo
       ending_(spec.end.grace),
       output_({[this](Output output) { actions_.tell(std::move(output)); },
                [this](RunId world, Credit credit) { send_to(world, credit); }}),
+      tasks_({[this](RunId world, JobDown message) { actions_.send(world, std::move(message)); },
+              [this](JobNotice notice) { notify(std::move(notice)); },
+              [this](HostId host, const std::string& text) { actions_.log(host, text); }},
+             run, spec),
       ends_at_(ends_at) {}
 
 void Job::send(JobDown message) {
@@ -27,18 +31,19 @@ void Job::send(JobDown message) {
 
 void Job::send_to(RunId world, JobDown message) {
   if (world == run_) return send(std::move(message));
-  if (worlds_.contains(world)) actions_.send(world, std::move(message));
+  if (worlds_.contains(world) || tasks_.task_of(world)) actions_.send(world, std::move(message));
 }
 
-void Job::send_to_all(const JobDown& message) {
+void Job::send_to_all(const JobDown& message, Instant now) {
   send(message);
+  tasks_.send_to_all(message, now);
   for (const auto& [run, world] : worlds_) {
     if (world.first_rank) send_to(run, message);
   }
 }
 
 bool Job::is_swept() const {
-  return tree_ >= InTree::swept && std::ranges::all_of(worlds_, [](const auto& entry) {
+  return tree_ >= InTree::swept && tasks_.is_swept() && std::ranges::all_of(worlds_, [](const auto& entry) {
            return entry.second.stage == SpawnedWorld::Stage::swept;
          });
 }
@@ -62,6 +67,8 @@ void Job::place(Placement placement, bool is_held, Instant now) {
   if (tree_ == InTree::not_yet) {
     std::vector<HostId> hosts = awaited_hosts();
     hosts.insert(hosts.end(), placement_.spares.begin(), placement_.spares.end());
+    if (const auto source = placement_.carries_from; source && std::ranges::count(hosts, *source) == 0)
+      hosts.push_back(*source);
     prepare(std::move(hosts));
   }
   advance(now);
@@ -73,11 +80,12 @@ void Job::release(Instant now) {
 }
 
 void Job::withdraw(Instant now) {
-  finish();
+  finish(now);
   advance(now);
 }
 
 void Job::on_message(RunId world, JobUp message, Instant now) {
+  if (const auto task = tasks_.task_of(world)) return on_task_message(world, *task, std::move(message), now);
   if (world != run_ && !worlds_.contains(world)) return;
   SpawnedWorld* const spawned = world == run_ ? nullptr : &worlds_.at(world);
   if (spawned != nullptr && handles(world, *spawned, message)) return advance(now);
@@ -87,9 +95,15 @@ void Job::on_message(RunId world, JobUp message, Instant now) {
   match(
       message, [&](const Ready& ready) { checks_.add(ready); },
       [&](const Consumed& consumed) {
-        (consumed.feed == Feed::files ? files_ : input_).on_consumed(consumed.total);
+        if (copy_) copy_->on_consumed(consumed);
+        if (consumed.feed == Feed::files) files_.on_consumed(consumed.total);
+        if (consumed.feed == Feed::input) input_.on_consumed(consumed.total);
         if (consumed.feed == Feed::input && !consumed.total && has_ranks()) actions_.tell(InputClosed{});
       },
+      [&](const Wanted& wanted) {
+        if (copy_) copy_->on_wanted(wanted);
+      },
+      [&](Pulled& pulled) { on_carried_piece(std::move(pulled), now); }, [](const Examined&) {},
       [&](Started started) { on_started(started.hosts); },
       [&](Outputs& outputs) {
         for (Output& output : outputs.pieces) {
@@ -161,17 +175,12 @@ void Job::on_library_message(Rank rank, HostId host, const LibraryMessage& messa
 void Job::on_written(uint64_t cost, Instant now) {
   last_activity_ = now;
   output_.on_written(cost);
+  if (spec_.queue && spec_.queue->ranks_per_task) start_tasks(now);
   advance(now);
 }
 
 void Job::on_input(std::string data, Instant now) {
   if (input_.on_piece(data.size(), data.empty()) && has_ranks()) send(Input{std::move(data)});
-  advance(now);
-}
-
-void Job::on_file_piece(std::optional<FilePiece> piece, Instant now) {
-  const bool was_wanted = files_.on_piece(piece ? piece->data.size() + 1 : 0, !piece);
-  if (was_wanted && piece && phase_ == Phase::staging) send(std::move(*piece));
   advance(now);
 }
 
@@ -191,7 +200,7 @@ void Job::inspect(const Inspect& request, Instant now) {
 }
 
 void Job::begin_inspection(const Inspect& request, Instant now) {
-  std::vector<HostId> answers;
+  std::vector<HostId> answers = tasks_.busy_hosts();
   for (const HostId host : ledger_.busy_hosts()) {
     if (spawned_.empty() || has_first_world_on(host)) answers.push_back(host);
     for (const auto& entry : worlds_) {
@@ -199,41 +208,20 @@ void Job::begin_inspection(const Inspect& request, Instant now) {
         answers.push_back(host);
     }
   }
-  if (inspections_.begin(request, answers, now)) send_to_all(request);
+  if (inspections_.begin(request, answers, now)) send_to_all(request, now);
 }
 
 void Job::advance(Instant now) {
-  if (phase_ == Phase::preparing && checks_.awaited().empty() && !is_held_) check_hosts();
-  if (phase_ == Phase::staging) {
-    if (spec_.has_files && files_.asks()) actions_.tell(WantsData{Feed::files});
-    if (!spec_.has_files || files_.is_drained()) start(now);
-  }
+  if (phase_ == Phase::preparing && checks_.awaited().empty() && !is_held_) check_hosts(now);
+  if (phase_ == Phase::staging) stage(now);
   for (Inspected& answer : inspections_.take_finished(now)) actions_.tell(std::move(answer));
   if (phase_ == Phase::diagnosing && !inspections_.is_open(0)) terminate(SIGTERM, now);
   advance_worlds();
-  if (has_ranks() && ledger_.running() == 0 && (ledger_.waiting() == 0 || !is_running())) finish();
+  end_task_worlds(now);
+  if (has_ranks() && ledger_.running() == 0 && (ledger_.waiting() == 0 || !is_running())) finish(now);
   if (has_ranks() && spec_.stdin_target.kind != StdinTarget::Kind::none && input_.asks())
     actions_.tell(WantsData{Feed::input});
   if (phase_ == Phase::finishing && is_done() && output_.unwritten() == 0) phase_ = Phase::over;
-}
-
-void Job::check_hosts() {
-  if (auto refusal = checks_.refusal(placement_.plan)) {
-    // Only the spares can tell whether the hosts or the job is at fault.
-    if (skips_bad_hosts_ && (checks_.expect(placement_.spares) || gives_up_unfit_hosts())) return;
-    failures_.add(refusal->status, std::move(refusal->cause), false);
-    return finish();
-  }
-  if (auto at_home = checks_.hosts_at_home(placement_.plan)) notify(std::move(*at_home));
-  phase_ = Phase::staging;
-}
-
-bool Job::gives_up_unfit_hosts() {
-  unfit_ = checks_.unfit(placement_.plan, placement_.spares);
-  if (unfit_.empty()) return false;
-  lost_its_place_ = true;
-  finish();
-  return true;
 }
 
 void Job::start(Instant now) {
@@ -248,28 +236,19 @@ void Job::start(Instant now) {
   checks_ = {};
   if (spec_.description.confirms_start) hosts_to_confirm_ = plan.nodes.size();
   ledger_ = Ledger(plan, spec_.queue ? &*spec_.queue : nullptr);
+  for (const Rank seat : spec_.queue ? ledger_.free_seats() : std::deque<Rank>()) {
+    for (const HostId host : ledger_.hosts_at(seat)) rests_.add_seat(host);
+  }
   start_tasks(now);
 }
 
-void Job::start_tasks(Instant now) {
-  if (!is_running()) return;
-  std::vector<Task> tasks = ledger_.start_tasks([this](Rank seat) { return actions_.lease_seat(seat); });
-  if (tasks.empty()) return;
-  for (Task& task : tasks) {
-    const Ledger::Entry& entry = ledger_.entries()[task.rank];
-    if (entry.moved_to) task.moved_to = make_seat(placement_, spec_, entry.seat, *entry.moved_to);
-  }
-  last_activity_ = now;
-  send(RunTasks{std::move(tasks)});
-}
-
 // What the ranks left may be given time to finish its work.
-void Job::cut_sweep_short() {
+void Job::cut_sweep_short(Instant now) {
   if (phase_ == Phase::finishing && started_at_ && !is_swept() && !std::exchange(were_ranks_told_, true))
-    send_to_all(Signal{SIGTERM, true});
+    send_to_all(Signal{SIGTERM, true}, now);
 }
 
-void Job::finish() {
+void Job::finish(Instant now) {
   if (phase_ >= Phase::finishing) return;
   fail_if_none_survived();
   phase_ = Phase::finishing;
@@ -281,6 +260,7 @@ void Job::finish() {
   }
   send(Finish{spec_.end.sweep || has_failed()});
   for (auto& [run, world] : worlds_) finish_world(run, world);
+  tasks_.finish(now);
   if (tree_ == InTree::not_yet) tree_ = InTree::done;
 }
 
@@ -314,7 +294,9 @@ Deadline Job::stall_deadline() const {
 
 Deadline Job::deadline() const {
   if (phase_ == Phase::over) return std::nullopt;
-  return earliest({stall_deadline(), ends_at_, inspections_.deadline(), ending_.deadline()});
+  const Deadline next_task = is_running() ? earliest({ledger_.deadline(), rests_.deadline()}) : std::nullopt;
+  return earliest({stall_deadline(), ends_at_, inspections_.deadline(), ending_.deadline(), next_task,
+                   tasks_.deadline()});
 }
 
 }  // namespace plaunch

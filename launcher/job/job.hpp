@@ -2,15 +2,18 @@
 
 #include "common/wire/credit.hpp"
 #include "common/wire/message.hpp"
+#include "launcher/job/copy.hpp"
 #include "launcher/job/ending.hpp"
 #include "launcher/job/failure_log.hpp"
 #include "launcher/job/feed_window.hpp"
+#include "launcher/job/host_rests.hpp"
 #include "launcher/job/inspections.hpp"
 #include "launcher/job/mpi_start.hpp"
 #include "launcher/job/output_merger.hpp"
 #include "launcher/job/spawned_world.hpp"
 #include "launcher/job/start_checks.hpp"
 #include "launcher/job/start_messages.hpp"
+#include "launcher/job/task_worlds.hpp"
 
 namespace plaunch {
 
@@ -19,7 +22,8 @@ namespace plaunch {
 ///   phase       leaves on                                   for
 ///   waiting     a placement                                 preparing
 ///   preparing   every host of the plan has answered         staging
-///   staging     every host has the preloaded files          running
+///   staging     the folder is shipped and carried           preparing again, if it is checked twice
+///               every host has the preloaded files too      running
 ///   these three a failure, or the loss of a planned host    finishing
 ///   running     every rank has ended                        finishing
 ///               a failure, time-out or signal               diagnosing with --stacks, else ending
@@ -46,6 +50,8 @@ class Job {
     virtual std::vector<HostId> unsettled_hosts() const = 0;
     /// The slots that it may use.
     virtual uint32_t universe() const = 0;
+    /// A new run, for a task of several ranks in the seats from this one on.
+    virtual std::pair<RunId, Placement> place_task(Rank seat) = 0;
   };
 
   /// `ends_at` is from --timeout, over all restarts.
@@ -72,12 +78,15 @@ class Job {
   void on_meeting(RunId world, HostId host, bool connects);
   /// A `spare_is_news` where the tree is the job's own.
   void on_lost(const wire::HostLost& lost, bool spare_is_news, Instant now);
+  /// Their daemons have been told to end. False unless it is a queue that goes on without them.
+  bool outlives(const std::vector<HostId>& leaving);
   void on_head_lost(const Fault& fault, Millis unaware_for, Instant now);
   void on_signal(int signal, Instant now);
   /// Empty at the end of input.
   void on_input(std::string data, Instant now);
   /// Empty after the last.
   void on_file_piece(std::optional<wire::FilePiece> piece, Instant now);
+  void on_shipped_piece(wire::FolderPiece piece, Instant now);
   void on_written(uint64_t cost, Instant now);
   void on_resize(wire::Resize size);
   void on_seats_freed(Instant now);
@@ -87,8 +96,10 @@ class Job {
 
   Phase phase() const { return phase_; }
   /// Nothing of it is left in the tree.
-  bool is_done() const { return tree_ == InTree::done && worlds_.empty(); }
+  bool is_done() const { return tree_ == InTree::done && worlds_.empty() && tasks_.empty(); }
   bool is_prepared() const { return tree_ != InTree::not_yet; }
+  /// Every host of its plan has answered once.
+  bool has_answers() const { return phase_ > Phase::preparing || staged_ != Staged::nothing; }
   /// None of its processes is left, though their output may still be on its way.
   bool is_swept() const;
   /// It has ranks or tasks there, has had, or is about to.
@@ -104,6 +115,9 @@ class Job {
   const Ledger& ledger() const { return ledger_; }
   size_t failed_ranks() const { return failures_.failed_ranks(); }
   std::vector<HostId> awaited_hosts() const;
+  std::optional<Copying> copying() const {
+    return copy_ && phase_ == Phase::staging ? std::optional(copy_->progress()) : std::nullopt;
+  }
   /// When the ranks were told to start, if they were.
   Deadline started_at() const { return started_at_; }
   /// When the daemons that we no longer hear will have ended their ranks, if any had some.
@@ -116,6 +130,8 @@ class Job {
 
  private:
   enum class InTree : uint8_t { not_yet, prepared, swept, done };
+  /// The last step of staging that has begun.
+  enum class Staged : uint8_t { nothing, shipped, carried, rechecked };
 
   bool has_ranks() const { return phase_ >= Phase::running && phase_ <= Phase::ending; }
   bool is_running() const { return phase_ == Phase::running; }
@@ -124,7 +140,7 @@ class Job {
   void notify(JobNotice notice) { actions_.tell(std::move(notice)); }
   void send(wire::JobDown message);
   void send_to(RunId world, wire::JobDown message);
-  void send_to_all(const wire::JobDown& message);
+  void send_to_all(const wire::JobDown& message, Instant now);
   void prepare(std::optional<std::vector<HostId>> hosts);
   void on_output(RunId world, wire::Output output, Instant now);
   void on_library_message(Rank rank, HostId host, const wire::LibraryMessage& message, Instant now);
@@ -137,9 +153,9 @@ class Job {
   void write_off_ranks(Millis unaware_for, Instant now);
 
   /// These two are false unless the job goes on.
-  bool survives(wire::RankExit exit);
+  bool survives(wire::RankExit exit, Instant now);
   bool survives(const wire::HostLost& lost, const std::set<HostId>& gone, Instant now);
-  void announce_deaths(const std::vector<Rank>& ranks);
+  void announce_deaths(const std::vector<Rank>& ranks, Instant now);
   void check_mpi_start_without(const std::vector<Rank>& lost, Instant now);
   void end_orphans(const std::vector<Rank>& dead);
   /// The first rank of its world.
@@ -156,17 +172,30 @@ class Job {
   bool has_first_world_on(HostId host) const;
   void begin_inspection(const wire::Inspect& request, Instant now);
 
-  void advance(Instant now);
-  void check_hosts();
-  bool gives_up_unfit_hosts();
-  void start(Instant now);
+  void check_hosts(Instant now);
+  bool gives_up_unfit_hosts(Instant now);
+  void stage(Instant now);
+  void begin_copy(wire::Feed feed);
+  void on_carried_piece(wire::Pulled pulled, Instant now);
+  /// Some of these have a part in a copy.
+  bool copies_with(const std::set<HostId>& hosts) const;
+
   void start_tasks(Instant now);
+  void on_task_message(RunId world, Rank task, wire::JobUp message, Instant now);
+  void on_task_end(const wire::RankExit& exit, HostId host, Instant now);
+  void end_task_worlds(Instant now);
+  void heed_rests();
+  /// False unless the queue goes on.
+  bool queue_survives(const wire::HostLost& lost, const std::vector<HostId>& gone, Instant now);
+
+  void advance(Instant now);
+  void start(Instant now);
   void end_ranks(Instant now, bool with_stacks);
   void terminate(int signal, Instant now);
   void make_urgent(Instant now);
-  void cut_sweep_short();
-  void finish();
-  void leave();
+  void cut_sweep_short(Instant now);
+  void finish(Instant now);
+  void leave(Instant now);
   Deadline stall_deadline() const;
 
   Actions& actions_;
@@ -179,6 +208,8 @@ class Job {
   Ledger ledger_;
   StartChecks checks_;
   std::vector<Unfit> unfit_;
+  Staged staged_ = Staged::nothing;
+  std::optional<Copy> copy_;
   FeedWindow files_;
   FeedWindow input_;
   MpiStart mpi_;
@@ -186,6 +217,8 @@ class Job {
   Ending ending_;
   FailureLog failures_;
   OutputMerger output_;
+  HostRests rests_;
+  TaskWorlds tasks_;
   std::set<std::string> topics_;          // of the library's messages
   std::set<std::string> unserved_keys_;   // of spawns
   std::map<RunId, SpawnedWorld> worlds_;  // until they are done

@@ -10,6 +10,13 @@ namespace plaunch {
 
 using namespace wire;
 
+namespace {
+/// No other host is to take the place of one that says this.
+bool is_about_the_job(const Fault& fault) {
+  return fault.kind == Fault::Kind::folder_in_use || fault.kind == Fault::Kind::folder_changed;
+}
+}  // namespace
+
 void Job::fail(int status, Cause cause, Instant now) {
   if (phase_ == Phase::over) return;
   failures_.add(status, std::move(cause), is_running());
@@ -23,19 +30,15 @@ void Job::fail_urgently(int status, Cause cause, Instant now) {
 }
 
 void Job::on_exit(const RankExit& exit, Instant now) {
-  if (!ledger_.record(exit) || survives(exit)) return;
+  if (!ledger_.record(exit) || survives(exit, now)) return;
+  if (spec_.queue) return on_task_end(exit, ledger_.host_of(exit.rank), now);
   // A rank that could not start means that the job never ran as a whole.
-  if (exit.never_started && exit.is_failure() && !spec_.queue && !spec_.end.keep_going) hosts_to_confirm_ = 0;
-  if (spec_.queue) {
-    last_activity_ = now;
-    actions_.release_seat(ledger_.entries()[exit.rank].seat);
-  }
-  auto failure = failure_of(exit, ledger_.host_of(exit.rank));
-  if (failure && !(spec_.queue && is_running() && ledger_.retry(exit.rank))) {
+  if (exit.never_started && exit.is_failure() && !spec_.end.keep_going) hosts_to_confirm_ = 0;
+  if (auto failure = failure_of(exit, ledger_.host_of(exit.rank))) {
     // The others would wait for an MPI rank for ever.
     const bool is_spared = spec_.end.keep_going ? !exit.mpi_unfinalized
                                                 : spec_.description.survives_failures && !exit.never_started;
-    on_rank_failure(std::move(*failure), spec_.queue || is_spared, now);
+    on_rank_failure(std::move(*failure), is_spared, now);
   }
 }
 
@@ -46,10 +49,10 @@ void Job::on_failure(const JobFailure& failure, Instant now) {
   } else if (has_ranks() && std::ranges::count(placement_.plan.nodes, failure.host, &NodePlan::host) == 0) {
     // The job did not wait for a spare host's answer, and does not need it.
     notify(Warning{.host = failure.host, .fault = failure.fault});
-  } else if (skips_bad_hosts_ && !started_at_) {
+  } else if (skips_bad_hosts_ && !started_at_ && !is_about_the_job(failure.fault)) {
     checks_.add(failure.host, failure.fault);
     // Even a spare holds up the files.
-    if (phase_ == Phase::staging && !gives_up_unfit_hosts())
+    if (phase_ == Phase::staging && !gives_up_unfit_hosts(now))
       fail(failure.status, HostFault{failure.host, failure.fault}, now);
   } else {
     fail(failure.status, HostFault{failure.host, failure.fault}, now);
@@ -85,12 +88,13 @@ void Job::on_lost(const HostLost& lost, bool spare_is_news, Instant now) {
   checks_.forget(gone);
   inspections_.forget(gone);
   if (!started_at_ || awaits_first_seat()) {
-    if (planned == 0 || phase_ >= Phase::finishing) return advance(now);
+    if ((planned == 0 && !copies_with(gone_set)) || phase_ >= Phase::finishing) return advance(now);
     lost_its_place_ = true;
     return withdraw(now);
   }
   lose_in_worlds(lost, gone_set);
-  if (survives(lost, gone_set, now)) {
+  tasks_.on_lost(lost, now);
+  if (survives(lost, gone_set, now) || queue_survives(lost, gone, now)) {
     on_started(static_cast<size_t>(planned));
     return advance(now);
   }
@@ -117,13 +121,14 @@ void Job::write_off_ranks(Millis unaware_for, Instant now) {
 void Job::on_head_lost(const Fault& fault, Millis unaware_for, Instant now) {
   if (is_done()) return;
   tree_ = InTree::done;
-  output_.stop_waiting_for(run_);
-  for (const auto& entry : std::exchange(worlds_, {})) output_.stop_waiting_for(entry.first);
+  worlds_.clear();
+  tasks_.on_head_lost();
+  output_.stop_waiting_for_all();
   if (ledger_.running() > 0) write_off_ranks(unaware_for, now);
   if (phase_ == Phase::over) return;
   lost_its_place_ = lost_its_place_ || awaits_first_seat();
   if (!lost_its_place_) failures_.add_loss(HeadLost{fault}, {std::nullopt, fault}, is_running());
-  finish();
+  finish(now);
   advance(now);
 }
 
@@ -133,9 +138,10 @@ void Job::on_signal(int signal, Instant now) {
     is_stopped_ = signal == SIGTSTP;
     last_activity_ = now;
     if (!is_stopped_) ending_.on_resumed(now);
-    if (has_ranks()) send_to_all(Signal{is_stopped_ ? SIGSTOP : SIGCONT});
+    if (has_ranks()) send_to_all(Signal{is_stopped_ ? SIGSTOP : SIGCONT}, now);
+    if (spec_.queue && spec_.queue->ranks_per_task) start_tasks(now);
   } else if (signal == SIGUSR1 || signal == SIGUSR2) {
-    if (has_ranks()) send_to_all(Signal{signal});
+    if (has_ranks()) send_to_all(Signal{signal}, now);
   } else {
     on_ending_signal(signal, now);
   }
@@ -145,7 +151,7 @@ void Job::on_ending_signal(int signal, Instant now) {
   failures_.add(exit_status::for_signal(signal), Signalled{signal}, is_running());
   // timeout(1) and batch systems may deliver TERM twice; only a person's second Ctrl-C means "now".
   if (std::exchange(was_signalled_, true) && signal == SIGINT) {
-    send_to_all(Signal{SIGKILL, true});
+    send_to_all(Signal{SIGKILL, true}, now);
     ending_.cut_short(now);
   } else if (signal == SIGINT && phase_ >= Phase::ending) {
     notify(AlreadyEnding{});
@@ -157,7 +163,7 @@ void Job::on_ending_signal(int signal, Instant now) {
 }
 
 void Job::make_urgent(Instant now) {
-  cut_sweep_short();
+  cut_sweep_short(now);
   ends_at_.reset();
   ending_.make_urgent(now, phase_ == Phase::diagnosing ? Inspect::kStackTimeLimit : 0ms);
   // No rank needs the grace time.
@@ -165,7 +171,7 @@ void Job::make_urgent(Instant now) {
 }
 
 void Job::end_ranks(Instant now, bool with_stacks) {
-  if (phase_ < Phase::running) return finish();
+  if (phase_ < Phase::running) return finish(now);
   if (!is_running()) return;
   if (!with_stacks || ledger_.running() == 0) return terminate(SIGTERM, now);
   phase_ = Phase::diagnosing;
@@ -176,17 +182,23 @@ void Job::terminate(int signal, Instant now) {
   phase_ = Phase::ending;
   were_ranks_told_ = true;
   failures_.on_ranks_told(ledger_);
-  send_to_all(Signal{signal, true});
+  send_to_all(Signal{signal, true}, now);
   ending_.on_ranks_told(now);
 }
 
 void Job::on_time(Instant now) {
   if (phase_ == Phase::over) return;
+  tasks_.on_time(now);
+  if (spec_.queue && is_running()) {
+    ledger_.on_time(now);
+    rests_.on_time(now);
+    start_tasks(now);
+  }
   // It limits the ranks and what they left, and not whoever reads their output.
   if (phase_ == Phase::finishing && has_passed(ends_at_, now)) {
     ends_at_.reset();
     sweep_timed_out_ = true;
-    cut_sweep_short();
+    cut_sweep_short(now);
   }
   if (has_passed(ends_at_, now)) {
     failures_.add(exit_status::kTimeout, TimedOut{phase_, awaited_hosts()}, is_running());
@@ -203,16 +215,16 @@ void Job::on_time(Instant now) {
   }
   if (ending_.finds_ranks_overdue(now)) {
     if (!ending_.must_leave(now)) notify(EndUnconfirmed{ledger_.busy_hosts()});
-    finish();
+    finish(now);
   }
-  if (ending_.must_leave(now)) return leave();
+  if (ending_.must_leave(now)) return leave(now);
   advance(now);
 }
 
-void Job::leave() {
+void Job::leave(Instant now) {
   if (ledger_.running() > 0) notify(EndUnconfirmed{ledger_.busy_hosts(), true});
   if (ledger_.running() == 0 && output_.unwritten() > 0) notify(OutputDropped{});
-  finish();
+  finish(now);
   output_.drop();
   phase_ = Phase::over;
 }

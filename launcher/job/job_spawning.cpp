@@ -37,6 +37,11 @@ Program program_for(const Spawn::Part& part, const Program& callers) {
 
 std::optional<SpawnRequest> Job::read_spawn(RunId world, const MpiRequest& request) {
   if (!is_running()) return std::nullopt;
+  if (spec_.queue) {
+    if (const auto task = tasks_.task_of(world))
+      refuse_spawn({world, request.asker, *task}, NoFit{"a queued task has only its --ranks-per-task"});
+    return std::nullopt;
+  }
   const SpawnedWorld* parent = world == run_ ? nullptr : &worlds_.at(world);
   const auto& call = std::get<Spawn>(request.call);
   SpawnRequest spawn{.callers_world = world,
@@ -62,6 +67,7 @@ std::optional<SpawnRequest> Job::read_spawn(RunId world, const MpiRequest& reque
   job.pmix_namespace = formatted("{}@{}", spec_.description.pmix_namespace, ++spawns_asked_);
   job.is_spawned = true;
   job.confirms_start = false;
+  job.shipped_name = job.health_check = "";
   job.stdio.terminal_rank.reset();
   spawn.spec.stdin_target = {StdinTarget::Kind::none};
   if (!job.programs.empty()) return spawn;
@@ -191,13 +197,15 @@ bool Job::has_first_world_on(HostId host) const {
 
 std::optional<WorldPlace> Job::find_world(const std::string& name_space) const {
   if (!has_ranks()) return std::nullopt;
+  if (spec_.queue) return tasks_.find_world(name_space);
   if (name_space == spec_.description.pmix_namespace)
     return WorldPlace{
         run_, 0,
-        spawned_.empty() ? static_cast<uint32_t>(ledger_.entries().size()) : spawned_.front().first_rank};
+        spawned_.empty() ? static_cast<uint32_t>(ledger_.entries().size()) : spawned_.front().first_rank,
+        &ledger_};
   for (const auto& [run, world] : worlds_) {
     if (world.stage == Stage::running && name_space == world.request.spec.description.pmix_namespace)
-      return WorldPlace{run, *world.first_rank, world.size()};
+      return WorldPlace{run, *world.first_rank, world.size(), &ledger_};
   }
   return std::nullopt;
 }

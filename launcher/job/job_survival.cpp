@@ -10,7 +10,7 @@ namespace plaunch {
 
 using namespace wire;
 
-bool Job::survives(RankExit exit) {
+bool Job::survives(RankExit exit, Instant now) {
   if (!spec_.description.survives_failures || !is_running() || exit.never_started) return false;
   const Rank leader = leader_of(exit.rank);
   const auto is_orphan = [&](const auto& entry) {
@@ -32,7 +32,7 @@ bool Job::survives(RankExit exit) {
   has_survivor_ = has_survivor_ || worlds_with_finishers_.contains(leader);
   if (ledger_.running() > 0 || has_survivor_) notify(OthersGoOn{death});
   deaths_.emplace_back(death);
-  announce_deaths({exit.rank});
+  announce_deaths({exit.rank}, now);
   end_orphans({exit.rank});
   return true;
 }
@@ -51,7 +51,7 @@ bool Job::survives(const HostLost& lost, const std::set<HostId>& gone, Instant n
   if (ledger_.running() > 0 || has_survivor_) notify(LossSurvived{lost, dead});
   if (!dead.empty()) write_off_ranks(lost.unaware_for, now);
   if (!dead.empty()) deaths_.emplace_back(lost);
-  announce_deaths(dead);
+  announce_deaths(dead, now);
   end_orphans(dead);
   check_mpi_start_without(dead, now);
   return true;
@@ -97,7 +97,7 @@ void Job::end_orphans(const std::vector<Rank>& dead) {
   }
 }
 
-void Job::announce_deaths(const std::vector<Rank>& ranks) {
+void Job::announce_deaths(const std::vector<Rank>& ranks, Instant now) {
   const auto announce = [&](const std::string& name_space) {
     const std::optional<WorldPlace> world = find_world(name_space);
     Members dead{name_space};
@@ -105,7 +105,7 @@ void Job::announce_deaths(const std::vector<Rank>& ranks) {
       if (world && rank >= world->first_rank && rank - world->first_rank < world->size)
         dead.ranks.push_back(rank - world->first_rank);
     }
-    if (!dead.ranks.empty()) send_to_all(RanksDied{std::move(dead)});
+    if (!dead.ranks.empty()) send_to_all(RanksDied{std::move(dead)}, now);
   };
   announce(spec_.description.pmix_namespace);
   for (const auto& entry : worlds_) announce(entry.second.request.spec.description.pmix_namespace);

@@ -32,6 +32,10 @@ void OutputMerger::stop_waiting_for(RunId world) {
   release_held();
 }
 
+void OutputMerger::stop_waiting_for_all() {
+  while (mid_line_) stop_waiting_for(*mid_line_);
+}
+
 void OutputMerger::on_written(uint64_t cost) {
   while (cost > 0 && !owed_.empty()) {
     const RunId world = owed_.front().first;

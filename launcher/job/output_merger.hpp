@@ -24,6 +24,7 @@ class OutputMerger {
   void add(RunId world, wire::Output output);
   /// The rest of a line that this world has begun may never come.
   void stop_waiting_for(RunId world);
+  void stop_waiting_for_all();
   void on_written(uint64_t cost);
   /// Repays all that has not been written.
   void drop();

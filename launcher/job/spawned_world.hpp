@@ -1,5 +1,6 @@
 #pragma once
 
+#include "launcher/job/ledger.hpp"
 #include "launcher/job/mpi_start.hpp"
 #include "launcher/job/start_checks.hpp"
 #include "launcher/job/start_messages.hpp"
@@ -40,6 +41,7 @@ struct WorldPlace {
   RunId world{};
   Rank first_rank = 0;
   uint32_t size = 0;
+  const Ledger* ledger = nullptr;
 };
 
 /// A rank that runs or is about to.

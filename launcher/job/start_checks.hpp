@@ -20,6 +20,8 @@ class StartChecks {
   void add(HostId host, const Fault& fault);
   /// They may join the tree again, and will then answer again.
   void forget(const std::vector<HostId>& hosts);
+  /// They are all asked again. Those that have failed stay so.
+  void forget_answers() { answers_.clear(); }
   /// From here on, waits for the plan's hosts.
   void expect(const Plan& plan);
 

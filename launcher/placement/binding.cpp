@@ -141,6 +141,8 @@ class Binder {
       std::set<uint32_t> near;
       for (const Gpu& gpu : bindings_[rank].gpus) near.insert(gpu.near_cores.begin(), gpu.near_cores.end());
       wish.must_be_home = !near.empty() && request_.gpu_bind != GpuBind::order;
+      wish.takes_spare_cores =
+          wish.must_be_home && demand_of(rank).per_gpu && request_.bind_to == BindTo::share;
       if (wish.must_be_home) {
         wish.home.assign(near.begin(), near.end());
       } else if (request_.spread_over != Level::host && !fills_cores_in_order) {
@@ -220,9 +222,14 @@ class Binder {
     }
     binding.nic = joined(candidates, ",");
     if (!request_.bind_nic) return;
-    if (candidates.empty()) throw Error("--nic-bind finds no InfiniBand card");
-    binding.environment["NCCL_IB_HCA"] = binding.nic;
-    binding.environment["UCX_NET_DEVICES"] = joined(candidates, ":1,") + ":1";
+    if (candidates.empty()) throw Error("--nic-bind finds no InfiniBand card with an active port");
+    // Without the =, NCCL would take mlx5_1 to mean mlx5_10 too.
+    binding.environment["NCCL_IB_HCA"] = "=" + binding.nic;
+    for (std::string& name : candidates) {
+      const auto nic = std::ranges::find(inventory_.nics, name, &Nic::name);
+      name += formatted(":{}", nic != inventory_.nics.end() ? nic->port : 1);
+    }
+    binding.environment["UCX_NET_DEVICES"] = joined(candidates, ",");
   }
 
   const Inventory& inventory_;

@@ -14,6 +14,19 @@ void Claim::add_needs(const Demand& demand, const std::vector<Gpu>& its_gpus) {
   }
 }
 
+void Claim::add(const Claim& other) {
+  const auto unite = [](auto& own, const auto& more) {
+    own.insert(own.end(), more.begin(), more.end());
+    std::ranges::sort(own);
+    own.erase(std::unique(own.begin(), own.end()), own.end());
+  };
+  unite(slots, other.slots);
+  unite(cores, other.cores);
+  unite(gpus, other.gpus);
+  memory += other.memory;
+  for (const auto& [name, count] : other.resources) resources[name] += count;
+}
+
 Overlap::Overlap(const Claim& a, const Claim& b) {
   if (a.host != b.host) return;
   const auto meet = [](const auto& some, const auto& others) {

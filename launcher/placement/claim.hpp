@@ -17,11 +17,16 @@ struct Claim {
   /// Adds one rank's GPUs, memory and named resources.
   void add_needs(const Demand& demand, const std::vector<Gpu>& its_gpus);
 
+  /// For another seat's on the same host.
+  void add(const Claim& other);
+
   bool operator==(const Claim&) const = default;
 };
 
 /// The same for one GPU however a mask names it.
-inline const std::string& gpu_key(const Gpu& gpu) { return gpu.pci.empty() ? gpu.id : gpu.pci; }
+inline std::string gpu_key(const Gpu& gpu) {
+  return gpu.pci.empty() ? gpu.id : gpu.part == 0 ? gpu.pci : formatted("{}/{}", gpu.pci, gpu.part);
+}
 
 inline bool has_a_core_per_slot(const Capacity& whole) { return whole.slots <= whole.cores; }
 

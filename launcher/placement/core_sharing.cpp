@@ -1,9 +1,10 @@
-// Divides one host's cores among its ranks, in three passes:
+// Divides one host's cores among its ranks, in four passes:
 //
 // 1. Ranks that asked for a number of cores get that many of their own, near their GPU where they can.
 // 2. The others are grouped by where they would like to be, the narrowest wish first. Each group divides what
 //    is vacant there along NUMA lines or, with more ranks than cores, shares it.
-// 3. Ranks whose maximum is above their minimum borrow cores that are still vacant.
+// 3. Ranks that take spare cores divide those of their package that are near no GPU.
+// 4. Ranks whose maximum is above their minimum borrow cores that are still vacant.
 
 #include "launcher/placement/core_sharing.hpp"
 
@@ -64,6 +65,7 @@ class Sharer {
       share_out(home, ranks, some_roam && home.size() < everywhere_.size() ? waiting : 0, is_crowded);
       waiting -= ranks.size();
     }
+    share_spare_cores();
     std::vector<uint32_t> borrowers(owned_.size());
     for (const size_t rank : counted) borrow_vacant(rank, borrowers);
     for (CoreSet& share : shares_) std::ranges::sort(share);
@@ -184,6 +186,29 @@ class Sharer {
     for (size_t node = 0; node < nodes.size(); ++node)
       std::ranges::move(cut_evenly(nodes[node], ranks_on[node]), std::back_inserter(pieces));
     return pieces;
+  }
+
+  void share_spare_cores() {
+    std::map<uint32_t, std::vector<size_t>> takers;  // by package
+    for (size_t rank = 0; rank < wishes_.size(); ++rank) {
+      if (wishes_[rank].takes_spare_cores && !wishes_[rank].count && !shares_[rank].empty())
+        takers[inventory_.cores[shares_[rank].front()].package].push_back(rank);
+    }
+    for (auto& entry : takers) {
+      CoreSet spare = vacant_in(everywhere_);
+      std::erase_if(spare, [&](uint32_t core) {
+        return inventory_.cores[core].package != entry.first ||
+               std::ranges::any_of(inventory_.gpus, [&](const Gpu& gpu) {
+                 return std::ranges::binary_search(gpu.near_cores, core);
+               });
+      });
+      std::vector<size_t>& ranks = entry.second;
+      std::ranges::stable_sort(ranks, {}, [&](size_t rank) { return shares_[rank].front(); });
+      const std::vector<CoreSet> pieces = cut_evenly(spare, ranks.size());
+      for (size_t i = 0; i < ranks.size(); ++i)
+        std::ranges::copy(pieces[i], std::back_inserter(shares_[ranks[i]]));
+      for (const uint32_t core : spare) owned_[core] = true;
+    }
   }
 
   void borrow_vacant(size_t rank, std::vector<uint32_t>& borrowers) {

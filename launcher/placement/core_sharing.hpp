@@ -9,6 +9,7 @@ struct CoreWish {
   CoreSet home;                           // where it would like to be; empty: anywhere
   bool must_be_home = false;              // a GPU rank, which would sooner share than be far away
   std::optional<Bounds<uint32_t>> count;  // empty: an even share
+  bool takes_spare_cores = false;         // of its package, that are nobody's home
 };
 
 /// Each rank's cores; empty for a rank that is better left unbound.

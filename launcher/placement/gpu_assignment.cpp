@@ -46,27 +46,35 @@ void hide_all(Binding& binding) {
   binding.unset = {"HIP_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"};
 }
 
-void show(Binding& binding, const Strings& visible) {
-  const std::string mask = joined(visible, ",");
+void show(Binding& binding, const std::vector<Gpu>& visible) {
+  Strings ids;
+  Strings positions;
+  for (const Gpu& gpu : visible) {
+    positions.push_back(std::to_string(ids.size()));
+    ids.push_back(gpu.id);
+  }
+  const std::string mask = joined(ids, ",");
+  Environment& environment = binding.environment;
   switch (binding.gpus.front().vendor) {
     case GpuVendor::nvidia:
       // CUDA would otherwise number the fastest first.
-      binding.environment = {{"CUDA_VISIBLE_DEVICES", mask}, {"CUDA_DEVICE_ORDER", "PCI_BUS_ID"}};
+      overlay(environment, {{"CUDA_VISIBLE_DEVICES", mask}, {"CUDA_DEVICE_ORDER", "PCI_BUS_ID"}});
       break;
     case GpuVendor::amd:
-      // ROCm's masks stack, so only the lowest is set.
-      binding.environment = {{"ROCR_VISIBLE_DEVICES", mask}};
-      binding.unset = {"HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"};
+      // ROCm's masks stack, so HIP's, which Ray insists on, counts within the other.
+      overlay(environment, {{"ROCR_VISIBLE_DEVICES", mask}, {"HIP_VISIBLE_DEVICES", joined(positions, ",")}});
+      binding.unset = {"CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"};
       break;
     case GpuVendor::intel:
-
-      binding.environment = {{"ZE_AFFINITY_MASK", mask}, {"ZE_ENABLE_PCI_ID_DEVICE_ORDER", "1"}};
+      overlay(environment, {{"ZE_AFFINITY_MASK", mask}, {"ZE_ENABLE_PCI_ID_DEVICE_ORDER", "1"}});
+      // The mask then counts tiles, as the inventory does.
+      if (!contains(mask, ".")) environment["ZE_FLAT_DEVICE_HIERARCHY"] = "FLAT";
       break;
   }
   Strings as_seen;
   for (const Gpu& gpu : binding.gpus)
-    as_seen.push_back(std::to_string(std::ranges::find(visible, gpu.id) - visible.begin()));
-  binding.environment["PLAUNCH_GPUS"] = joined(as_seen, ",");
+    as_seen.push_back(std::to_string(std::ranges::find(ids, gpu.id) - ids.begin()));
+  environment["PLAUNCH_GPUS"] = joined(as_seen, ",");
 }
 
 }  // namespace
@@ -76,25 +84,30 @@ void assign_gpus(const std::vector<Gpu>& pool, const std::vector<uint32_t>& prog
   std::vector<uint32_t> unused = order_of_use(pool, request);
   std::map<uint32_t, uint32_t> seen_of_program;
   std::map<uint32_t, std::vector<uint32_t>> current;
-  Strings used;
   for (size_t rank = 0; rank < bindings.size(); ++rank) {
     const uint32_t program = programs[rank];
     const Demand& demand = request.programs[program];
     if (demand.gpus == 0U) hide_all(bindings[rank]);
     if (demand.gpus.value_or(0) == 0) continue;
-    if (seen_of_program[program]++ % demand.ranks_per_gpu == 0) {
+    if (seen_of_program[program]++ % demand.ranks_per_gpu == 0)
       current[program] = take(unused, *demand.gpus, pool, request);
-      for (const uint32_t gpu : current[program]) used.push_back(pool[gpu].id);
-    }
     for (const uint32_t gpu : current[program]) bindings[rank].gpus.push_back(pool[gpu]);
+  }
+  show_gpus(bindings, request.show_all_gpus, !request.queued_tasks);
+}
+
+void show_gpus(std::vector<Binding>& bindings, bool shows_all, bool are_ranks) {
+  std::vector<Gpu> all;
+  for (size_t rank = 0; shows_all && rank < bindings.size(); ++rank) {
+    for (const Gpu& gpu : bindings[rank].gpus) {
+      if (std::ranges::count(all, gpu.id, &Gpu::id) == 0) all.push_back(gpu);
+    }
   }
   for (Binding& binding : bindings) {
     if (binding.gpus.empty()) continue;
-    Strings own;
-    for (const Gpu& gpu : binding.gpus) own.push_back(gpu.id);
-    show(binding, request.show_all_gpus ? used : own);
+    show(binding, shows_all ? all : binding.gpus);
     // So that set_device(LOCAL_RANK) works where a rank sees only its own.
-    if (!request.show_all_gpus && !request.queued_tasks) binding.environment.emplace("LOCAL_RANK", "0");
+    if (!shows_all && are_ranks) binding.environment.emplace("LOCAL_RANK", "0");
   }
 }
 

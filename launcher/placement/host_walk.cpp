@@ -26,7 +26,7 @@ class Walk {
       stops_.push_back({limit});
       free_slots += free_slots_of(limit.host);
     }
-    const bool has_quota = problem_.programs[program].per_host || request_.per_part;
+    const bool has_quota = problem_.programs[program].has_quota() || request_.per_part;
     const HostWalk walk = has_quota ? HostWalk::fill : request_.walk;
     const bool ignores_slots = has_quota || (walk == HostWalk::even_up && left_ > free_slots) ||
                                (walk == HostWalk::even_down && request_.oversubscribe);

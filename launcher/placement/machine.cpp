@@ -35,11 +35,16 @@ GpuVendor vendor_of(const Host& host, const Survey& survey) {
 std::optional<Gpu> gpu_for_token(std::string_view token, const std::vector<Gpu>& visible, GpuVendor vendor,
                                  bool believe_any) {
   const Gpu unknown{.vendor = vendor, .id = std::string(token)};
-  // Intel writes "1.0" for a tile of device 1.
-  if (const auto index = to_number<size_t>(token.substr(0, token.find('.')))) {
-    if (*index >= visible.size()) return believe_any ? std::optional(unknown) : std::nullopt;
-    Gpu gpu = visible[*index];
-    if (contains(token, ".")) gpu.id = token;
+  // Intel writes "1.0" for a tile of card 1.
+  const size_t dot = token.find('.');
+  if (const auto index = to_number<size_t>(token.substr(0, dot))) {
+    const bool is_tile = dot != std::string_view::npos;
+    std::vector<Gpu> counted = visible;
+    std::erase_if(counted, [&](const Gpu& gpu) { return is_tile && gpu.part > 0; });
+    if (*index >= counted.size()) return believe_any ? std::optional(unknown) : std::nullopt;
+    Gpu gpu = counted[*index];
+    if (is_tile) gpu.id = token;
+    if (is_tile) gpu.part = to_number<uint32_t>(token.substr(dot + 1)).value_or(0);
     return gpu;
   }
   if (!token.starts_with("GPU-") && !token.starts_with("MIG-")) return std::nullopt;
@@ -86,6 +91,19 @@ std::vector<Gpu> gpu_pool(const Host& host, const Survey& survey, bool believe_m
   if (!host.gpus && host.granted_gpu_count && pool.size() > *host.granted_gpu_count)
     pool.resize(*host.granted_gpu_count);
   return pool;
+}
+
+/// The mask that leaves the host fewer GPUs than it has, if there is one.
+std::string hiding_mask(const Host& host, const Survey& survey, size_t left) {
+  const GpuVendor vendor = vendor_of(host, survey);
+  if (survey.gpu_masks.empty() ||
+      gpu_pool(host, {survey.inventory, {}, survey.is_assumed}, false).size() <= left)
+    return {};
+  for (const std::string_view variable : mask_variables_of(vendor, survey.gpu_masks)) {
+    if (survey.gpu_masks.contains(variable))
+      return formatted("{}={}", variable, value_of(survey.gpu_masks, variable));
+  }
+  return {};
 }
 
 uint32_t part_number(const Core& core, uint32_t position, Level level) {
@@ -181,7 +199,8 @@ Machine make_machine(const Host& host, const Survey& survey, const PlacementRequ
   }
   capacity.memory =
       host.memory.value_or(std::min(survey.inventory->memory, host.granted_memory.value_or(UINT64_MAX)));
-  capacity.gpus = static_cast<uint32_t>(usable.gpus.size());
+  capacity.idle_gpus = capacity.gpus = static_cast<uint32_t>(usable.gpus.size());
+  capacity.gpu_mask = hiding_mask(host, survey, usable.gpus.size());
   const size_t default_slots = request.has_slot_per_whole_core
                                    ? std::max<size_t>(1, slot_cores * whole_cores / usable.cores.size())
                                    : slot_cores;

@@ -27,6 +27,8 @@ struct Capacity {
   std::map<std::string, uint32_t> held_resources;  // by other jobs
   std::optional<uint32_t> idle_slots;              // what it would have, where other jobs hold some of it
   bool has_unnamed_cores = false;  // it was granted a number of the cores, and nothing tells which
+  uint32_t idle_gpus = 0;          // with those that other jobs hold
+  std::string gpu_mask;            // as NAME=VALUE, if it hides some of the GPUs
 };
 
 struct Machine {

@@ -4,6 +4,7 @@
 // 2. A program with no count gets as many ranks as fit.
 // 3. The request's walk over the hosts or else the fit says how many ranks of each program go on each host,
 //    and the ranking numbers them. A rankfile or a list of turns takes the place of these three steps.
+//    In a restart of the same size, the ranks instead keep their hosts if they can.
 // 4. Each host's ranks are bound. Hosts with the same hardware and the same ranks share one result.
 
 #include "launcher/placement/plan.hpp"
@@ -14,7 +15,9 @@
 
 #include "common/values/parse.hpp"
 #include "launcher/placement/fit.hpp"
+#include "launcher/placement/gpu_assignment.hpp"
 #include "launcher/placement/host_walk.hpp"
+#include "launcher/placement/kept_ranks.hpp"
 #include "launcher/placement/refusal.hpp"
 #include "launcher/placement/turns.hpp"
 
@@ -53,15 +56,15 @@ class Planner {
         source_(source),
         offers_(offers),
         problem_(request.programs, capacities_in(offers), request.reserve_per_core) {
-    problem_.round_robin = request.round_robin || request.queued_tasks;
+    problem_.round_robin = request.deals_by_host();
   }
 
   Plan run() {
-    const Ranks ranks =
-        !request_.pins.empty() ? pinned_ranks()
-        : request_.has_turns()
-            ? deal_in_turns(problem_, request_, [this](HostId host) { return position_of(host); })
-            : mapped_ranks();
+    Ranks ranks = !request_.pins.empty() ? pinned_ranks()
+                  : request_.has_turns()
+                      ? deal_in_turns(problem_, request_, [this](HostId host) { return position_of(host); })
+                      : mapped_ranks();
+    if (request_.pins.empty() && !request_.earlier.ranks.empty()) keep_hosts(ranks);
     const bool may_reorder = request_.rank_by > RankBy::node;
     Plan plan;
     plan.ranks.reserve(ranks.size());
@@ -87,11 +90,26 @@ class Planner {
 
   const std::string& label_of(size_t host) const { return problem_.hosts[host].host->label; }
 
-  bool has_quota(size_t program) const { return problem_.programs[program].per_host || request_.per_part; }
+  bool has_quota(size_t program) const { return problem_.programs[program].has_quota() || request_.per_part; }
 
-  /// The exact number that -N, -ppn or ppr asks of a host.
+  void keep_hosts(Ranks& ranks) {
+    const EarlierRun& earlier = request_.earlier;
+    if (!std::ranges::equal(ranks, earlier.ranks, {}, &PlacedRank::program, &EarlierRun::Place::program))
+      return;
+    if (request_.has_turns()) set_limits();
+    std::vector<HostId> hosts;
+    for (const Offer& offer : offers_) hosts.push_back(offer.host);
+    auto kept = keep_ranks(problem_, hosts, earlier);
+    if (!kept && earlier.must_stay) throw Error("the hosts that it had are not free");
+    if (kept) ranks = std::move(*kept);
+  }
+
+  /// The exact number that -N, -ppn, -pergpu or ppr asks of a host.
   uint32_t quota(size_t program, size_t host) const {
-    if (const auto per_host = problem_.programs[program].per_host) return *per_host;
+    const Demand& demand = problem_.programs[program];
+    if (demand.per_gpu)
+      return Dimension{Dimension::Kind::gpus}.enough_for(demand, problem_.hosts[host].idle_gpus);
+    if (demand.per_host) return *demand.per_host;
     return static_cast<uint32_t>(std::min<size_t>(
         kMostRanks, *request_.per_part * parts_of(*offers_[host].usable, request_.spread_over).size()));
   }
@@ -131,9 +149,10 @@ class Planner {
     for (size_t program = 0; program < problem_.programs.size(); ++program) {
       const Demand& demand = problem_.programs[program];
       std::shared_ptr<const Portions>& limits = problem_.limits[program];
-      limits = demand.only_hosts.empty() ? by_per_host[demand.per_host] : nullptr;
+      const bool is_common = demand.only_hosts.empty() && !demand.per_gpu;
+      limits = is_common ? by_per_host[demand.per_host] : nullptr;
       if (!limits) limits = limits_of(program);
-      if (demand.only_hosts.empty()) by_per_host[demand.per_host] = limits;
+      if (is_common) by_per_host[demand.per_host] = limits;
       if (demand.per_host_replaces_slots && has_quota(program)) ++replacing[limits];
     }
     std::vector<uint64_t> replacing_slots(offers_.size());
@@ -179,8 +198,19 @@ class Planner {
         formatted("on {}, {}", label_of(host), explain_refusal(alone, Fit::Verdict::cannot_fit, source_)));
   }
 
+  /// Where too few fit, the refusal explains why the least does not.
+  void size_within_bounds(size_t program) {
+    Demand& demand = problem_.programs[program];
+    uint64_t room = 0;
+    for (const Portion limit : *problem_.limits[program])
+      room += std::min(problem_.room_alone(limit, program),
+                       has_quota(program) ? limit.ranks : problem_.hosts[limit.host].slots);
+    demand.count = static_cast<uint32_t>(std::clamp<uint64_t>(room, *demand.least, *demand.count));
+  }
+
   void set_count(size_t program) {
     Demand& demand = problem_.programs[program];
+    if (demand.least) size_within_bounds(program);
     const bool is_exact = has_quota(program);
     uint64_t count = 0;
     for (const Portion portion : *problem_.limits[program]) {
@@ -204,11 +234,13 @@ class Planner {
             std::min(problem_.room_alone(portion, program), is_exact ? limit : problem_.hosts[host].slots);
       }
     }
-    if (request_.queued_tasks) count = std::min<uint64_t>(count, *request_.queued_tasks);
+    const uint32_t together = request_.ranks_per_task;
+    if (request_.queued_tasks) count = std::min(count, *request_.queued_ranks()) / together * together;
     if (count > kMostRanks && !demand.count)
       throw Error("the job would have more than the limit of 16,000,000 ranks");
     // Where none fits, the refusal explains why not even one does.
-    if (!demand.count || request_.queued_tasks) demand.count = std::max(1U, static_cast<uint32_t>(count));
+    if (!demand.count || request_.queued_tasks)
+      demand.count = std::max(together, static_cast<uint32_t>(count));
   }
 
   Ranks mapped_ranks() {
@@ -236,7 +268,7 @@ class Planner {
     std::map<uint32_t, Load> loads;
     for (uint32_t program = 0; program < problem_.programs.size(); ++program) {
       const Demand& demand = problem_.programs[program];
-      if (demand.per_host || demand.cpus || request_.per_part || request_.round_robin ||
+      if (demand.has_quota() || demand.cpus || request_.per_part || request_.round_robin ||
           request_.spread_over != Level::host) {
         throw Error(
             "a rankfile says where each rank goes, so it cannot be combined with -N, --map-by or "
@@ -280,7 +312,8 @@ std::optional<uint64_t> size_if_only_slots_count(const PlacementRequest& request
       demand.cpus || demand.memory || demand.gpus > 0U || request.reserve_per_core > 0 ||
       std::ranges::any_of(demand.resources, [](const auto& entry) { return entry.second > 0; });
   if (request.programs.size() > 1 || counts_more) return std::nullopt;
-  return request.queued_tasks ? request.queued_tasks : demand.count;
+  if (request.queued_tasks) return request.queued_ranks();
+  return demand.count;
 }
 
 }  // namespace
@@ -291,7 +324,51 @@ std::vector<Capacity> capacities_of(const PlacementRequest& request, const Hosts
 }
 
 Plan map_ranks(const PlacementRequest& request, const std::vector<Offer>& offers, const std::string& source) {
-  return Planner(request, offers, source).run();
+  if (request.earlier.ranks.empty()) return Planner(request, offers, source).run();
+  // Should the size change, the hosts still keep their order, and the suspects come last.
+  std::map<HostId, size_t> order;
+  for (const EarlierRun::Place& place : request.earlier.ranks) order.try_emplace(place.host, order.size());
+  for (const HostId host : request.earlier.suspects) order.try_emplace(host, SIZE_MAX);
+  std::vector<Offer> sorted = offers;
+  std::ranges::stable_sort(sorted, {}, [&](const Offer& offer) {
+    const auto found = order.find(offer.host);
+    return found != order.end() ? found->second : SIZE_MAX - 1;
+  });
+  return Planner(request, sorted, source).run();
+}
+
+Plan plan_of_task(const Plan& queue, Rank first_seat, const PlacementRequest& request) {
+  Plan plan;
+  std::map<uint32_t, uint32_t> nodes;  // by the queue's
+  std::vector<std::vector<Binding>> bindings;
+  for (Rank rank = 0; rank < request.ranks_per_task; ++rank) {
+    const uint32_t queues_node = queue.ranks[first_seat + rank].node;
+    const uint32_t node = nodes.try_emplace(queues_node, nodes.size()).first->second;
+    if (node == plan.nodes.size()) {
+      plan.nodes.push_back(
+          {.host = queue.nodes[queues_node].host, .oversubscribed = queue.nodes[queues_node].oversubscribed});
+      bindings.emplace_back();
+    }
+    plan.ranks.push_back({node, static_cast<uint32_t>(bindings[node].size())});
+    plan.nodes[node].ranks.push_back(rank);
+    bindings[node].push_back(queue.binding_of(first_seat + rank));
+  }
+  for (size_t node = 0; node < bindings.size(); ++node) {
+    show_gpus(bindings[node], request.show_all_gpus, true);
+    plan.nodes[node].bindings = std::make_shared<const std::vector<Binding>>(std::move(bindings[node]));
+  }
+  return plan;
+}
+
+std::vector<EarlierRun::Place> places_in(const Plan& plan, size_t ranks) {
+  std::vector<EarlierRun::Place> places;
+  for (Rank rank = 0; rank < ranks; ++rank) {
+    const RankPlan& placed = plan.ranks[rank];
+    const NodePlan& node = plan.nodes[placed.node];
+    places.push_back({node.host, placed.program,
+                      node.placed_order.empty() ? placed.local_rank : node.placed_order[placed.local_rank]});
+  }
+  return places;
 }
 
 LocalRanks local_ranks_of(const NodePlan& node, const Plan& plan, const PlacementRequest& request) {
@@ -347,7 +424,7 @@ std::vector<HostId> hosts_that_may_be_needed(const PlacementRequest& request, co
     for (const auto& entry : demand.only_hosts) named.insert(entry.first);
   }
   // Open MPI 5 goes on to the next host where the cores run out before the slots.
-  const bool may_take_one = request.round_robin || request.queued_tasks || request.walk == HostWalk::span ||
+  const bool may_take_one = request.deals_by_host() || request.walk == HostWalk::span ||
                             (request.bind_rule == BindRule::first_free &&
                              (request.bind_to == BindTo::level || !request.cpu_set.empty()) &&
                              !first.per_host && !request.per_part);

@@ -42,6 +42,10 @@ struct Offer {
 
 /// A plan without its bindings. Throws as make_plan does.
 Plan map_ranks(const PlacementRequest& request, const std::vector<Offer>& offers, const std::string& source);
+/// One task's seats in a queue's plan, as a job of their own.
+Plan plan_of_task(const Plan& queue, Rank first_seat, const PlacementRequest& request);
+/// Of the first `ranks`, for a restart.
+std::vector<EarlierRun::Place> places_in(const Plan& plan, size_t ranks);
 LocalRanks local_ranks_of(const NodePlan& node, const Plan& plan, const PlacementRequest& request);
 
 /// What each host offers this request; all zero for one that the job may not use.

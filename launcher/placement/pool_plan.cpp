@@ -42,7 +42,8 @@ Offer offer_of(const PoolHost& host, const std::vector<const Claim*>& held, cons
   const Capacity& whole = host.whole->capacity;
   Capacity free = whole;
   free.slots = host.slots;
-  free.gpus = static_cast<uint32_t>(host.gpus.size());
+  free.idle_gpus = free.gpus = static_cast<uint32_t>(host.gpus.size());
+  free.gpu_mask = host.gpu_mask;
   if (!held.empty()) {
     const Vacancy vacancy(whole, held);
     free.idle_slots = host.slots;
@@ -302,6 +303,7 @@ std::optional<PlacedSeat> move_seat(const PlacedSeat& seat, PlacementRequest req
       demand.ranks_per_gpu > 1 || request.gpu_bind == GpuBind::map || request.show_all_gpus;
   if (keeps_gpus) demand.gpus.reset();
   demand.count = demand.per_host = request.per_part = std::nullopt;
+  demand.per_gpu = false;
   request.spread_over = Level::host;
   request.oversubscribe = false;
   request.queued_tasks = 1;

@@ -14,6 +14,7 @@ struct PoolHost {
   const Machine* whole = nullptr;
   uint32_t slots = 0;     // the most that the job may take
   std::vector<Gpu> gpus;  // those that the job's masks leave it
+  std::string gpu_mask;   // as NAME=VALUE, if one of those hides some
 };
 
 using HeldClaims = std::function<std::vector<const Claim*>(HostId)>;

@@ -70,8 +70,7 @@ class Ranker {
  public:
   Ranker(const std::vector<const Inventory*>& usable, const PlacementRequest& request)
       : usable_(usable), request_(request), rank_by_(request.rank_by), counts_(usable.size()) {
-    if (rank_by_ == RankBy::mapping)
-      rank_by_ = request.round_robin || request.queued_tasks ? RankBy::node : RankBy::slot;
+    if (rank_by_ == RankBy::mapping) rank_by_ = request.deals_by_host() ? RankBy::node : RankBy::slot;
   }
 
   void add(uint32_t program, Portions portions, std::vector<PlacedRank>& ranks) {

@@ -18,12 +18,19 @@ class Explainer {
     const Demand& demand = problem_.programs[program];
     Portions hosts = *problem_.limits[program];
     std::erase_if(hosts, [&](Portion limit) { return problem_.hosts[limit.host].most_ranks == 0; });
+    if (hosts.empty() && demand.per_gpu) {
+      return formatted(
+          "-pergpu finds no host of {} with {}; plaunch --check shows what each has, and gpus=N in a "
+          "hostfile declares them",
+          source_, counted(demand.gpus.value_or(1), "GPU"));
+    }
     if (hosts.empty()) return formatted("no host of {} can take a rank", source_);
     uint64_t allowed = 0;
     for (const Portion limit : hosts) allowed += limit.ranks;
     if (allowed < *demand.count) {
-      const std::string rule =
-          demand.per_host ? formatted("at {} a host", *demand.per_host) : "as they are mapped";
+      const std::string rule = demand.per_gpu    ? "under -pergpu"
+                               : demand.per_host ? formatted("at {} a host", *demand.per_host)
+                                                 : "as they are mapped";
       return formatted("{} do not fit {}: {} take{} only {}", ranks_of(program), rule,
                        counted(hosts.size(), "host"), hosts.size() == 1 ? "s" : "", allowed);
     }
@@ -156,13 +163,25 @@ std::string explain_misfit(const FitProblem& problem, Fit::Verdict verdict, cons
       joined(counted_things, ", "), problem.reserve_per_core > 0 ? " and keeps the memory reserve" : "");
 }
 
+/// Empty unless the job wants GPUs and a mask hides some.
+std::string advice_on_mask(const FitProblem& problem) {
+  const auto masked =
+      std::ranges::find_if(problem.hosts, [](const Capacity& host) { return !host.gpu_mask.empty(); });
+  if (masked == problem.hosts.end() ||
+      std::ranges::none_of(problem.programs, [](const Demand& demand) { return demand.gpus > 0U; }))
+    return {};
+  const std::string& mask = masked->gpu_mask;
+  return formatted("; {} hides GPUs on {}: if it was set in this shell, add --unset {}", mask,
+                   masked->host->label, mask.substr(0, mask.find('=')));
+}
+
 }  // namespace
 
 std::string explain_refusal(const FitProblem& problem, Fit::Verdict verdict, const std::string& source) {
   const bool counts_granted_cores =
       std::ranges::any_of(problem.hosts, &Capacity::has_unnamed_cores) &&
       std::ranges::any_of(problem.programs, [](const Demand& demand) { return demand.cpus.has_value(); });
-  return explain_misfit(problem, verdict, source) +
+  return explain_misfit(problem, verdict, source) + advice_on_mask(problem) +
          (counts_granted_cores ? "; only the cores that the batch system granted, or a CPU quota allows, "
                                  "count, unless a hostfile declares cores="
                                : "");

@@ -32,6 +32,23 @@ struct Demand {
   std::map<std::string, uint32_t> resources;
   std::map<HostId, uint32_t> only_hosts;  // its own -H, with the slots given there; empty: any host
   std::vector<Turn> turns;                // its own, in place of the job's
+  bool per_gpu = false;                   // each host takes as many as its GPUs serve, whatever its slots
+  std::optional<uint32_t> least;          // as many as fit, from this up to `count`
+
+  bool has_quota() const { return per_host || per_gpu; }
+};
+
+/// Where a job's ranks were before its restart.
+struct EarlierRun {
+  struct Place {
+    HostId host{};
+    uint32_t program = 0;
+    uint32_t position = 0;  // among those of its host, before --rank-by
+  };
+
+  std::vector<Place> ranks;
+  std::vector<HostId> suspects;  // their ranks move if a spare has room
+  bool must_stay = false;        // there is no plan unless the others keep their hosts
 };
 
 /// A part of a host that ranks are spread over or bound to. A `core` is a hardware thread where those count
@@ -136,6 +153,14 @@ struct PlacementRequest {
   std::vector<std::vector<uint32_t>> cpu_lists;  // OS indexes, by local rank
   Pinning pinning;
   std::optional<uint32_t> universe;  // MPI_UNIVERSE_SIZE, in place of the slots
+  uint32_t ranks_per_task = 1;       // a queued task takes this many seats in a row
+  EarlierRun earlier;
+
+  /// Tasks of one rank are spread over the hosts, and a larger task is kept together.
+  bool deals_by_host() const { return round_robin || (queued_tasks && ranks_per_task == 1); }
+  std::optional<uint64_t> queued_ranks() const {
+    return queued_tasks ? std::optional(uint64_t{*queued_tasks} * ranks_per_task) : std::nullopt;
+  }
 
   bool wants_devices() const {
     for (const Demand& program : programs) {

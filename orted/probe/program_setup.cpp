@@ -82,9 +82,12 @@ bool can_enter(const std::string& folder) {
 }
 
 /// For ranks that start in the stage, the folder only helps to find the program.
-wire::ProgramCheck locate(const wire::Program& program, bool starts_in_stage, ProgramSetup& setup) {
+wire::ProgramCheck locate(const wire::Program& program, bool starts_in_stage, const HostFacts& facts,
+                          ProgramSetup& setup) {
   wire::ProgramCheck check;
-  setup.directory = program.directory;
+  const std::string home = value_of(facts.environment, "HOME");
+  setup.directory = in_home(program.directory, home);
+  const std::string name = setup.own_name = in_home(program.arguments.at(0), home);
   if (!starts_in_stage && !can_enter(setup.directory)) {
     if (program.directory_required) {
       return {wire::Problem::no_directory,
@@ -97,7 +100,6 @@ wire::ProgramCheck locate(const wire::Program& program, bool starts_in_stage, Pr
   setup.environment["PWD"] = setup.directory;
   if (program.preloaded) return check;
 
-  const std::string& name = program.arguments.at(0);
   std::optional<std::string> path;
   if (!program.search_first.empty())
     path = find_program(name.substr(name.starts_with("./") ? 2 : 0), program.search_first, setup.directory);
@@ -106,6 +108,11 @@ wire::ProgramCheck locate(const wire::Program& program, bool starts_in_stage, Pr
   if (const std::string here = formatted("{}/{}", setup.directory, name);
       !path && !contains(name, "/") && status_of(here) && !is_folder(here)) {
     path = here;
+  }
+  if (!path && facts.origin == Origin::login) {
+    path = find_program(name, value_of(facts.environment, "PATH"), setup.directory);
+    // Python finds its own files by this name and the PATH, which would not lead to it.
+    if (path) setup.own_name = *path;
   }
   if (!path) {
     check.problem = wire::Problem::not_found;
@@ -121,6 +128,11 @@ wire::ProgramCheck locate(const wire::Program& program, bool starts_in_stage, Pr
 
 }  // namespace
 
+std::string in_home(const std::string& path, const std::string& home) {
+  if (path != "~" && !path.starts_with("~/")) return path;
+  return (home.starts_with('/') ? home : own_account().home) + path.substr(1);
+}
+
 std::vector<ProgramSetup> set_up_programs(const wire::JobDescription& job, const HostFacts& facts) {
   const Environment environment = job_environment(job, job.forwarded, facts);
   const auto interface = job.interface.empty() ? std::nullopt : find_interface(job.interface);
@@ -130,7 +142,7 @@ std::vector<ProgramSetup> set_up_programs(const wire::JobDescription& job, const
     ProgramSetup& setup = setups.emplace_back(ProgramSetup{
         gets_all ? environment : job_environment(job, forwarded_to(program, job.forwarded, facts), facts)});
     overlay(setup.environment, program.environment);
-    setup.check = locate(program, job.starts_in_stage, setup);
+    setup.check = locate(program, job.starts_in_stage, facts, setup);
     if (interface) {
       name_interface(interface->name, setup.environment);
       setup.address = interface->address;

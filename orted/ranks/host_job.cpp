@@ -39,6 +39,22 @@ std::optional<Fault> fault_naming(Fault::Kind kind, Strings processes) {
                .detail = joined(processes, ", ") + (more > 0 ? formatted(" and {} more", more) : "")};
 }
 
+std::vector<std::pair<int, rlim_t>> soft_limits_for(const LauncherContext& launcher, const HostFacts& facts) {
+  std::vector<std::pair<int, rlim_t>> limits;
+  for (const auto [resource, soft] : launcher.limits) {
+    if (facts.origin == Origin::launcher) {
+      // The daemon has the limits of the plaunch that started the tree, not of this job's.
+      limits.emplace_back(resource, soft);
+    } else if (resource == RLIMIT_NOFILE) {
+      limits.emplace_back(resource, std::max<rlim_t>(soft, facts.login_descriptor_limit));
+    } else if (resource == RLIMIT_STACK || resource == RLIMIT_CORE || resource == RLIMIT_MEMLOCK) {
+      if (rlimit own{}; getrlimit(resource, &own) == 0 && own.rlim_cur < soft)
+        limits.emplace_back(resource, soft);
+    }
+  }
+  return limits;
+}
+
 void wrap(ProcessSpec& spec, const JobDescription& job, Rank rank) {
   for (const Wrapper& wrapper : job.wrappers) {
     // A list of ranks means those of the first world.
@@ -54,20 +70,28 @@ void wrap(ProcessSpec& spec, const JobDescription& job, Rank rank) {
 
 }  // namespace
 
-HostJob::HostJob(Context context, RunId run, JobDescription job, std::function<void(JobUp)> send)
+HostJob::HostJob(Context context, RunId run, JobDescription job, const HostJob* stager,
+                 std::function<void(JobUp)> send)
     : context_(context),
       send_(std::move(send)),
       job_(std::make_shared<const JobDescription>(std::move(job))),
       files_(context.loop, context.facts.patience),
       folder_(std::make_shared<JobFolder>(formatted("{}{}", context.facts.job_folder_prefix, uint64_t{run}))),
+      stage_(stager != nullptr ? stager->folder_ : folder_),
+      uses_folder_(job_->starts_in_stage),
+      preparation_({context.loop, context.reaper, context.facts, files_, *this, job_, stage_}),
+      copies_(files_, *this,
+              {self(), run, job_, preparation_.folder_finder(),
+               [home = value_of(context.facts.environment, "HOME")] {
+                 return in_home(std::string(kWorkFolder), home);
+               }}),
       output_(context.loop, *this, self(), job_->stdio),
       input_(context.loop, *this),
-      processes_(context.loop, context.reaper,
-                 {job_->grace, context.facts.patience, [this] { return output_.time_held(); }},
-                 context.census),
-      start_timer_(context.loop) {
-  check_programs();
-}
+      processes_(
+          context.loop, context.reaper,
+          {job_->grace, context.facts.patience, [this] { return output_.time_held(); }, job_->task_timeout},
+          context.census),
+      start_timer_(context.loop) {}
 
 void HostJob::fail(Fault fault, int status) {
   send(JobFailure{.host = self(), .status = status, .fault = std::move(fault)});
@@ -105,41 +129,15 @@ void HostJob::receive(JobDown message) {
         [&](Layout& layout) { for_mpi(layout); }, [&](FenceDone& done) { for_mpi(done); },
         [&](PeerData& peer) { for_mpi(peer); }, [&](MpiAnswer& answer) { for_mpi(answer); },
         [&](SharedAnswer& shared) { for_mpi(shared); }, [&](RanksDied& died) { for_mpi(died); },
+        [&](const BeginCopy& copy) { copies_.begin(copy); },
+        [&](CopyPiece& piece) { copies_.take(std::move(piece)); },
+        [&](Pull& pull) { copies_.send(std::move(pull)); },
+        [&](Recheck) { preparation_.check_again(copies_); },
+        [&](const Examine& request) { preparation_.examine(request); },
         [&](Finish end) { finish(end.sweep); });
   } catch (const Error& error) {
     fail({.detail = error.what()}, error.status());
   }
-}
-
-void HostJob::check_programs() {
-  const auto found = std::make_shared<std::vector<ProgramSetup>>();
-  uses_folder_ = job_->starts_in_stage;
-  files_.run(
-      [found, job = job_, facts = context_.facts, folder = folder_] {
-        *found = set_up_programs(*job, facts);
-        for (size_t program = 0; job->starts_in_stage && program < found->size(); ++program)
-          (*found)[program].start_in(folder->make_stage());
-      },
-      [this, found](const std::optional<Fault>& fault) {
-        if (finishing_) return;
-        if (fault) return fail(*fault);
-        programs_ = std::move(*found);
-        report_ready();
-      });
-}
-
-void HostJob::report_ready() {
-  Ready::Group answer{.members = {descriptor_room(self())}};
-  for (const ProgramSetup& program : programs_) answer.programs.push_back(program.check);
-  try {
-    // Held until the ranks start, so that a job launched at the same moment gets another.
-    reserved_port_ = bind_free_port(Reach::everywhere);
-  } catch (const Error& error) {
-    return fail({.detail = error.what()});
-  }
-  if (!programs_.empty()) answer.members[0].address = programs_.front().address;
-  answer.members[0].free_port = local_address_of(reserved_port_.get()).port();
-  send(Ready{{std::move(answer)}});
 }
 
 void HostJob::stage(FilePiece piece) {
@@ -167,19 +165,21 @@ void HostJob::make_subfolder(std::string name, std::function<void(std::string)> 
 void HostJob::begin(Start start) {
   start_ = std::move(start);
   occupants_.resize(plan().seats.size());
-  reserved_port_.reset();
-  output_.pass_straight_through(start_.size == 1 && !job_->is_spawned);
+  preparation_.hand_over_port();
+  output_.pass_straight_through(start_.size == 1 && !job_->is_spawned && !job_->task);
   if (job_->is_queue) {
     if (start_.sweeps_tasks) processes_.sweep_each_task();
     if (job_->confirms_start) send(Started{1});
     return;
   }
+  if (start_.node_count > 1 && job_->sets_torch)
+    interface_to_first_host_ = interface_toward(start_.master_address);
   mpi_.emplace(context_.loop, context_.reaper, static_cast<Outbox&>(*this),
                MpiService::Context{self(), *job_, start_, context_.facts.patience,
                                    [this](std::function<void(std::string)> on_made) {
                                      make_subfolder("pmix", std::move(on_made));
                                    },
-                                   programs_.front().environment, [this] { return processes_.everything(); },
+                                   programs().front().environment, [this] { return processes_.everything(); },
                                    [this](std::string text) { log(std::move(text)); },
                                    [this] { output_.pass_straight_through(false); }});
 }
@@ -199,31 +199,27 @@ void HostJob::start_some_tasks() {
 ProcessSpec HostJob::process_for(const Task& task) const {
   const Seat& seat = seat_of(task);
   const Program& program = job_->programs.at(seat.program);
-  const ProgramSetup& setup = programs_.at(seat.program);
-  const std::string& stage = folder_->stage_path();
+  const ProgramSetup& setup = programs().at(seat.program);
+  const std::string& stage = stage_->stage_path();
   ProcessSpec spec{
       .path = program.preloaded ? formatted("{}/{}", stage, base_name(program.arguments[0])) : setup.path,
       .arguments = program.arguments,
       .environment =
-          rank_environment(setup.environment, {*job_, start_, seat, task.seat, task.rank, stage,
-                                               mpi_ ? mpi_->variables_for(task.seat) : Environment()}),
+          rank_environment(setup.environment,
+                           {*job_, start_, seat, task.seat, task.rank, stage,
+                            mpi_ ? mpi_->variables_for(task.seat) : Environment(), interface_to_first_host_}),
       .directory = setup.directory,
       .cpus = seat.cpus,
       .cpus_required = seat.binding_required};
+  spec.arguments[0] = setup.own_name;
   if (!task.arguments.empty()) {
     spec.arguments[0] = base_name(spec.arguments[0]);  // a shell starts its messages with it
     spec.arguments.insert(spec.arguments.end(), task.arguments.begin(), task.arguments.end());
   }
   if (job_->numbers_programs) spec.arguments[0] += formatted("-{}", task.rank);
   wrap(spec, *job_, task.rank);
-  if (context_.facts.origin == Origin::launcher) {
-    // The daemon has the limits of the plaunch that started the tree, not of this job's.
-    for (const ResourceLimit& limit : job_->launcher.limits)
-      spec.soft_limits.emplace_back(limit.resource, limit.soft);
-    spec.umask = job_->launcher.umask;
-  } else {
-    spec.soft_limits.emplace_back(RLIMIT_NOFILE, context_.facts.login_descriptor_limit);
-  }
+  spec.soft_limits = soft_limits_for(job_->launcher, context_.facts);
+  spec.umask = job_->launcher.umask;
   return spec;
 }
 
@@ -286,6 +282,9 @@ void HostJob::on_rank_end(SeatId seat, Rank rank, const RankProcesses::End& end)
     exit.code = exit_status::kOwnFailure;
     exit.signal = 0;
     exit.never_started = true;
+  } else if (end.cause && end.cause->kind == Fault::Kind::task_timed_out) {
+    exit.code = exit_status::kTimeout;
+    exit.signal = 0;
   }
   input_.on_rank_exit(rank);
   exit.stderr_tail = output_.on_rank_exit(rank, status != 0 && !end.ended_by_plaunch);
@@ -310,7 +309,7 @@ void HostJob::inspect(const Inspect& request) {
   }
   inspectors_.remove_if([](const Inspector& inspector) { return inspector.is_done(); });
   inspectors_.emplace_back(context_.loop, context_.reaper, request, subjects, processes_.everything(),
-                           value_of(programs_.front().environment, "PATH"), [this](Inspection inspection) {
+                           value_of(programs().front().environment, "PATH"), [this](Inspection inspection) {
                              inspection.host = self();
                              send(std::move(inspection));
                            });
@@ -320,6 +319,7 @@ void HostJob::finish(bool sweep) {
   if (std::exchange(finishing_, true)) return;
   start_timer_.cancel();
   inspectors_.clear();
+  preparation_.cancel();
   // The job has ended without our answer, so its user would not learn what that waits for.
   warn(files_.stuck());
   const auto deliver = [this] {
@@ -338,7 +338,7 @@ void HostJob::finish(bool sweep) {
 }
 
 void HostJob::remove_folder() {
-  if (!uses_folder_) return send(Done{});
+  if (!copies_.close() && !uses_folder_) return send(Done{});
   files_.run([folder = folder_] { folder->remove(); },
              [this](const std::optional<Fault>& fault) {
                warn(fault);

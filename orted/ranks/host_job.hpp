@@ -1,12 +1,10 @@
 #pragma once
 
-#include "orted/files/file_work.hpp"
-#include "orted/files/job_folder.hpp"
 #include "orted/pmi/mpi_service.hpp"
-#include "orted/probe/program_setup.hpp"
 #include "orted/ranks/input_feed.hpp"
 #include "orted/ranks/inspector.hpp"
 #include "orted/ranks/output_reader.hpp"
+#include "orted/ranks/preparation.hpp"
 #include "orted/ranks/rank_processes.hpp"
 
 namespace plaunch {
@@ -22,7 +20,9 @@ class HostJob final : private wire::Outbox {
     const HostFacts& facts;
   };
 
-  HostJob(Context context, RunId run, wire::JobDescription job, std::function<void(wire::JobUp)> send);
+  /// `stager` is the run that has this one's preloaded files, if that is another.
+  HostJob(Context context, RunId run, wire::JobDescription job, const HostJob* stager,
+          std::function<void(wire::JobUp)> send);
 
   void receive(wire::JobDown message);
 
@@ -33,11 +33,10 @@ class HostJob final : private wire::Outbox {
   const wire::Seat& seat_of(const wire::Task& task) const {
     return task.moved_to ? *task.moved_to : plan().seats.at(task.seat);
   }
+  const std::vector<ProgramSetup>& programs() const { return preparation_.programs(); }
   void fail(Fault fault, int status = exit_status::kOwnFailure);
   void warn(std::optional<Fault> fault, std::optional<Rank> rank = {});
   void log(std::string text);
-  void check_programs();
-  void report_ready();
   void stage(wire::FilePiece piece);
   void make_subfolder(std::string name, std::function<void(std::string)> on_made);
   void begin(wire::Start start);
@@ -54,12 +53,14 @@ class HostJob final : private wire::Outbox {
   std::function<void(wire::JobUp)> send_;
   std::shared_ptr<const wire::JobDescription> job_;
   FileWork files_;
-  std::vector<ProgramSetup> programs_;
   std::shared_ptr<JobFolder> folder_;
-  bool uses_folder_ = false;
+  std::shared_ptr<JobFolder> stage_;  // that, or another run's
+  bool uses_folder_;
   uint64_t staged_bytes_ = 0;
-  Descriptor reserved_port_;
+  Preparation preparation_;
+  Copies copies_;
   wire::Start start_;
+  std::string interface_to_first_host_;
   std::vector<Rank> occupants_;  // of each seat
   std::deque<wire::Task> unstarted_;
   OutputReader output_;

@@ -15,10 +15,13 @@ namespace {
 
 constexpr std::string_view kHostWideCounters = "/proc/vmstat";
 
-std::optional<uint64_t> number_after(const std::string& path, std::string_view key) {
-  const std::string text = read_file(path).value_or("");
+std::optional<uint64_t> number_in(std::string_view text, std::string_view key) {
   const auto fields = words(value_after(text, key).value_or(""));
   return fields.empty() ? std::nullopt : to_number<uint64_t>(fields[0]);
+}
+
+std::optional<uint64_t> number_after(const std::string& path, std::string_view key) {
+  return number_in(read_file(path).value_or(""), key);
 }
 
 /// Our own cgroup's count where there is one, since the host's also counts other people's processes.
@@ -37,10 +40,13 @@ Strings oom_counter_files() {
 }  // namespace
 
 uint64_t proportional_size(pid_t process) {
-  auto kibibytes = number_after(formatted("/proc/{}/smaps_rollup", process), "Pss:");
-  // Old kernels lack that file, and a process can forbid us to read it.
-  if (!kibibytes) kibibytes = number_after(formatted("/proc/{}/status", process), "VmRSS:");
-  return kibibytes.value_or(0) * 1024;
+  const std::string shares = read_file(formatted("/proc/{}/smaps_rollup", process)).value_or("");
+  if (const auto anonymous = number_in(shares, "Pss_Anon:"))
+    return (*anonymous + number_in(shares, "Pss_Shmem:").value_or(0)) * 1024;
+  // Old kernels lack those lines or that file, and a process can forbid us to read it.
+  const std::string status = read_file(formatted("/proc/{}/status", process)).value_or("");
+  const uint64_t held = number_in(status, "VmRSS:").value_or(0) - number_in(status, "RssFile:").value_or(0);
+  return std::min(held, number_in(shares, "Pss:").value_or(held)) * 1024;
 }
 
 std::map<RankSerial, uint64_t> find_over_ceiling(const std::vector<Descendant>& processes,

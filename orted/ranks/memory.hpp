@@ -8,7 +8,8 @@
 
 namespace plaunch {
 
-/// A process's memory, with each page divided among those that share it. Zero if it has ended.
+/// A process's memory, with each page divided among those that share it, and without the pages of files,
+/// which the kernel can drop. Zero if it has ended.
 uint64_t proportional_size(pid_t process);
 
 /// The ranks whose processes together use more than their ceiling, with that use.

@@ -26,6 +26,7 @@ RankProcesses::RankProcesses(EventLoop& loop, Reaper& reaper, Terms terms, RankC
       last_words_timer_(loop),
       kill_timer_(loop),
       memory_timer_(loop),
+      limit_timer_(loop),
       sweep_timer_(loop) {}
 
 RankProcesses::~RankProcesses() {
@@ -55,7 +56,11 @@ pid_t RankProcesses::start(ProcessSpec spec, SeatId seat, uint64_t memory_ceilin
     running_.erase(serial);
     throw;
   }
-  if (stopped_) rank.process->signal_group(SIGSTOP);
+  if (stopped_at_) rank.process->signal_group(SIGSTOP);
+  if (terms_.time_limit) {
+    rank.due = stopped_at_.value_or(rank.started) + *terms_.time_limit;
+    check_time_limits();
+  }
   if (rank.process->awaited_path() && !start_timer_.is_set()) check_slow_starts();
   if (memory_ceiling > 0 && !memory_timer_.is_set())
     memory_timer_.after(kMemoryInterval, [this] { check_memory(); });
@@ -89,7 +94,7 @@ void RankProcesses::check_slow_starts() {
     const auto path = rank.cause ? std::nullopt : rank.process->awaited_path();
     if (!path) continue;
     // One that we have stopped is not the file system's fault.
-    if (const Instant due = (stopped_ ? now : rank.started) + terms_.patience; due > now) {
+    if (const Instant due = (stopped_at_ ? now : rank.started) + terms_.patience; due > now) {
       next = earliest({next, due});
     } else {
       rank.cause = {.kind = Fault::Kind::path_hangs, .detail = *path, .span = terms_.patience};
@@ -124,7 +129,13 @@ void RankProcesses::pass_signal(int signal) {
   // The grace time runs on, so ranks that are saving their work must too.
   if (signal == SIGSTOP && is_terminating()) return;
   if (signal == SIGSTOP || signal == SIGCONT) {
-    stopped_ = signal == SIGSTOP;
+    const Instant now = Clock::now();
+    // The time for which a task is stopped does not count.
+    for (auto& entry : running_) {
+      if (Deadline& due = entry.second.due; due && stopped_at_) *due += now - *stopped_at_;
+    }
+    stopped_at_ = signal == SIGSTOP ? Deadline(now) : std::nullopt;
+    check_time_limits();
     return signal_all(signal);
   }
   for (const auto& entry : running_) entry.second.process->signal_group(signal);
@@ -190,12 +201,34 @@ void RankProcesses::check_memory() {
   for (const auto& over : find_over_ceiling(processes, ceilings)) {
     Running& rank = running_.at(over.first);
     rank.cause = {.kind = Fault::Kind::over_memory, .amount = over.second, .limit = rank.memory_ceiling};
-    rank.process->signal_group(SIGKILL);
-    for (const Descendant& process : processes) {
-      if (process.serial == over.first) kill(process.pid, SIGKILL);
-    }
+    signal_rank(over.first, SIGKILL, processes);
   }
   memory_timer_.after(kMemoryInterval, [this] { check_memory(); });
+}
+
+void RankProcesses::signal_rank(RankSerial serial, int signal,
+                                const std::vector<Descendant>& processes) const {
+  const ChildProcess& rank = *running_.at(serial).process;
+  rank.signal_group(signal);
+  for (const Descendant& process : processes) {
+    if (process.serial == serial && process.group != rank.pid()) kill(process.pid, signal);
+  }
+}
+
+void RankProcesses::check_time_limits() {
+  if (stopped_at_ || is_terminating()) return limit_timer_.cancel();
+  const Instant now = Clock::now();
+  Deadline next;
+  for (auto& [serial, rank] : running_) {
+    if (has_passed(rank.due, now)) {
+      const bool was_told = rank.cause.has_value();
+      if (!was_told) rank.cause = {.kind = Fault::Kind::task_timed_out, .span = terms_.time_limit.value()};
+      rank.due = was_told ? std::nullopt : Deadline(now + terms_.grace);
+      signal_rank(serial, was_told ? SIGKILL : SIGTERM, everything());
+    }
+    next = earliest({next, rank.due});
+  }
+  limit_timer_.at(next, [this] { check_time_limits(); });
 }
 
 void RankProcesses::sweep(std::function<void(const Swept&)> on_swept) {

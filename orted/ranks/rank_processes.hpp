@@ -40,6 +40,7 @@ class RankProcesses final : Termination::Actions {
     Millis grace;
     Millis patience;  // with the file system, as a rank starts
     std::function<Clock::duration()> time_held;
+    std::optional<Millis> time_limit;  // of each task
   };
 
   struct Running {
@@ -48,6 +49,7 @@ class RankProcesses final : Termination::Actions {
     uint64_t memory_ceiling = 0;
     std::optional<Fault> cause;
     std::optional<ChildProcess> process;
+    Deadline due;  // for SIGTERM at its time limit, and then for SIGKILL
   };
 
   RankProcesses(EventLoop& loop, Reaper& reaper, Terms terms, RankCensus& census);
@@ -80,6 +82,8 @@ class RankProcesses final : Termination::Actions {
   void check_last_words(int signal);
   void set_kill_timer();
   void check_memory();
+  void check_time_limits();
+  void signal_rank(RankSerial serial, int signal, const std::vector<Descendant>& processes) const;
   void check_swept();
 
   Reaper& reaper_;
@@ -95,13 +99,14 @@ class RankProcesses final : Termination::Actions {
   std::set<pid_t> sessions_;             // of the ended ranks that may have left something
   std::set<RankSerial> failed_;          // the same, of those that failed
   bool sweeps_tasks_ = false;
-  bool stopped_ = false;
+  Deadline stopped_at_;
   Swept swept_;
   std::function<void(const Swept&)> on_swept_;
   Timer start_timer_;
   Timer last_words_timer_;
   Timer kill_timer_;
   Timer memory_timer_;
+  Timer limit_timer_;
   Timer sweep_timer_;
 };
 

@@ -27,9 +27,11 @@ Relay::Relay(Actions& actions, const Tree& tree, RunId run, Prepare prepare)
       run_(run),
       grace_(prepare.job.grace),
       is_queue_(prepare.job.is_queue),
+      is_asked_twice_(prepare.job.is_checked_twice() || prepare.job.is_check),
       output_(prepare.output_window, {[this](Output output) { released_.push_back(std::move(output)); },
                                       [this](Branch branch, Credit credit) { to_branch(branch, credit); }}),
       ready_(kAnswerHold),
+      examined_(kAnswerHold),
       started_(kAnswerHold),
       outputs_(kOutputHold),
       exits_(kExitHold) {
@@ -39,7 +41,7 @@ Relay::Relay(Actions& actions, const Tree& tree, RunId run, Prepare prepare)
   child_window_ = static_cast<uint32_t>(
       std::clamp<size_t>(kOutputBudget / std::max<size_t>(most_children, 1), kSmallestWindow, kLocalWindow));
   Prepare for_children{prepare.job, {}, child_window_};
-  for_children.job.launcher = {};
+  for_children.job.launcher.environment.clear();
 
   if (hosts) {
     std::map<HostId, std::vector<HostId>> shares;
@@ -86,8 +88,8 @@ void Relay::to_branch(Branch branch, JobDown message) {
   actions_.to_children({&*branch.child, 1}, {run_, std::move(message)});
 }
 
-template <class Wanted>
-void Relay::to_branches(JobDown message, const Wanted& is_wanted) {
+template <class Test>
+void Relay::to_branches(JobDown message, const Test& is_wanted) {
   std::vector<HostId> children;
   for (const Branch branch : branches_) {
     if (branch.child && is_wanted(branch)) children.push_back(*branch.child);
@@ -106,19 +108,31 @@ void Relay::to_all(JobDown message) {
 
 void Relay::from_parent(JobDown message) {
   if (is_abandoned_) return;
-  const auto to_readers = [&] {
-    to_branches(std::move(message), [this](Branch branch) { return input_readers_.has(branch); });
+  const auto to_readers = [&](Feed feed) {
+    to_branches(std::move(message), [&](Branch branch) { return readers_of(feed).has(branch); });
+  };
+  const auto ask_again = [&] {
+    for_late_children_.reset();
+    unready_.merge(answered_);
+    to_all(std::move(message));
   };
   match(
       message, [](const Prepare&) {},
       [&](FilePiece& piece) {
-        if (!std::exchange(has_files_, true)) {
-          for (const Branch branch : branches_) file_readers_.add(branch);
-        }
+        if (!std::exchange(has_files_, true)) begin_feed(Feed::files);
         to_all(std::move(piece));
       },
+      [&](BeginCopy& copy) {
+        begin_feed(copy.feed);
+        to_all(std::move(copy));
+      },
+      [&](const CopyPiece& piece) { to_readers(piece.feed); },
+      [&](Pull& pull) {
+        if (const auto branch = branch_toward(pull.host)) to_branch(*branch, std::move(pull));
+      },
+      [&](Recheck) { ask_again(); }, [&](const Examine&) { ask_again(); },
       [&](Start& seats) { start(std::move(seats)); }, [&](RunTasks& run) { run_tasks(std::move(run)); },
-      [&](const Input&) { to_readers(); }, [&](Resize) { to_readers(); },
+      [&](const Input&) { to_readers(Feed::input); }, [&](Resize) { to_readers(Feed::input); },
       [&](Signal signal) { to_all(signal); }, [&](Inspect inspect) { to_all(inspect); },
       [&](Credit credit) { output_.grant(credit.amount); },
       [&](Layout& layout) { to_all(std::move(layout)); }, [&](FenceDone& done) { to_all(std::move(done)); },
@@ -141,6 +155,17 @@ void Relay::from_parent(JobDown message) {
       });
 }
 
+void Relay::begin_feed(Feed feed) {
+  for_late_children_.reset();
+  for (const Branch branch : branches_) readers_of(feed).add(branch);
+  if (branches_.empty()) to_parent(Consumed{feed});
+}
+
+void Relay::on_answer(HostId host) {
+  unready_.erase(host);
+  if (is_asked_twice_) answered_.insert(host);
+}
+
 void Relay::start(Start start) {
   for_late_children_.reset();
   std::vector<HostPlan> plans = std::exchange(start.hosts, {});
@@ -151,7 +176,7 @@ void Relay::start(Start start) {
   for (HostPlan& plan : plans) {
     const auto branch = branch_toward(plan.host);
     if (!branch) continue;
-    if (std::ranges::any_of(plan.seats, &Seat::reads_stdin)) input_readers_.add(*branch);
+    if (std::ranges::any_of(plan.seats, &Seat::reads_stdin)) readers_of(Feed::input).add(*branch);
     parts.try_emplace(*branch, start).first->second.hosts.push_back(std::move(plan));
   }
   for (auto& [branch, part] : parts) to_branch(branch, std::move(part));
@@ -177,11 +202,16 @@ void Relay::from_branch(Branch branch, JobUp message, Instant now) {
       message,
       [&](Ready& ready) {
         for (const Ready::Group& group : ready.groups) {
-          for (const Ready::Member& member : group.members) unready_.erase(member.host);
+          for (const Ready::Member& member : group.members) on_answer(member.host);
         }
         ready_.add(std::move(ready), now);
       },
+      [&](Examined& examined) {
+        for (const Examined::Member& member : examined.members) on_answer(member.host);
+        examined_.add(std::move(examined), now);
+      },
       [&](const Consumed& consumed) { on_consumed(branch, consumed); },
+      [&](const Wanted& wanted) { wire::merge(wanted_, wanted); }, [&](const Pulled&) { at_once(); },
       [&](Started started) {
         unstarted_ -= std::min<size_t>(unstarted_, started.hosts);
         started_.add(started, now);
@@ -235,12 +265,13 @@ void Relay::merge(const Fence& fence) {
 
 void Relay::on_consumed(Branch branch, const Consumed& consumed) {
   SlowestReader& readers = readers_of(consumed.feed);
-  if (readers.update(branch, consumed.total) && !is_abandoned_)
-    to_parent(Consumed{consumed.feed, readers.total()});
+  if (!readers.update(branch, consumed.total) || is_abandoned_) return;
+  if (!wanted_.files.empty()) to_parent(std::exchange(wanted_, {}));
+  to_parent(Consumed{consumed.feed, readers.total()});
 }
 
 void Relay::on_child_added(HostId child) {
-  if (!for_late_children_ || has_files_) return;
+  if (!for_late_children_) return;
   open({child});
   to_branch({child}, *for_late_children_);
 }
@@ -249,13 +280,17 @@ void Relay::on_child_removed(HostId child) {
   const Branch branch{child};
   if (!close(branch)) return;
   output_.close_source(branch);
-  for (const Feed feed : {Feed::files, Feed::input}) on_consumed(branch, {feed});
+  for (const Feed feed : {Feed::files, Feed::input, Feed::shipped, Feed::carried})
+    on_consumed(branch, {feed});
 }
 
 void Relay::on_hosts_gone(const std::vector<HostId>& hosts, Instant now) {
   // What they said before they went must arrive before the news.
   send_batches(true, now);
-  for (const HostId host : hosts) unready_.erase(host);
+  for (const HostId host : hosts) {
+    unready_.erase(host);
+    answered_.erase(host);
+  }
 }
 
 void Relay::end_own_ranks() { to_branch(kOwnRanks, Signal{SIGTERM, true}); }
@@ -283,6 +318,7 @@ void Relay::send_batches(bool all, Instant now) {
     if (message && !is_abandoned_) to_parent(std::move(*message));
   };
   send(ready_.take(all || unready_.empty(), now));
+  send(examined_.take(all || unready_.empty(), now));
   send(started_.take(all || unstarted_ == 0 || exits, now));
   send(outputs);
   send(exits);
@@ -300,7 +336,8 @@ void Relay::advance(Instant now) {
 }
 
 Deadline Relay::deadline() const {
-  return earliest({ready_.deadline(), started_.deadline(), outputs_.deadline(), exits_.deadline()});
+  return earliest(
+      {ready_.deadline(), examined_.deadline(), started_.deadline(), outputs_.deadline(), exits_.deadline()});
 }
 
 }  // namespace plaunch

@@ -49,8 +49,8 @@ class Relay {
   /// False if it was not open.
   bool close(Branch branch);
   void to_branch(Branch branch, wire::JobDown message);
-  template <class Wanted>
-  void to_branches(wire::JobDown message, const Wanted& is_wanted);
+  template <class Test>
+  void to_branches(wire::JobDown message, const Test& is_wanted);
   void to_all(wire::JobDown message);
   void to_parent(wire::JobUp message) { actions_.to_parent({run_, std::move(message)}); }
   void start(wire::Start start);
@@ -59,15 +59,16 @@ class Relay {
   void merge(const wire::Fence& fence);
   void on_consumed(Branch branch, const wire::Consumed& consumed);
   void send_batches(bool all, Instant now);
-  SlowestReader& readers_of(wire::Feed feed) {
-    return feed == wire::Feed::files ? file_readers_ : input_readers_;
-  }
+  void begin_feed(wire::Feed feed);
+  void on_answer(HostId host);
+  SlowestReader& readers_of(wire::Feed feed) { return readers_.at(static_cast<size_t>(feed)); }
 
   Actions& actions_;
   const Tree& tree_;
   RunId run_;
   Millis grace_;
   bool is_queue_;
+  bool is_asked_twice_;
   uint32_t child_window_ = 0;
   std::optional<wire::Prepare> for_late_children_;
   std::set<Branch> branches_;  // those that are not done
@@ -75,8 +76,8 @@ class Relay {
   OutputMux output_;
   FenceMerger fences_;
   HostId first_planned_{};  // a failure must name a host of the plan, or it is only a warning
-  SlowestReader file_readers_;
-  SlowestReader input_readers_;
+  std::array<SlowestReader, wire::kFeeds> readers_;
+  wire::Wanted wanted_;  // until Consumed follows it
   bool has_refused_fence_ = false;
   bool has_files_ = false;
   bool has_had_tasks_ = false;
@@ -84,10 +85,12 @@ class Relay {
   std::set<std::pair<uint32_t, bool>> mpi_waits_;
 
   wire::Batch<wire::Ready> ready_;
+  wire::Batch<wire::Examined> examined_;
   wire::Batch<wire::Started> started_;
   wire::Batch<wire::Outputs> outputs_;
   wire::Batch<wire::Exits> exits_;
   std::set<HostId> unready_;
+  std::set<HostId> answered_;  // kept only if they will be asked again
   size_t unstarted_ = 0;
   size_t running_ = 0;
   std::vector<wire::Output> released_;  // by the mux, during this event

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import inputs
 import pool
+import recovery
 import scale
 from cluster import Cluster, names, wait_until
 from mpi_programs import COMPILERS, MPI_ENV, TOOLS, mpi_program
@@ -319,6 +320,8 @@ def main():
         "growth": growth,
         "mpi": mpi,
         "queue": queue,
+        "restarts": recovery.restarts,
+        "ship": recovery.ship,
         "planning": planning,
         "inputs": lambda cluster, rounds: inputs.run(cluster.state / "plaunch/bin/plaunch", min(rounds, 3)),
         "scale": lambda cluster, _: scale.run(cluster, options.helpers / "model", options.plot),

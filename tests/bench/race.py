@@ -22,6 +22,7 @@ class Runner:
     env: dict = field(default_factory=dict)
     around: Callable = contextlib.nullcontext
     most_runs: int = 1000
+    time_limit: int = TIME_LIMIT
     times: list = field(default_factory=list)
     faults: list = field(default_factory=list)
 
@@ -40,7 +41,7 @@ def time_once(cluster, runner):
         **command, stdin=subprocess.PIPE, stdout=out, stderr=subprocess.PIPE, start_new_session=True
     ) as process:
         process.stderr.readline()
-        watchdog = threading.Timer(TIME_LIMIT, os.killpg, (process.pid, signal.SIGKILL))
+        watchdog = threading.Timer(runner.time_limit, os.killpg, (process.pid, signal.SIGKILL))
         watchdog.start()
         began = time.perf_counter()
         process.stdin.close()
@@ -50,7 +51,7 @@ def time_once(cluster, runner):
     if process.returncode == 0:
         fault = runner.check(output.read_bytes())
     else:
-        fault = f"did not end in {TIME_LIMIT} s" if took >= TIME_LIMIT else f"exit status {process.returncode}"
+        fault = f"did not end in {runner.time_limit} s" if took >= runner.time_limit else f"exit status {process.returncode}"
         cluster.kill_leftovers()
     runner.faults.append(fault) if fault else runner.times.append(took)
     wait_for_quiet()

@@ -120,6 +120,7 @@ class Cluster:
         self.undo = contextlib.ExitStack()
         self.work = Path(tempfile.mkdtemp(dir=state / "work"))
         self.undo.callback(shutil.rmtree, self.work)
+        self.undo.callback(shutil.rmtree, self.home / ".plaunch", ignore_errors=True)
         self.undo.callback(self.kill_leftovers)
         self._give(self.work, 0o755)
 
@@ -281,6 +282,21 @@ class Cluster:
         """Puts an empty folder of the user's over `path`, on one host."""
         self.mount(host, "-t", "tmpfs", "-o", options, "cover", path)
 
+    def separate_homes(self, *hosts, size="50%"):
+        """Gives each host an empty home of its own, with the user's keys. Returns the homes."""
+        for host in hosts:
+            self.cover(host, self.home, f"mode=700,uid=2000,size={size}")
+            subprocess.run(["cp", "-a", self.home / ".ssh", self.path_on(host, self.home)], check=True)
+        return [self.path_on(host, self.home) for host in hosts]
+
+    def shipped_folder(self, host):
+        (folder,) = self.path_on(host, self.home / ".plaunch/work").iterdir()
+        return folder
+
+    def add_program(self, name):
+        """Copies a file of tests/e2e/programs to the user's folder."""
+        return self.write(name, (Path(__file__).parent / "programs" / name).read_text())
+
     def replace_file(self, host, path, content, mode=0o644):
         self.mount(host, "--bind", self.write(f"replacement-{time.monotonic_ns()}", content, mode), path)
 
@@ -293,14 +309,14 @@ class Cluster:
             f"add table inet {table}; add chain inet {table} in {{ type filter hook input priority 0; }};"
             + "".join(f"add rule inet {table} in {rule};" for rule in rules),
         )
-        return self._undo_early(self.root, host, "nft", "delete", "table", "inet", table)
+        return self.undo_early(self.root, host, "nft", "delete", "table", "inet", table)
 
     def cut(self, host):
         """Takes the host off the network; returns the function that puts it back."""
         subprocess.run(["ip", "link", "set", f"v{host}", "nomaster"], check=True)
-        return self._undo_early(subprocess.run, ["ip", "link", "set", f"v{host}", "master", "br0"], check=True)
+        return self.undo_early(subprocess.run, ["ip", "link", "set", f"v{host}", "master", "br0"], check=True)
 
-    def _undo_early(self, function, *arguments, **keywords):
+    def undo_early(self, function, *arguments, **keywords):
         once = self.undo.enter_context(contextlib.ExitStack())
         once.callback(function, *arguments, **keywords)
         return once.close
@@ -329,7 +345,7 @@ class Cluster:
     def stop_sshd(self, host):
         """Returns the function that starts it again."""
         self._end_sshd(host)
-        return self._undo_early(self._start_sshd, host)
+        return self.undo_early(self._start_sshd, host)
 
     def configure_sshd(self, host, *settings, openssh10=False):
         if openssh10:

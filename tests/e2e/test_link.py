@@ -35,7 +35,7 @@ def hang(cluster, host, path):
     mount = cluster.command(["mount", "-i", "-c", "-t", "fuse", "-o", options, "hung", path], host, "root")
     subprocess.run(**mount, pass_fds=[device], check=True)
     cluster.undo.callback(cluster.root, host, "umount", "-l", "-c", "-i", path)
-    return cluster._undo_early(os.close, device)
+    return cluster.undo_early(os.close, device)
 
 
 def serve(cluster, host, port, text, forever):

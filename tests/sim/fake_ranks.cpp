@@ -30,9 +30,16 @@ void FakeRanks::receive(const JobDown& message) {
       [&](const Prepare& prepare) {
         job_ = prepare.job;
         shape_ = &stage_.scenario.jobs.at(to_number<size_t>(job_.job_id).value());
-        later(stage_.scenario.costs.jitter, [this] {
-          send(Ready{{{{{}}, {{.host = self_, .rank_limit = 100}}}}});
-        });
+        report_ready();
+      },
+      [&](Recheck) { report_ready(); },
+      [&](const BeginCopy& copy) {
+        if (std::ranges::count(copy.hosts, self_) == 0) return send(Consumed{copy.feed});
+        copied_ = 0;
+      },
+      [&](const CopyPiece& copied) { take(copied); },
+      [&](const Pull&) {
+        if (auto piece = folder_.next()) send(Pulled{self_, std::move(*piece)});
       },
       [&](const FilePiece& piece) {
         send(Consumed{Feed::files, staged_ += piece.data.size() + 1});
@@ -41,6 +48,7 @@ void FakeRanks::receive(const JobDown& message) {
         stage_.require(start.hosts.size() == 1 && start.hosts[0].host == self_,
                        "a host gets its own plan only");
         stage_.require((staged_ > 0) == (shape_->file_pieces > 0), "the files are there before the ranks");
+        stage_.require(!copied_, "a folder is whole before the ranks start");
         start_ = start;
       },
       [&](const RunTasks& run) {
@@ -73,7 +81,22 @@ void FakeRanks::receive(const JobDown& message) {
         report_done_if_flushed();
       },
       [](Resize) {}, [](Inspect) {}, [](const Layout&) {}, [](const PeerData&) {}, [](const MpiAnswer&) {},
-      [](const SharedAnswer&) {}, [](const RanksDied&) {});
+      [](const SharedAnswer&) {}, [](const RanksDied&) {}, [](const Examine&) {});
+}
+
+void FakeRanks::report_ready() {
+  later(stage_.scenario.costs.jitter, [this] {
+    send(Ready{{{{{}}, {{.host = self_, .rank_limit = 100}}}}});
+  });
+}
+
+void FakeRanks::take(const CopyPiece& copied) {
+  if (!copied_) return;
+  ++*copied_;
+  const bool has_all = copied.piece.is_last || (copied.piece.ends_list && stage_.clock.one_in(3));
+  if (copied.piece.ends_list && !has_all) send(Wanted{{{self_, self_ + 1}}});
+  if (has_all) copied_.reset();
+  send(Consumed{copied.feed, copied_});
 }
 
 void FakeRanks::start(const Task& task) {
@@ -81,13 +104,17 @@ void FakeRanks::start(const Task& task) {
     return send(Exits{{{.rank = task.rank, .ended_by_plaunch = true, .never_started = true}}});
   const Scenario& scenario = stage_.scenario;
   const Seat& seat = task.moved_to ? *task.moved_to : start_.hosts.at(0).seats.at(task.seat);
-  stage_.require(++truth_.starts[task.rank] <= 1 + shape_->retries, "no rank starts twice");
+  // Such a queue does not count the tries on a host that is rested or lost.
+  const bool is_forgiven = job_.is_queue && (shape_->retries > 0 || scenario.skip_bad_hosts);
+  const bool is_retried = (is_forgiven && shape_->exit_codes.contains(task.rank)) ||
+                          (job_.is_queue && scenario.skip_bad_hosts && scenario.has_faults());
+  stage_.require(++truth_.starts[task.rank] <= (is_retried ? 1 + shape_->retries + 2 * scenario.hosts : 1),
+                 "no rank starts twice");
   truth_.written[task.rank];
   const Use use{run_, shape_, seat.cpus, value_of(seat.environment, "CUDA_VISIBLE_DEVICES")};
   Running& rank = running_[task.rank] = {
       stage_.add_use(self_, use), {}, job_.is_queue ? 0 : scenario.fences, seat.reads_stdin};
   // Two tries of one task have no order between them.
-  const bool is_retried = shape_->retries > 0 && shape_->exit_codes.contains(task.rank);
   for (uint32_t line = 0; line < scenario.lines_per_rank && !is_retried; ++line)
     rank.unwritten.append(std::to_string(line))
         .append(stage_.clock.below(scenario.longest_line), 'x')

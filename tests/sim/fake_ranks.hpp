@@ -1,6 +1,7 @@
 #pragma once
 
 #include "orted/ranks/line_assembler.hpp"
+#include "tests/sim/fake_folder.hpp"
 #include "tests/sim/stage.hpp"
 
 namespace plaunch::sim {
@@ -27,6 +28,8 @@ class FakeRanks final : wire::Outbox {
   };
 
   void send(wire::JobUp message) override { send_(std::move(message)); }
+  void report_ready();
+  void take(const wire::CopyPiece& copied);
   void start(const wire::Task& task);
   void later(Micros most, std::function<void()> work);
   void step(Rank rank);
@@ -46,6 +49,8 @@ class FakeRanks final : wire::Outbox {
   LineAssembler lines_;
   std::map<Rank, Running> running_;
   uint64_t staged_ = 0;
+  FakeFolder folder_;
+  std::optional<uint64_t> copied_;  // pieces, while it wants more
   size_t in_fence_ = 0;
   bool is_dead_ = false;
   bool terminating_ = false;

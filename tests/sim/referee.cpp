@@ -14,7 +14,10 @@ void Referee::on_down(const Down& message) {
   const auto* to_job = std::get_if<ToJob>(&message);
   if (to_job == nullptr) return;
   if (const auto* prepare = std::get_if<Prepare>(&to_job->message)) {
-    Account& job = jobs_.at(runs_[to_job->run] = to_number<size_t>(prepare->job.job_id).value());
+    const size_t index = runs_[to_job->run] = to_number<size_t>(prepare->job.job_id).value();
+    Account& job = jobs_.at(index);
+    // This run only collects.
+    if (stage_.scenario.jobs[index].copies && prepare->job.shipped_name.empty()) return;
     job = {.run = to_job->run, .is_live = true, .is_submitted = true, .may_fail = job.may_fail};
   }
   Account& job = jobs_[runs_.at(to_job->run)];
@@ -55,12 +58,16 @@ void Referee::on_job_message(size_t index, const JobUp& message) {
 }
 
 void Referee::on_hosts_gone(const std::vector<HostId>& hosts) {
-  for (Account& job : jobs_) {
+  for (size_t index = 0; index < jobs_.size(); ++index) {
+    Account& job = jobs_[index];
     // One that has started nothing is placed again.
     if (!job.is_live || job.used.empty()) continue;
+    const bool may_outlive = stage_.scenario.jobs[index].is_queue && stage_.scenario.skip_bad_hosts;
     for (const HostId host : hosts) {
       job.seats.erase(host);
-      if (job.used.contains(host) || job.seats.empty()) expect(job, exit_status::kOwnFailure);
+      if (!job.used.contains(host) && !job.seats.empty()) continue;
+      job.may_fail = job.may_fail || may_outlive;
+      if (!may_outlive || job.seats.empty()) expect(job, exit_status::kOwnFailure);
     }
   }
 }
@@ -99,8 +106,15 @@ void Referee::on_event(size_t index, const protocol::Event& event) {
         std::holds_alternative<PoolEnded>(cause) && !job.expected && stage_.scenario.has_faults();
     if (!run->outcome.had_started && (is_refusal || pool_failed)) job.expected = exit_status::kOwnFailure;
   }
+  const auto* of_job = std::get_if<JobEvent>(&event);
+  if (std::get_if<HostRested>(std::get_if<JobNotice>(of_job)) != nullptr) job.has_rested_a_host = true;
+  if (const auto* pulled = std::get_if<Pulled>(of_job); pulled != nullptr && pulled->fault) {
+    stage_.require(stage_.scenario.has_faults(), "a sound host can be collected from");
+    expect(job, exit_status::kOwnFailure);
+  }
   if (const auto* ended = std::get_if<protocol::Ended>(&event)) {
-    stage_.require(ended->status == job.expected.value_or(0) ||
+    const bool failed_later = job.has_rested_a_host && job.expected && ended->status != 0;
+    stage_.require(ended->status == job.expected.value_or(0) || failed_later ||
                        (job.may_fail && ended->status == exit_status::kOwnFailure),
                    "the status is that of the first failure heard, and no other job's fault sets it");
   }

@@ -33,7 +33,8 @@ class Referee {
     std::optional<int> expected;
     bool is_live = false;  // from Prepare to Done
     bool is_submitted = false;
-    bool may_fail = false;  // before it starts
+    bool may_fail = false;           // before it starts, or by a loss that it may outlive
+    bool has_rested_a_host = false;  // and so may have forgiven its first failure
   };
 
   static void expect(Account& job, int status) { job.expected = job.expected.value_or(status); }

@@ -30,6 +30,7 @@ JobShape random_job(Scheduler& dice, const Scenario& scenario) {
   if (job.is_queue) job.count = 1 + dice.below(20);
   (job.is_queue ? job.retries : job.restarts) = pick(dice, {0, 0, 1, 2});
   job.file_pieces = dice.one_in(60) ? 4 : pick(dice, {0, 0, 0, 1});
+  job.copies = scenario.seed % 4 == 0;
   for (uint32_t left = pick(dice, {0, 0, 0, 1, 2}); left > 0; --left)
     job.exit_codes[static_cast<Rank>(dice.below(job.count.value_or(all_slots)))] = static_cast<int>(2 + left);
   return job;

@@ -53,6 +53,7 @@ struct JobShape {
   uint32_t retries = 0;
   uint32_t restarts = 0;
   uint32_t file_pieces = 0;
+  bool copies = false;  // it ships, carries and collects
   Micros longest_rank{};
   Micros reader_blocked_for{};
   std::map<Rank, int> exit_codes;  // in its first run

@@ -28,6 +28,10 @@ Submit describe(const Scenario& scenario, size_t index, const Hosts& hosts) {
              .source = "the simulation",
              .skip_bad_hosts = scenario.skip_bad_hosts,
              .wants_plan = index % 2 == 1};
+  if (shape.copies) {
+    job.spec.description.shipped_name = "folder";
+    job.spec.carried = job.spec.collected = {"*"};
+  }
   if (scenario.lifetime == Lifetime::kept) job.keep_for = 1min;
   if (shape.is_queue)
     job.spec.queue = {job.placement.queued_tasks.emplace(shape.count.value()), {}, shape.retries};
@@ -69,6 +73,8 @@ void SimClient::on_event(Event event) {
       [&](const JobEvent& of_job) {
         if (const auto* output = std::get_if<wire::Output>(&of_job)) on_output(*output);
         if (const auto* wanted = std::get_if<WantsData>(&of_job)) provide(wanted->feed);
+        if (const auto* pulled = std::get_if<wire::Pulled>(&of_job); pulled != nullptr && !pulled->fault)
+          send(Collected{pulled->host});
       },
       [&](const Notice& notice) {
         if (std::holds_alternative<Waiting>(notice)) ++stage_.summary.jobs_that_waited;
@@ -104,6 +110,10 @@ void SimClient::on_output(const wire::Output& output) {
 }
 
 void SimClient::provide(wire::Feed feed) {
+  if (feed == wire::Feed::shipped) {
+    if (auto piece = folder_.next()) send(std::move(*piece));
+    return;
+  }
   if (feed == wire::Feed::files) {
     if (pieces_sent_++ == shape_.file_pieces) return send(NextPiece{});
     return send(
@@ -123,6 +133,7 @@ void SimClient::on_run_ended(const RunEnded& ended) {
     stage_.require(!error_.empty(), "a failure has a message");
   }
   input_sent_ = pieces_sent_ = 0;
+  folder_ = {};
   cut_line_of_.reset();
   if (ended.awaits_accept) send(AcceptEnd{});
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "launcher/client/wording.hpp"
+#include "tests/sim/fake_folder.hpp"
 #include "tests/sim/stage.hpp"
 
 namespace plaunch::sim {
@@ -44,6 +45,7 @@ class SimClient {
   uint64_t unwritten_ = 0;
   size_t input_sent_ = 0;
   uint32_t pieces_sent_ = 0;
+  FakeFolder folder_;
   std::optional<int> status_;
   std::string error_;
   bool was_refused_ = false;

@@ -143,7 +143,7 @@ TEST_F(ABatchJob, InPbsForwardsOnlyTheUsersOwnNumberOfThreads) {
   const auto forwarded = [&](Environment environment) {
     environment["PBS_NODEFILE"] = nodes_;
     return value_of(
-        describe_job(parse_options({"x"}, {}), selected("x", environment), environment, "me").forwarded,
+        describe_job(parse_options({"x"}, {}), selected("x", environment), {}, environment, "me").forwarded,
         "OMP_NUM_THREADS");
   };
   EXPECT_EQ(forwarded({{"NCPUS", "64"}, {"OMP_NUM_THREADS", "64"}}), "");

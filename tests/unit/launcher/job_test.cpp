@@ -18,7 +18,7 @@ constexpr size_t kHalfWindow = FeedWindow::kSize / 2;
 /// client would say. Only this class knows the messages.
 class AJob : public testing::Test, Job::Actions {
  protected:
-  void submit() { job_.emplace(static_cast<Job::Actions&>(*this), kRun, spec_, ends_at_); }
+  void submit() { job_.emplace(static_cast<Job::Actions&>(*this), kRun, spec_, ends_at_, skips_bad_hosts_); }
   void begin(bool is_held = false) {
     submit();
     const auto unbound = std::make_shared<std::vector<Binding>>(1);
@@ -108,6 +108,7 @@ class AJob : public testing::Test, Job::Actions {
 
   JobSpec spec_{.stdin_target = {StdinTarget::Kind::none}};
   std::set<Rank> leased_to_others_;
+  bool skips_bad_hosts_ = false;
   Instant now_;
   std::optional<Job> job_;
 
@@ -162,8 +163,12 @@ class AJob : public testing::Test, Job::Actions {
         [&](const JobNotice& notice) { say(wording_.of(notice)); },
         [&](const Inspected& answer) { say(describe_ranks(answer, names_)); },
         [&](Running running) { log_.push_back(formatted("{} running", running.ranks)); },
-        [&](WantsData wanted) { log_.emplace_back(wanted.feed == wire::Feed::input ? "read" : "next"); },
-        [&](InputClosed) { log_.emplace_back("close stdin"); });
+        [&](const WantsData& wanted) {
+          log_.emplace_back(wanted.feed == wire::Feed::input ? "read" : "next");
+        },
+        [&](InputClosed) { log_.emplace_back("close stdin"); },
+        [&](const TaskEnded& end) { log_.push_back(formatted("log task {}: {}", end.task, end.status)); },
+        [](const wire::Pulled&) {});
   }
   void log(HostId /*host*/, const std::string& /*text*/) override {}
   std::optional<SeatGrant> lease_seat(Rank seat) override {
@@ -172,6 +177,7 @@ class AJob : public testing::Test, Job::Actions {
   void release_seat(Rank /*seat*/) override { has_freed_a_seat_ = true; }
   std::vector<HostId> unsettled_hosts() const override { return {kN2}; }
   uint32_t universe() const override { return 3; }
+  std::pair<RunId, Placement> place_task(Rank /*seat*/) override { return {kSpawned, job_->placement()}; }
 
   const HostNames names_{Strings{"n0", "n1", "n2"}};
   const Wording wording_{names_, spec_, ""};
@@ -626,6 +632,75 @@ TEST_F(AJob, EndsTheWaitForTheRanksChildrenAtItsTimeOutWhichFailsNothingIfTheyWe
   tree_is_done();
   EXPECT_EQ(did(), "end by SIGTERM");
   EXPECT_EQ(result(), "status 0");
+}
+
+TEST_F(AJob, RestsAHostWhoseTasksFailAndRunsThemAgainIfAsked) {
+  skips_bad_hosts_ = true;
+  queue(5, 0);
+  run();
+  for (const Rank task : {1U, 2U, 3U}) exits(task, 1);
+  EXPECT_EQ(did(), "task 2 on n1 | task 3 on n1") << "and then it is held";
+  exits(0, 0);
+  EXPECT_EQ(did(),
+            "say resting n1: 3 tasks in a row failed there, while other hosts' succeed; the last exited with "
+            "status 1; "
+            "those tries do not count | task 4 on n0");
+  for (const Rank task : {4U, 1U, 2U, 3U}) exits(task, 0);
+  tree_is_done();
+  EXPECT_EQ(did(), "task 1 on n0 | task 2 on n0 | task 3 on n0 | finish");
+  EXPECT_EQ(result(), "status 0");
+}
+
+TEST_F(AJob, RunsNoTaskTwiceUnasked) {
+  queue(5, 0);
+  run();
+  for (const Rank task : {1U, 2U, 3U}) exits(task, 1);
+  for (const Rank task : {0U, 4U}) exits(task, 0);
+  tree_is_done();
+  EXPECT_THAT(did(),
+              HasSubstr("the last exited with status 1 | task 4 on n0 | finish | say 3 of 5 tasks failed"));
+}
+
+TEST_F(AJob, RunsALostHostsTaskElsewhereOnceItMustHaveEnded) {
+  skips_bad_hosts_ = true;
+  queue(2, 0);
+  spec_.queue->tells_ends = true;
+  run();
+  exits(0, 0);
+  loses(kN1);
+  pass(10s);
+  EXPECT_EQ(
+      did(),
+      "log task 0: 0 | say lost n1 (started from this machine): reset; task 1 will run elsewhere in 11 s");
+  pass(1s);
+  exits(1, 0);
+  tree_is_done();
+  EXPECT_EQ(did(), "task 1 on n0 | log task 1: 0 | finish");
+  EXPECT_EQ(result(), "status 0");
+}
+
+TEST_F(AJob, FailsWhenItsQueueHasLostEveryHost) {
+  skips_bad_hosts_ = true;
+  queue(4, 0);
+  run();
+  loses(kN1);
+  loses(kN0);
+  tree_is_done();
+  EXPECT_EQ(result(), "status 125");
+}
+
+TEST_F(AJob, LogsNoTaskThatItHasEndedItself) {
+  queue(3, 0);
+  spec_.queue->tells_ends = true;
+  spec_.queue->done = {{0, 0}};
+  run();
+  gets(SIGINT);
+  goes_with_its_daemon(1);
+  is_ended(2);
+  tree_is_done();
+  EXPECT_EQ(did(),
+            "end by SIGINT | finish | say got SIGINT; ending 2 tasks\n1 of 3 tasks done, and 2 left; the "
+            "same line goes on from there");
 }
 
 }  // namespace

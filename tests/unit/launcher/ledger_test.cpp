@@ -83,13 +83,35 @@ TEST_F(ALedger, PutsAFailedTaskLastUntilItsTriesAreUsed) {
   queue(4, 1);
   starts();
   exits(0, 1);
-  EXPECT_TRUE(ledger_.retry(0));
+  EXPECT_TRUE(ledger_.retry(0, HostId{5}));
   EXPECT_EQ(ledger_.waiting(), 2);
   EXPECT_THAT(ledger_.awaiting_retry(), ElementsAre(0));
   exits(2, 0);
   EXPECT_EQ(starts(), "3 at 5.0 | 0 at 7.0");
   exits(0, 1);
-  EXPECT_FALSE(ledger_.retry(0));
+  EXPECT_FALSE(ledger_.retry(0, HostId{7}));
+}
+
+TEST_F(ALedger, KeepsARetryOffItsHostWhileThereIsAnother) {
+  queue(3, 1);
+  starts();
+  exits(0, 1);
+  ledger_.retry(0, HostId{5});
+  const auto any_seat = [](Rank) { return SeatGrant{}; };
+  EXPECT_THAT(ledger_.start_tasks(any_seat, [](HostId) { return true; }), IsEmpty());
+  EXPECT_EQ(ledger_.start_tasks(any_seat, [](HostId) { return false; }).size(), 1);
+}
+
+TEST_F(ALedger, LosesATaskWithAnyOfItsHosts) {
+  const Plan plan{{{HostId{5}, {0, 1, 2}}, {HostId{7}, {3}}}, {{0, 0}, {0, 1}, {0, 2}, {1, 0}}};
+  queue_ = {.tasks = 3, .ranks_per_task = 2};
+  ledger_ = Ledger(plan, &queue_);
+  EXPECT_EQ(starts(), "0 at 5.0 | 1 at 5.2");
+  std::vector<Rank> lost;
+  ledger_.lose({HostId{7}}, &lost);
+  EXPECT_THAT(lost, ElementsAre(1));
+  exits(0, 0);
+  EXPECT_EQ(starts(), "2 at 5.0");
 }
 
 }  // namespace

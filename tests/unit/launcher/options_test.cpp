@@ -63,8 +63,9 @@ TEST(Options, McaParametersAreMappedPassedOnOrWarnedOf) {
 }
 
 TEST(Options, AreRefusedWithTheNearestNamed) {
-  EXPECT_THAT(refusal("--nproc_per_node 2 a"),
-              HasSubstr("of torchrun that plaunch lacks; the nearest is -ppn"));
+  EXPECT_THAT(refusal("--max_restarts 2 a"),
+              HasSubstr("of torchrun that plaunch lacks; the nearest is --restarts"));
+  EXPECT_EQ(parse("--nproc_per_node 2 a").programs[0].demand.per_host, 2);
   EXPECT_THAT(refusal("--ntasks=2 a"), HasSubstr("the nearest is -np"));
   EXPECT_THAT(refusal("-hostfiel f a"), HasSubstr("did you mean --hostfile?"));
   EXPECT_THAT(refusal("-np"), HasSubstr("-np needs a value"));
@@ -303,6 +304,27 @@ TEST(Values, DurationsSizesAndWords) {
   for (const char* bad : {"512", "G", "-1G", "1P", "1.2.3M", "1e3M"})
     EXPECT_THAT(error_of([&] { parse_size(bad); }), HasSubstr("not a size")) << bad;
   EXPECT_THAT(parse_words(R"(-o 'A=b c' "" d\ e $x)"), ElementsAre("-o", "A=b c", "", "d e", "$x"));
+}
+
+TEST(Options, ForFilesAndRecoveryAreRefusedWhereTheyWouldDoNothing) {
+  for (const auto& [line, phrase] : std::initializer_list<std::pair<const char*, const char*>>{
+           {"--joblog f a", "is for the tasks"},
+           {"--task-timeout 1 a", "use --timeout"},
+           {"--ranks-per-task 2 a", "is for the tasks"},
+           {"--carry x a", "needs --restarts"},
+           {"--restart-delay 1 a", "needs --restarts"},
+           {"--ship-exclude x a", "needs --ship"},
+           {"--collect-to x a", "needs --collect"},
+           {"--collect ../x a", "leads out"},
+           {"--collect /x a", "leads out"},
+           {"--ship . -wdir /x a", "within that"},
+           {"-np 4:2 a", "below the minimum"},
+           {"-np 1:2 --queue a", "MIN:MAX"},
+           {"-np 1:2 a : -np 1 b", "one program"},
+           {"--rank-env mpi,none a", "is not one of"},
+           {"-pergpu --gpus-per-rank 0 a", "counts GPUs"}})
+    EXPECT_THAT(refusal(line), HasSubstr(phrase)) << line;
+  EXPECT_EQ(parse("a", {{"PLAUNCH_OPT_JOBLOG", "f"}}).job_log, "");
 }
 
 }  // namespace

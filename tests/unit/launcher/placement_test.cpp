@@ -4,6 +4,7 @@
 #include "launcher/client/displays.hpp"
 #include "launcher/client/selection.hpp"
 #include "launcher/hosts/hostfile.hpp"
+#include "launcher/placement/claim.hpp"
 #include "tests/unit/scratch_folder.hpp"
 #include "tests/unit/support.hpp"
 
@@ -239,6 +240,130 @@ TEST(Contact, StopsAtTheHostsThatAreSureToSuffice) {
   EXPECT_THAT(needed("-np 4 x"), ElementsAre(0, 2, 3));
   EXPECT_THAT(needed("-np 2 --map-by node x"), ElementsAre(0, 2));
   EXPECT_THAT(needed("-np 1 --gpus-per-rank 1 x"), ElementsAre(0, 2, 3, 4));
+}
+
+/// The hosts of a restart, after a run with the ranks on `before`. Only those in `up` are left.
+std::string restarted(std::string_view line, std::string_view hostfile, std::string_view before,
+                      std::string_view up, std::string_view suspects = {}) {
+  const Inventory inventory = fixture();
+  Planned first(line, hostfile, inventory);
+  EarlierRun& earlier = first.selection.request.earlier;
+  for (const char host : before) earlier.ranks.push_back({host_at(static_cast<uint64_t>(host - 'a'))});
+  for (const char host : suspects) earlier.suspects.push_back(host_at(static_cast<uint64_t>(host - 'a')));
+  for (size_t host = 0; host < first.surveys.size(); ++host) {
+    if (!contains(up, first.selection.hosts[host].name)) first.surveys[host] = {};
+  }
+  const Plan plan = make_plan(first.selection.request, first.selection.hosts, first.surveys, "hosts");
+  std::string names;
+  for (Rank rank = 0; rank < plan.ranks.size(); ++rank)
+    names += first.selection.hosts[plan.host_of(rank)].name;
+  return names;
+}
+
+TEST(Restarts, MoveOnlyTheRanksOfALostOrSuspectHost) {
+  constexpr std::string_view kHosts = "a:2\nb:2\nc:1\nd:1\ne:4";
+  EXPECT_EQ(restarted("-np 4 x", kHosts, "aabb", "bcde"), "eebb");
+  EXPECT_EQ(restarted("-np 4 x", kHosts, "aabb", "bcd"), "cdbb");
+  EXPECT_EQ(restarted("-np 4 x", kHosts, "eebb", "abcde"), "eebb");
+  EXPECT_EQ(restarted("-np 4 x", kHosts, "aabb", "abcde", "b"), "aaee");
+  EXPECT_EQ(restarted("-np 4 x", kHosts, "aabb", "abc", "b"), "aabb") << "no spare has room";
+  EXPECT_EQ(restarted("-np 4 x", kHosts, "aaee", "abe", "be"), "aaee") << "the spare is suspect too";
+  EXPECT_EQ(restarted("-np 4 x", kHosts, "aaee", "be", "b"), "bbee");
+  EXPECT_EQ(restarted("-np 3 -pernode x", kHosts, "abc", "bcd"), "dbc");
+  EXPECT_THAT(error_of([&] { restarted("-np 4 x", kHosts, "aabb", "bc"); }), HasSubstr("4 ranks do not fit"));
+}
+
+TEST(Restarts, DecideASizeWithinBoundsAnew) {
+  constexpr std::string_view kHosts = "a:2\nb:2\nc:2";
+  EXPECT_EQ(hosts("-np 2:5 x", kHosts), "aabbc");
+  EXPECT_EQ(hosts("-np 2:9 -ppn 1 x", kHosts), "abc");
+  EXPECT_EQ(restarted("-np 2:6 x", kHosts, "ccaabb", "bc"), "ccbb");
+  EXPECT_EQ(restarted("-np 2:6 x", kHosts, "ccbb", "abc"), "ccbbaa");
+  EXPECT_THAT(error_of([&] { restarted("-np 3:6 x", kHosts, "aabbcc", "c"); }),
+              HasSubstr("3 ranks do not fit"));
+}
+
+TEST(PerGpu, GivesEachGpuARankWhateverTheSlots) {
+  EXPECT_EQ(hosts("-pergpu x", "a slots=1 gpus=3\nb slots=9 gpus=1\nc gpus=0"), "aaab");
+  EXPECT_EQ(hosts("--nproc-per-node gpu --gpus-per-rank 2 x", "a\nb"), "aabb");
+  EXPECT_EQ(hosts("-pergpu -np 5 x", "a\nb"), "aaaab");
+  EXPECT_EQ(variable("CUDA_VISIBLE_DEVICES", "-pergpu x", {}, "a gpus=2"), "0,1 0,1");
+  EXPECT_EQ(variable("LOCAL_RANK", "-pergpu x", {}, "a gpus=2"), " ");
+  EXPECT_THAT(error_of([] { hosts("-pergpu x", "a gpus=0"); }),
+              HasSubstr("-pergpu finds no host of hosts with 1 GPU"));
+}
+
+TEST(PerGpu, GivesCoresNearNoGpuToTheRanksOfTheirPackage) {
+  Inventory inventory;
+  for (uint32_t core = 0; core < 12; ++core) inventory.cores.push_back({{core}, core / 2, core / 8});
+  inventory.gpus = {{.id = "0", .near_cores = {2, 3}}, {.id = "1", .near_cores = {4, 5}}};
+  EXPECT_EQ(cpus("-pergpu x", "n", inventory), "0-3 4-7");
+  EXPECT_EQ(cpus("-np 2 --gpus-per-rank 1 x", "n", inventory), "2-3 4-5");
+}
+
+TEST(Gpus, ARefusalNamesTheMaskThatHidesThem) {
+  EXPECT_THAT(error_of([] {
+                variable("", "-np 2 --gpus-per-rank 1 x", {{"CUDA_VISIBLE_DEVICES", "0"}});
+              }),
+              HasSubstr("only 1; CUDA_VISIBLE_DEVICES=0 hides GPUs on n: if it was set in this shell, add "
+                        "--unset CUDA_VISIBLE_DEVICES"));
+}
+
+/// A machine of one core.
+Inventory with_devices(const std::string& devices) {
+  const ScratchFolder folder;
+  const std::string sets = R"(cpuset="0x1" complete_cpuset="0x1" nodeset="0x1" complete_nodeset="0x1")";
+  return read_topology_file(folder.write(
+      "xml",
+      formatted(
+          R"(<topology version="2.0"><object type="Machine" os_index="0" {0} allowed_cpuset="0x1" allowed_nodeset="0x1" gp_index="1">
+          <object type="NUMANode" os_index="0" {0} gp_index="2"/><object type="PU" os_index="0" {0} gp_index="3"/>{1}</object></topology>)",
+          sets, devices)));
+}
+
+std::string pci_device(int bus, std::string_view type, const std::string& inside) {
+  return formatted(
+      R"(<object type="PCIDev" pci_busid="0000:{:02x}:00.0" pci_type="{}:0bd5] [0000:0000] 00">{}</object>)",
+      bus, type, inside);
+}
+
+std::string os_device(std::string_view name, int type, const std::string& inside = "") {
+  return formatted(R"(<object type="OSDev" name="{}" osdev_type="{}">{}</object>)", name, type, inside);
+}
+
+TEST(Gpus, EachPartitionAndTileIsOneAndTheMasksAgree) {
+  const Inventory amd = with_devices(
+      pci_device(1, "1200 [1002", os_device("rsmi0", 1) + os_device("rsmi1", 1) + os_device("rsmi2", 1)));
+  const Plan plan = Planned("-np 3 --oversubscribe --gpus-per-rank 1 x", "n", amd).plan;
+  EXPECT_EQ(value_of(plan.binding_of(2).environment, "ROCR_VISIBLE_DEVICES"), "2");
+  EXPECT_EQ(value_of(plan.binding_of(2).environment, "HIP_VISIBLE_DEVICES"), "0");
+  EXPECT_NE(gpu_key(amd.gpus[0]), gpu_key(amd.gpus[1])) << "or a pool would give them to one job at a time";
+
+  const std::string tiles = os_device("ze0", 5, os_device("ze0.0", 5) + os_device("ze0.1", 5));
+  const Inventory intel =
+      with_devices(pci_device(1, "0380 [8086", tiles) + pci_device(2, "0380 [8086", tiles));
+  const Binding last = Planned("-pergpu --gpu-visible own x", "n", intel).plan.binding_of(3);
+  EXPECT_EQ(value_of(last.environment, "ZE_AFFINITY_MASK"), "3");
+  EXPECT_EQ(value_of(last.environment, "ZE_FLAT_DEVICE_HIERARCHY"), "FLAT");
+  EXPECT_EQ(Planned("-pergpu x", "n", intel, {{"ZE_AFFINITY_MASK", "1.0"}}).plan.binding_of(0).gpus[0].pci,
+            "0000:02:00.0");
+}
+
+TEST(Cards, OnlyActivePortsAreNamedAndExactly) {
+  const auto card = [](int bus, std::string_view name, int first, int second) {
+    return pci_device(
+        bus, "0207 [15b3",
+        os_device(name, 3,
+                  formatted(R"(<info name="Port1State" value="{}"/><info name="Port2State" value="{}"/>)",
+                            first, second)));
+  };
+  const Binding binding =
+      Planned("--nic-bind x", "n", with_devices(card(1, "mlx5_0", 1, 1) + card(2, "mlx5_1", 1, 4)))
+          .plan.binding_of(0);
+  EXPECT_EQ(value_of(binding.environment, "NCCL_IB_HCA"), "=mlx5_1");
+  EXPECT_EQ(value_of(binding.environment, "UCX_NET_DEVICES"), "mlx5_1:2");
+  EXPECT_THAT(error_of([&] { Planned("--nic-bind x", "n", with_devices(card(1, "mlx5_0", 1, 2))); }),
+              HasSubstr("no InfiniBand card with an active port"));
 }
 
 }  // namespace

@@ -1,0 +1,44 @@
+#include "launcher/control/host_history.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace plaunch {
+
+void HostHistory::on_run_over(const Placement& placement, size_t ranks, std::optional<HostId> blamed) {
+  last_run_.ranks = places_in(placement.plan, ranks);
+  last_hosts_.clear();
+  std::set<HostId> hosts;
+  for (const NodePlan& node : placement.plan.nodes) {
+    if (hosts.insert(node.host).second) last_hosts_.push_back(node.host);
+  }
+  used_.insert(hosts.begin(), hosts.end());
+  if (placement.needs_shipping) {
+    shipped_ = std::move(hosts);
+    shipped_.insert(placement.spares.begin(), placement.spares.end());
+  }
+  std::vector<HostId>& suspects = last_run_.suspects;
+  if (std::exchange(last_blamed_, blamed) == blamed && blamed && std::ranges::count(suspects, *blamed) == 0)
+    suspects.push_back(*blamed);
+}
+
+std::vector<HostId> HostHistory::readmit() {
+  const std::set<HostId> hosts = std::exchange(dropped_, {});
+  return {hosts.begin(), hosts.end()};
+}
+
+bool HostHistory::has_shipped_to(const Plan& plan) const {
+  return std::ranges::all_of(plan.nodes,
+                             [this](const NodePlan& node) { return shipped_.contains(node.host); });
+}
+
+std::vector<HostId> HostHistory::suspects_left_by(const Plan& plan) const {
+  std::vector<HostId> hosts = last_run_.suspects;
+  std::erase_if(hosts, [&](HostId host) {
+    return dropped_.contains(host) || std::ranges::count(last_hosts_, host) == 0 ||
+           std::ranges::count(plan.nodes, host, &NodePlan::host) > 0;
+  });
+  return hosts;
+}
+
+}  // namespace plaunch

@@ -1,0 +1,156 @@
+// The part of Submission that leads from one run to the next, and from the last to the end.
+
+#include "common/values/error.hpp"
+#include "launcher/control/submission.hpp"
+
+namespace plaunch {
+
+using namespace protocol;
+using State = Roster::State;
+
+void Submission::complete(Placement& placement) {
+  const Plan& plan = placement.plan;
+  const std::vector<HostId> spares = placer_->spares(plan);
+  if (request_.skip_bad_hosts) placement.spares = spares;
+  placement.needs_shipping =
+      !request_.spec.description.shipped_name.empty() && !history_.has_shipped_to(plan);
+  const std::vector<HostId>& hosts = history_.last_hosts();
+  const auto source =
+      std::ranges::find(hosts, State::up, [this](HostId host) { return commons_.roster[host].state; });
+  if (!request_.spec.carried.empty() && source != hosts.end()) placement.carries_from = *source;
+
+  const Demand& first = request_.placement.programs.front();
+  if (first.per_gpu && !first.count && !request_.spec.queue && !commons_.is_pool() && !spares.empty() &&
+      hosts.empty())
+    notify(WithoutGpus{spares});
+  if (auto left = history_.suspects_left_by(plan); !left.empty()) notify(LeavingSuspects{std::move(left)});
+  if (const size_t before = history_.last_run().ranks.size();
+      first.least && before > 0 && before != plan.ranks.size())
+    notify(Resized{before, plan.ranks.size()});
+}
+
+bool Submission::tries_dropped_hosts() {
+  if (!request_.spec.end.restart_delay || request_.spec.description.restart == 0 ||
+      history_.dropped().empty() || std::exchange(has_tried_dropped_hosts_, true))
+    return false;
+  const std::vector<HostId> hosts = history_.readmit();
+  notify(TryingAgain{hosts});
+  choose_hosts(false);
+  want(hosts);
+  return true;
+}
+
+bool Submission::may_restart() const {
+  const EndOptions& end = request_.spec.end;
+  const uint32_t restart = request_.spec.description.restart;
+  // With a delay, what keeps a restart from starting may well pass.
+  return restart < end.restarts && (job_->started_at() || (end.restart_delay && restart > 0));
+}
+
+bool Submission::needs_no_more_hosts() const {
+  if (stage_ == Stage::ended) return true;
+  // A failure may yet come while it finishes, so a job with restarts left is sure only once it is over.
+  const bool may_run_again = job_->needs_another_place() || may_restart();
+  return stage_ == Stage::in_run && job_->phase() >= Phase::finishing && request_.spec.collected.empty() &&
+         (job_->is_urgent() || !may_run_again);
+}
+
+void Submission::end_run(Instant now) {
+  RunEnded ended{job_->outcome()};
+  if (request_.wants_results) ended.snapshot = snapshot(now);
+  status_ = ended.outcome.status;
+  ended.was_moved = job_->needs_another_place();
+  const bool would_restart = job_->has_failed() && may_restart();
+  if (job_->started_at() && (would_restart || !request_.spec.collected.empty())) {
+    const Failure& failure = ended.outcome.failure;
+    const bool blames_host = request_.skip_bad_hosts && failure.began_with_a_rank;
+    const std::vector<Spawned>& spawned = job_->spawned();
+    history_.on_run_over(job_->placement(),
+                         spawned.empty() ? job_->placement().plan.ranks.size() : spawned.front().first_rank,
+                         blames_host ? std::optional(failure.ranks.front().host) : std::nullopt);
+    for (const HostId host : lost_) history_.on_lost(host);
+  }
+  const bool awaits_accept = ended.awaits_accept = ended.was_moved || (would_restart && !job_->is_urgent());
+  to_client(std::move(ended));
+  stage_ = Stage::accepting;
+  if (awaits_accept) return;
+  if (would_restart && has_passed(ends_at_, now)) notify(NoTimeToRestart{});
+  conclude();
+}
+
+void Submission::pause(Instant now) {
+  const Demand& first = request_.placement.programs.front();
+  // Hosts that were lost earlier have had a whole run in which to come back.
+  if (job_->has_failed() && first.least && history_.last_run().ranks.size() < first.count) history_.readmit();
+  for (const Unfit& unfit : job_->unfit()) {
+    history_.drop(unfit.hosts);
+    notify(unfit);
+  }
+  if (!job_->has_failed()) return begin_run(now);
+  if (request_.skip_bad_hosts) history_.drop(lost_);
+  const std::optional<Millis> delay = request_.spec.end.restart_delay;
+  if (history_.dropped().size() >= first_chosen_) {
+    if (!delay) return conclude();
+    history_.readmit();
+  }
+  const Instant ranks_end = job_->lost_ranks_end_by().value_or(now);
+  restart_at_ = std::max(now + delay.value_or(0ms), ranks_end);
+  if (has_passed(ends_at_, *restart_at_)) {
+    notify(NoTimeToRestart{});
+    return conclude();
+  }
+  stage_ = Stage::pausing;
+  if (restart_at_ == now) return;
+  const Millis wait = std::chrono::ceil<Millis>(*restart_at_ - now);
+  // They may still be writing a checkpoint, or holding a GPU or a port that the next run needs.
+  notify(restart_at_ == ranks_end ? Notice(AwaitingLostRanks{wait}) : AwaitingRestart{wait});
+}
+
+void Submission::cancel(int status, Cause cause) {
+  if (stage_ == Stage::ended) return;
+  if (status_ == 0 || !job_->has_failed()) status_ = status;
+  if (stage_ != Stage::collecting) {
+    notify(RestartCancelled{std::move(cause)});
+    return conclude();
+  }
+  notify(CollectionCancelled{std::move(cause)});
+  if (collection_) collection_->finish();
+  stage_ = Stage::ended;
+}
+
+void Submission::conclude() {
+  const bool collects = has_client_ && !request_.spec.collected.empty() && !history_.used().empty();
+  stage_ = collects ? Stage::collecting : Stage::ended;
+}
+
+void Submission::collect() {
+  if (!collection_) {
+    std::map<State, std::vector<HostId>> hosts;
+    for (const HostId host : history_.used()) hosts[commons_.roster[host].state].push_back(host);
+    if (hosts.contains(State::awaited)) return;
+    // These went with a daemon above them, and still have their files.
+    if (hosts.contains(State::absent) && !std::exchange(has_asked_for_hosts_, true)) {
+      actions_.want(hosts[State::absent]);
+      return;
+    }
+    for (const HostId host : history_.last_hosts()) {
+      const Roster::Record& record = commons_.roster[host];
+      if (record.state == State::up) continue;
+      tell(wire::Pulled{
+          host, {}, record.failure ? record.failure->fault : Fault{.detail = "its daemon has ended"}});
+      if (status_ == 0) status_ = exit_status::kOwnFailure;
+    }
+    if (!hosts.contains(State::up)) {
+      stage_ = Stage::ended;
+      return;
+    }
+    errand_ = &collection_.emplace(sender(), actions_.new_spawned_run(ticket_), request_.spec.description,
+                                   hosts[State::up], request_.spec.collected,
+                                   [this](wire::Pulled pulled) { tell(std::move(pulled)); });
+  }
+  if (!collection_->is_done() || !collection_->is_written()) return;
+  if (collection_->has_failed() && status_ == 0) status_ = exit_status::kOwnFailure;
+  stage_ = Stage::ended;
+}
+
+}  // namespace plaunch
