@@ -170,6 +170,7 @@ class Builder {
       if (demand.per_gpu && demand.gpus == 0U)
         throw Error("-pergpu counts GPUs, so leave out --gpus-per-rank 0");
       if (demand.per_gpu) demand.gpus = demand.gpus.value_or(1);
+      if (demand.per_gpu) demand.per_host_replaces_slots = true;
     }
     // A task of one process has no local rank by which to pick its own.
     const bool has_ranks = options_.ranks_per_task || (!options_.queue && options_.commands_file.empty());
@@ -248,6 +249,9 @@ class Builder {
       throw Error(formatted("it applies to the whole job, and an earlier program has another value for it{}",
                             name == "hostfile" ? "; give each program its hosts with -H" : ""));
     }
+    // Their neighbours can be repeated, so nobody would expect the last to win.
+    if (has_word("ship health-check", name) && given_.contains(name) && given_[name] != value)
+      throw Error("it can be given only once");
     given_[name] = value;
     option.apply({options_, program, environment_, argument});
   }

@@ -19,14 +19,16 @@ constexpr uint8_t kAnywhere = kAnyJob | kPoolStart;
 void set_per_host(Use use, uint32_t count, bool replaces_slots) {
   use.program.demand.per_host = count;
   use.program.demand.per_host_replaces_slots = replaces_slots;
-  use.program.demand.per_gpu = false;
 }
 
-void set_per_gpu(Use use, bool is_on) {
+void set_nproc_per_node(Use use) {
+  const std::string& text = use.argument.value();
   Demand& demand = use.program.demand;
-  if (is_on) demand.per_host.reset();
-  if (is_on) demand.per_host_replaces_slots = true;
-  demand.per_gpu = is_on;
+  if (text != "gpu" && !to_number<uint64_t>(text))
+    throw Error(formatted("{} is neither a number nor gpu", quoted_text(text)));
+  if (text != "gpu") return set_per_host(use, as<Count<1>>(use), true);
+  demand.per_host.reset();
+  demand.per_gpu = true;
 }
 
 // clang-format off
@@ -40,9 +42,9 @@ constexpr OptionSpec kOptions[] = {
   {"Size", "ppn", "perhost", "K", "K ranks per host, in place of its slots",
    [](Use u) { set_per_host(u, as<Count<1>>(u), true); }, kProgram},
   {"Size", "pergpu", "", "", "One rank per GPU, set up as PyTorch and JAX expect",
-   [](Use u) { set_per_gpu(u, as<Flag>(u)); }, kProgram},
+   [](Use u) { u.program.demand.per_gpu = as<Flag>(u); }, kProgram},
   {"Size", "nproc-per-node", "nproc_per_node", "K|gpu", "As in torchrun: -ppn K, or -pergpu",
-   [](Use u) { u.argument.value() == "gpu" ? set_per_gpu(u, true) : set_per_host(u, as<Count<1>>(u), true); }, kProgram},
+   set_nproc_per_node, kProgram},
   {"Size", "oversubscribe", "", "", "Allow more ranks than slots",
    [](Use u) { u.all.placement.oversubscribe = as<Flag>(u); }},
 
@@ -125,7 +127,8 @@ constexpr OptionSpec kOptions[] = {
   {"Run", "clean-env", "", "", "Forward only the variables that are named",
    [](Use u) { u.all.clean_environment = as<Flag>(u); }},
   {"Run", "unset", "", "NAME", "Do not forward this variable, or those that match a pattern",
-   [](Use u) { u.all.unset.push_back(as<NotEmpty>(u)); }, kList},
+   [](Use u) { if (contains(as<NotEmpty>(u), "=")) throw Error("it takes a name and no value; -x sets one");
+               std::ranges::move(parse_names(u.argument.value()), std::back_inserter(u.all.unset)); }, kList},
   {"Run", "rank-env", "", "LIST", "Variables to set: mpi, torch, jax, threads or none (default mpi,torch,threads)",
    [](Use u) { u.all.rank_variables = as<VariableSets>(u); }},
   {"Run", "wdir", "wd", "DIR", "Working directory (default: this one)",

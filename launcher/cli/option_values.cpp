@@ -35,11 +35,17 @@ void apply_rank_count(std::string_view text, Demand& demand) {
 RankVariables parse_rank_variables(std::string_view text) {
   RankVariables sets;
   if (lowered(text) == "none") return sets;
-  for (const std::string_view name : split(text, ',')) {
-    sets.*one_of<bool RankVariables::*>(trimmed(name), {{"mpi", &RankVariables::mpi},
-                                                        {"torch", &RankVariables::torch},
-                                                        {"jax", &RankVariables::jax},
-                                                        {"threads", &RankVariables::threads}}) = true;
+  for (const std::string_view word : split(text, ',')) {
+    const std::string name = lowered(trimmed(word));
+    bool* const set = name == "mpi"       ? &sets.mpi
+                      : name == "torch"   ? &sets.torch
+                      : name == "jax"     ? &sets.jax
+                      : name == "threads" ? &sets.threads
+                                          : nullptr;
+    if (set == nullptr)
+      throw Error(
+          formatted("{} is not a list of mpi, torch, jax and threads, or none alone", quoted_text(text)));
+    *set = true;
   }
   return sets;
 }

@@ -147,8 +147,9 @@ std::string describe_request(const Options& options) {
   if (options.detach)
     throw Error("--detach cannot be submitted: the batch job would end at once, and the ranks with it");
   if (!options.pool.empty()) throw Error("--pool cannot be submitted: a new batch job has no pool");
-  if (options.is_per_gpu())
-    throw Error("-pergpu cannot size a request; give -N K --gpus-per-rank 1 --gpu-visible job");
+  if (std::ranges::any_of(options.programs,
+                          [](const auto& one) { return one.demand.per_gpu && !one.demand.per_host; }))
+    throw Error("-pergpu alone cannot size a request; add -N K, for K GPUs on each host");
   // A batch system sizes every task alike, so each amount is the largest that any program asks for.
   uint64_t ranks = 0;
   uint64_t per_host = 0;

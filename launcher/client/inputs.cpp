@@ -37,7 +37,7 @@ Inputs::Inputs(const Options& options, const Environment& environment) {
   add(options.topology, "the topology");
   add(options.commands_file, "the commands file");
   for (const std::string& file : options.files_read) add(file, "a file of options");
-  add(options.job_log, "the job log", true);
+  add(options.job_log, kJobLog, true);
   add("/proc/self/fd/0", "plaunch's stdin");
   for (const BatchSystem* system : batch_systems()) {
     for (const std::string& name : system->file_variables())

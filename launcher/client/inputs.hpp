@@ -13,6 +13,8 @@ namespace plaunch {
 /// The files that a run reads or executes, which none of its output options may spoil.
 class Inputs {
  public:
+  static constexpr const char* kJobLog = "the job log";
+
   Inputs(const Options& options, const Environment& environment);
 
   /// Why `path` must be left alone, if it must. One that starts with `own_mark` is an earlier run's output,

@@ -4,10 +4,12 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <filesystem>
 #include <new>
 
 #include "common/hardware/topology.hpp"
 #include "common/sys/account.hpp"
+#include "common/sys/folders.hpp"
 #include "launcher/client/check_table.hpp"
 #include "launcher/client/displays.hpp"
 #include "launcher/client/dry_run.hpp"
@@ -121,6 +123,11 @@ bool Launch::read_job_log() {
   if (options_.job_log.empty() || options_.look.check) return true;
   task_log_.emplace(loop_, options_.job_log, *queue_, describe_command(options_), inputs_,
                     options_.look.dry_run);
+  for (const std::string& other : {options_.look.report, options_.log_file}) {
+    if (std::error_code ignored;
+        std::filesystem::equivalent(other, options_.job_log, ignored) && !is_pipe(other))
+      throw Error(formatted("--joblog needs a file of its own, and {} is also the report or the log", other));
+  }
   options_.output.keeps_files = task_log_->is_resumed();
   uint32_t done = 0;
   for (const RankRange range : queue_->done) done += range.last - range.first + 1;
@@ -155,6 +162,9 @@ void Launch::dry_run() {
   for (protocol::HostView& host : run.hosts) host.slots = capacities[host.id].slots;
   console_.say(formatted("dry run: what the hosts do not declare is taken from {}",
                          topology_ ? options_.topology : "this machine"));
+  if (shipment_)
+    console_.say(
+        formatted("{} would be shipped to {}/{}", shipment_->folder, wire::kWorkFolder, shipment_->name));
   if (options_.look.tree) console_.say(describe_tree(run.hosts, facts_.names));
   if (options_.look.allocation) console_.say(describe_allocation(selection_, surveys));
   run.plan = make_plan(selection_.request, selection_.hosts, surveys, selection_.source);

@@ -27,8 +27,10 @@ std::optional<Shipment> describe_shipment(const FileOptions& options, const Envi
   if (!is_folder(folder))
     throw Error(formatted("cannot ship {}: it is not a folder; use --preload for a file", options.shipped));
 
-  Strings excluded = options.not_shipped;
-  excluded.emplace_back(".git");
+  Strings excluded{".git"};
+  const std::string whole = folder.native() + "/";
+  for (const std::string& pattern : options.not_shipped)
+    excluded.push_back(pattern.substr(pattern.starts_with(whole) ? whole.size() - 1 : 0));
   // The copy on this machine must not be shipped in its turn.
   for (const std::string& path : {options.collect_to, value_of(environment, "HOME") + "/.plaunch"}) {
     const Blocking looking(path);

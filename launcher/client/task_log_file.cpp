@@ -12,7 +12,8 @@ TaskLogFile::TaskLogFile(EventLoop& loop, const std::string& path, QueueSpec& qu
                          const std::string& program, const Inputs& inputs, bool only_reads)
     : log_(queue, program), worker_(std::in_place, loop) {
   const Blocking blocking(path);
-  inputs.guard("--joblog", path, "{\"version\":1,\"task\":");
+  if (inputs.why_precious(path) != Inputs::kJobLog)
+    inputs.guard("--joblog", path, "{\"version\":1,\"task\":");
   const auto earlier = status_of(path);
   if (earlier && (S_ISDIR(earlier->st_mode) || (S_ISREG(earlier->st_mode) && own_stream_at(path))))
     throw Error(formatted("--joblog needs a file of its own, and {} is {}", path,

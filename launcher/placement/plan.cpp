@@ -107,9 +107,9 @@ class Planner {
   /// The exact number that -N, -ppn, -pergpu or ppr asks of a host.
   uint32_t quota(size_t program, size_t host) const {
     const Demand& demand = problem_.programs[program];
+    if (demand.per_host) return *demand.per_host;
     if (demand.per_gpu)
       return Dimension{Dimension::Kind::gpus}.enough_for(demand, problem_.hosts[host].idle_gpus);
-    if (demand.per_host) return *demand.per_host;
     return static_cast<uint32_t>(std::min<size_t>(
         kMostRanks, *request_.per_part * parts_of(*offers_[host].usable, request_.spread_over).size()));
   }
@@ -259,7 +259,11 @@ class Planner {
         return number_ranks(*portions, usable, request_);
     }
     const Fit fit = find_fit(problem_);
-    if (fit.verdict != Fit::Verdict::fits) throw Error(explain_refusal(problem_, fit.verdict, source_));
+    const bool is_one_task =
+        request_.ranks_per_task > 1 && problem_.programs.front().count == request_.ranks_per_task;
+    if (fit.verdict != Fit::Verdict::fits)
+      throw Error((is_one_task ? "with --ranks-per-task, " : "") +
+                  explain_refusal(problem_, fit.verdict, source_));
     return number_ranks(fit.portions, usable, request_);
   }
 

@@ -28,9 +28,9 @@ class Explainer {
     uint64_t allowed = 0;
     for (const Portion limit : hosts) allowed += limit.ranks;
     if (allowed < *demand.count) {
-      const std::string rule = demand.per_gpu    ? "under -pergpu"
-                               : demand.per_host ? formatted("at {} a host", *demand.per_host)
-                                                 : "as they are mapped";
+      const std::string rule = demand.per_host  ? formatted("at {} a host", *demand.per_host)
+                               : demand.per_gpu ? "under -pergpu"
+                                                : "as they are mapped";
       return formatted("{} do not fit {}: {} take{} only {}", ranks_of(program), rule,
                        counted(hosts.size(), "host"), hosts.size() == 1 ? "s" : "", allowed);
     }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "common/sys/crypto.hpp"
+
 namespace plaunch {
 namespace {
 
@@ -92,9 +94,9 @@ Pmi1Server::Pmi1Server(Actions& actions, std::vector<Member> seats, const wire::
       universe_(layout.universe),
       name_space_(job.pmix_namespace),
       survives_failures_(job.survives_failures),
-      // MPICH tells connected worlds apart by this name.
-      store_name_("kvs_" + job.job_id +
-                  name_space_.substr(std::min(name_space_.find('@'), name_space_.size()))),
+      // MPICH tells worlds apart by this, and names its shared memory after it, which a killed rank leaves.
+      // The namespace is a secret, and another for each run.
+      store_name_("kvs_" + to_hex(sha256(name_space_).substr(0, 16))),
       store_(layout.first_keys.begin(), layout.first_keys.end()) {
   if (std::string mapping = pmi1_process_mapping(layout.node_of_rank); !mapping.empty()) {
     store_["PMI_process_mapping"] = std::move(mapping);

@@ -72,7 +72,7 @@ def test_ship_excludes_and_names_what_it_cannot_send(cluster, project):
     ship(cluster, "true").fails(125, "p/deep/er/key: permission denied; --ship-exclude")
     result = ship(cluster, "--ship-exclude", "key", "-wdir", "deep", "ls", "-A", "er")
     assert result.fails(0, "not shipping sockets, FIFOs or devices, such as fifo").out == ""
-    ship(cluster, "--ship-exclude", "key", "./missing").fails(127, "its path counts from the shipped folder")
+    ship(cluster, "--ship-exclude", project / "deep/er", "./missing").fails(127, "its path counts from the shipped folder")
     cluster.plaunch("--ship", "p/a", "true").fails(125, "cannot ship p/a: it is not a folder")
 
 

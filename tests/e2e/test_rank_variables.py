@@ -35,6 +35,7 @@ def test_pergpu_gives_what_torchrun_deepspeed_and_jax_expect(cluster):
         assert (rank["TORCHELASTIC_RESTART_COUNT"], rank["TORCHELASTIC_MAX_RESTARTS"]) == ("0", "3")
 
 
+@pytest.mark.parametrize("library", ["openmpi4", "openmpi5", "mpich5"])
 def test_mpi_runs_beside_the_variables_for_jax(cluster, library):
     result = cluster.plaunch("-f", cluster.write("hosts", GPUS), "-pergpu", mpi_program(library), env=MPI_ENV).ok()
     assert re.findall(r"rank=(\d) size=4", "\n".join(result.lines)) == list("0123")
@@ -101,7 +102,7 @@ def test_python_is_not_buffered_unless_the_user_says_so(cluster):
 
 
 def test_limits_are_raised_and_never_lowered_and_the_umask_is_passed_on(cluster):
-    line = "plaunch --radix 1 -H n1,n2 bash -c 'echo $(ulimit -s) $(ulimit -c) $(ulimit -l) $(ulimit -n) $(umask)'"
+    line = "plaunch --radix 1 -H n1,n2 sh -c 'echo $(ulimit -s) $(ulimit -c) $(ulimit -l) $(ulimit -n) $(umask)'"
     cluster.write(cluster.home / ".bashrc", "ulimit -S -s 4096 -c 0 -l 32 -n 300; umask 022\n")
     raised = cluster.sh(f"ulimit -S -s unlimited -c 100 -l 64 -n 500; umask 077; {line}")
     assert raised.clean().lines == ["unlimited 100 64 500 0077"] * 2
@@ -115,8 +116,8 @@ def test_the_program_is_found_in_the_hosts_home_and_on_its_login_path(cluster):
     setup = "mkdir ~/bin; cp /bin/sh ~/bin/own; echo 'PATH=~/bin:$PATH' >~/.bashrc"
     cluster.sh(setup, on="n1").clean()
     for program in ("own", "~/bin/own"):
-        result = cluster.plaunch("-H", "n1", "-wdir", "~/bin", program, "-c", "echo $0 $PWD").clean()
-        assert result.out == f"{cluster.home}/bin/own {cluster.home}/bin\n"
+        result = cluster.plaunch("-H", "n1", "-wdir", "~/.ssh", program, "-c", "echo $0 $PWD").clean()
+        assert result.out == f"{cluster.home}/bin/own {cluster.home}/.ssh\n"
 
 
 @pytest.mark.loopback

@@ -120,6 +120,7 @@ def test_a_job_log_is_never_another_file_or_shared(cluster):
     wait_until(lambda: done(cluster), "the quick task")
     cluster.plaunch("--commands", "tasks", "--joblog", "log").fails(125, "another job is using the job log")
     cluster.plaunch("--commands", "tasks", "--joblog", "log", "--report", "log").fails(125)
+    cluster.plaunch("--commands", "tasks", "--joblog", "new", "--report", "new").fails(125, "needs a file of its own")
     job.signal(signal.SIGINT)
     job.finish().fails(130, "1 of 2 tasks done, and 1 left")
     assert done(cluster) == [1]
@@ -135,6 +136,8 @@ def test_a_task_that_takes_too_long_fails_alone(cluster, team):
     assert done(cluster) == [3]
 
 
+# MPICH 4 often hangs in MPI_Finalize across these hosts.
+@pytest.mark.parametrize("library", ["openmpi4", "openmpi5", "mpich5"])
 def test_each_task_is_an_mpi_job_that_may_span_hosts(cluster, library, shape):
     options = ["-H", "n1:3,n2:2,n3:1", "--queue", "-np", 5, "--ranks-per-task", 2, "--tag-output"]
     result = cluster.plaunch(*shape, *options, mpi_program(library), env=MPI_ENV).ok()

@@ -321,7 +321,10 @@ TEST(Options, ForFilesAndRecoveryAreRefusedWhereTheyWouldDoNothing) {
            {"-np 4:2 a", "below the minimum"},
            {"-np 1:2 --queue a", "MIN:MAX"},
            {"-np 1:2 a : -np 1 b", "one program"},
-           {"--rank-env mpi,none a", "is not one of"},
+           {"--rank-env mpi,none a", "or none alone"},
+           {"--ship x --ship y a", "only once"},
+           {"--unset A=1 a", "no value"},
+           {"--nproc-per-node auto a", "nor gpu"},
            {"-pergpu --gpus-per-rank 0 a", "counts GPUs"}})
     EXPECT_THAT(refusal(line), HasSubstr(phrase)) << line;
   EXPECT_EQ(parse("a", {{"PLAUNCH_OPT_JOBLOG", "f"}}).job_log, "");

@@ -287,6 +287,8 @@ TEST(PerGpu, GivesEachGpuARankWhateverTheSlots) {
   EXPECT_EQ(hosts("-pergpu x", "a slots=1 gpus=3\nb slots=9 gpus=1\nc gpus=0"), "aaab");
   EXPECT_EQ(hosts("--nproc-per-node gpu --gpus-per-rank 2 x", "a\nb"), "aabb");
   EXPECT_EQ(hosts("-pergpu -np 5 x", "a\nb"), "aaaab");
+  for (const char* line : {"-pergpu -N 2 x", "-ppn 2 -pergpu x"})
+    EXPECT_EQ(variable("CUDA_VISIBLE_DEVICES", line, {}, "a:1"), "0,1 0,1");
   EXPECT_EQ(variable("CUDA_VISIBLE_DEVICES", "-pergpu x", {}, "a gpus=2"), "0,1 0,1");
   EXPECT_EQ(variable("LOCAL_RANK", "-pergpu x", {}, "a gpus=2"), " ");
   EXPECT_THAT(error_of([] { hosts("-pergpu x", "a gpus=0"); }),
