@@ -24,8 +24,21 @@ constexpr size_t kMostChunks = 256;
 
 int64_t nanoseconds_of(timespec time) { return time.tv_sec * 1'000'000'000 + time.tv_nsec; }
 
-FolderReader::FolderReader(std::string folder, FileFilter filter, bool hashes)
-    : folder_(std::move(folder)), filter_(std::move(filter)), hashes_(hashes) {}
+FolderReader::FolderReader(std::string folder, FileFilter filter, Use use)
+    : folder_(std::move(folder)), filter_(std::move(filter)), use_(use) {}
+
+void FolderReader::fail_to_read(const std::string& path) {
+  if (first_failure_.empty()) first_failure_ = formatted("cannot read {}: {}", path, error_text(errno));
+  if (use_ == Use::ship) throw Error(first_failure_);
+}
+
+FileChunk FolderReader::give_up_file() {
+  FileChunk chunk{unread_.front(), FileChunk::End::vanished};
+  if (errno != ENOENT) fail_to_read(path_of(entries_[chunk.file].path));
+  unread_.pop_front();
+  file_.reset();
+  return chunk;
+}
 
 std::optional<wire::FolderPiece> FolderReader::next() {
   if (stage_ == Stage::done) return std::nullopt;
@@ -67,8 +80,8 @@ void FolderReader::enter(const Visit& folder) {
   }
   // As in a shell, a search passes over what it may not enter.
   const bool is_only_searched = !folder.is_taken && !folder.path.empty();
-  if (error && error.value() != ENOENT && !(is_only_searched && error.value() == EACCES))
-    throw Error(formatted("cannot read {}: {}", path, error_text(error.value())));
+  errno = error.value();
+  if (error && errno != ENOENT && !(is_only_searched && errno == EACCES)) fail_to_read(path);
   std::sort(unvisited_.begin() + first, unvisited_.end(),
             [](const Visit& a, const Visit& b) { return a.path > b.path; });
 }
@@ -81,8 +94,8 @@ std::optional<FileEntry> FolderReader::visit(const Visit& next) {
   const Blocking blocking(path);
   struct stat info {};
   if ((verdict == Verdict::search_through ? stat : lstat)(path.c_str(), &info) != 0) {
-    if (errno == ENOENT || verdict != Verdict::take) return std::nullopt;
-    throw_errno(formatted("cannot read {}", path));
+    if (errno != ENOENT && verdict == Verdict::take) fail_to_read(path);
+    return std::nullopt;
   }
   if (S_ISDIR(info.st_mode) && filter_.excludes(next.path, true)) return std::nullopt;
   if (S_ISDIR(info.st_mode)) enter({next.path, verdict == Verdict::take});
@@ -125,25 +138,21 @@ FileChunk FolderReader::read_chunk(size_t most) {
   if (!file_) {
     // It may have become a FIFO.
     file_.reset(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-    if (!file_ && errno == ENOENT) {
-      unread_.pop_front();
-      return {chunk.file, FileChunk::End::vanished};
-    }
     struct stat info {};
-    if (!file_ || fstat(file_.get(), &info) != 0) throw_errno(formatted("cannot read {}", path));
+    if (!file_ || fstat(file_.get(), &info) != 0) return give_up_file();
     left_ = static_cast<uint64_t>(info.st_size);
     hash_ = {};
   }
   chunk.data.resize(std::min<uint64_t>(most, left_));
   const ssize_t size = read(file_.get(), chunk.data.data(), chunk.data.size());
-  if (size < 0) throw_errno(formatted("cannot read {}", path));
+  if (size < 0) return give_up_file();
   chunk.data.resize(static_cast<size_t>(size));
   left_ -= chunk.data.size();
   bytes_sent_ += chunk.data.size();
-  if (hashes_) hash_.add(chunk.data);
+  if (use_ == Use::ship) hash_.add(chunk.data);
   if (left_ > 0 && size > 0) return chunk;
   chunk.end = FileChunk::End::whole;
-  if (hashes_) chunk.hash = hash_.finish();
+  if (use_ == Use::ship) chunk.hash = hash_.finish();
   file_.reset();
   unread_.pop_front();
   return chunk;

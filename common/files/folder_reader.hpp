@@ -20,12 +20,18 @@ int64_t nanoseconds_of(timespec time);
 /// stay links. It blocks.
 class FolderReader {
  public:
-  FolderReader(std::string folder, FileFilter filter, bool hashes);
+  /// A folder to ship must be whole, and its files are hashed. Of a host's files, all that can be read are
+  /// wanted.
+  enum class Use : uint8_t { ship, pull };
+
+  FolderReader(std::string folder, FileFilter filter, Use use);
 
   /// Empty after the last. A folder that is missing has no files. Throws Error.
   std::optional<wire::FolderPiece> next();
   /// After the list. Without it, all files follow.
   void want(const wire::Wanted& wanted);
+  /// Why it has left something out of a pull.
+  const std::string& first_failure() const { return first_failure_; }
   /// The sockets, FIFOs and devices that the list has left out since the last call.
   Strings take_special_files() { return std::exchange(special_, {}); }
 
@@ -38,6 +44,9 @@ class FolderReader {
   std::string path_of(const std::string& within) const {
     return within.empty() ? folder_ : folder_ + "/" + within;
   }
+  /// For the current errno.
+  void fail_to_read(const std::string& path);
+  wire::FileChunk give_up_file();
   void list(wire::FolderPiece& piece);
   void enter(const Visit& folder);
   std::optional<wire::FileEntry> visit(const Visit& next);
@@ -45,7 +54,8 @@ class FolderReader {
 
   std::string folder_;
   FileFilter filter_;
-  bool hashes_;
+  Use use_;
+  std::string first_failure_;
   enum class Stage : uint8_t { unlisted, listing, reading, done } stage_ = Stage::unlisted;
   std::vector<Visit> unvisited_;  // the last is next
   std::vector<wire::FileEntry> entries_;

@@ -78,7 +78,7 @@ struct Pull {
 struct Pulled {
   HostId host{};
   FolderPiece piece;
-  std::optional<Fault> fault;
+  std::optional<Fault> fault;  // in place of the rest or, with the last piece, of what it has left out
 };
 
 }  // namespace plaunch::wire

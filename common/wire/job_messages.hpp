@@ -108,6 +108,7 @@ struct JobDescription {
   std::optional<Rank> task;        // in the world of a task of several ranks
   std::optional<RunId> staged_by;  // the run that has its preloaded files, if that is another
   std::string shipped_name;        // of the folder in kWorkFolder that the job holds
+  bool is_errand = false;          // it starts no rank
   bool is_check = false;           // the hosts listen on their free ports, for Examine
 
   /// Its hosts get Recheck before Start.

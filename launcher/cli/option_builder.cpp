@@ -250,7 +250,7 @@ class Builder {
                             name == "hostfile" ? "; give each program its hosts with -H" : ""));
     }
     // Their neighbours can be repeated, so nobody would expect the last to win.
-    if (has_word("ship health-check", name) && given_.contains(name) && given_[name] != value)
+    if (has_word("ship health-check rank-env", name) && given_.contains(name) && given_[name] != value)
       throw Error("it can be given only once");
     given_[name] = value;
     option.apply({options_, program, environment_, argument});

@@ -151,7 +151,7 @@ constexpr OptionSpec kOptions[] = {
   {"Run", "ranks-per-task", "", "K", "Make each task an MPI or PyTorch job of K ranks",
    [](Use u) { u.all.ranks_per_task = as<Count<1>>(u); }},
   {"Run", "joblog", "", "FILE", "Log each task's end to FILE, and skip those that it shows done",
-   [](Use u) { u.all.job_log = as<NotEmpty>(u); }},
+   [](Use u) { u.all.job_log = as<NotEmpty>(u); if (u.all.job_log == "-") throw Error("it is read again, so it needs a file"); }},
   {"Run", "detach", "", "", "Print the job's id and leave it running in the background",
    [](Use u) { u.all.detach = as<Flag>(u); }},
   {"Run", "app", "", "FILE", "Read the programs and their options from FILE, one per line",

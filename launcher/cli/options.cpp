@@ -53,7 +53,7 @@ void check_size_and_folder(const Options& options) {
     refuse_if(demand.per_gpu && options.placement.per_part,
               "-pergpu and --map-by ppr both count each host's ranks; give one or the other");
     refuse_if(!options.files.shipped.empty() && program.directory &&
-                  (program.directory->starts_with('/') || program.directory->starts_with("~/")),
+                  (program.directory->starts_with('/') || (*program.directory + "/").starts_with("~/")),
               "--ship starts the ranks in its copy, so -wdir must be a folder within that");
   }
   const bool has_files =

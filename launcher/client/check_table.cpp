@@ -17,7 +17,12 @@ bool needs_first_host(const Options& options) {
   return options.is_per_gpu() || !options.interface.empty() || (sets && (sets->torch || sets->jax));
 }
 
-Findings findings_of(const protocol::HostView& view, const Host& host, const Options& options) {
+bool has_gpus(const protocol::HostView& view, const Host& host) {
+  return view.inventory && (host.gpus.value_or(view.inventory->gpus.size()) > 0 || !view.gpu_masks.empty());
+}
+
+Findings findings_of(const protocol::HostView& view, const Host& host, const Options& options,
+                     bool none_has_gpus) {
   Findings findings;
   const auto add = [&](const std::string& text, bool is_fatal) {
     findings.all.push_back(text);
@@ -29,6 +34,7 @@ Findings findings_of(const protocol::HostView& view, const Host& host, const Opt
                   : found == 1 ? "1 was"
                                : formatted("{} were", found)),
         asks_for_gpus(options));
+  if (options.is_per_gpu() && !has_gpus(view, host)) add("has no GPU for -pergpu", none_has_gpus);
   for (const Fault& fault : view.findings)
     add(fault_text(fault), fault.kind != Fault::Kind::first_host_unreached || needs_first_host(options));
   return findings;
@@ -41,6 +47,8 @@ CheckTable describe_check(const std::vector<protocol::HostView>& views, const Ho
   Table table({"host", "link", "login", "cores", "memory", "gpus", "state"});
   std::map<std::string, std::vector<HostId>> failures;
   bool has_good_host = false;
+  const bool none_has_gpus = std::ranges::none_of(
+      views, [&](const protocol::HostView& view) { return has_gpus(view, hosts.at(view.id)); });
   for (const protocol::HostView& view : views) {
     const Host& host = hosts.at(view.id);
     if (view.state != protocol::HostState::up) {
@@ -48,7 +56,7 @@ CheckTable describe_check(const std::vector<protocol::HostView>& views, const Ho
           {host.label, "-", "-", "-", "-", "-", view.fault ? fault_text(*view.fault) : "no answer yet"});
       continue;
     }
-    const Findings findings = findings_of(view, host, options);
+    const Findings findings = findings_of(view, host, options, none_has_gpus);
     table.add({host.label, std::string(name_of(view.lineage->link)),
                formatted("{:.0f} ms", to_seconds(view.lineage->login_time) * 1000),
                std::to_string(view.inventory->cores.size()), size_text(view.inventory->memory),

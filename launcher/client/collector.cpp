@@ -27,7 +27,8 @@ void Collector::take(wire::Pulled pulled) {
   const auto fail = [this, host, name](const std::string& cause) {
     if (failed_.insert(host).second) handlers_.fail(formatted("cannot collect from {}: {}", name, cause));
   };
-  if (pulled.fault) return fail(fault_text(*pulled.fault));
+  if (pulled.fault) fail(fault_text(*pulled.fault));
+  if (pulled.fault && !pulled.piece.is_last) return;
   has_list_ = has_list_ || pulled.piece.ends_list;
   has_entries_ = has_entries_ || !pulled.piece.entries.empty();
   unanswered_.insert(host);

@@ -343,6 +343,8 @@ void JobClient::on_run_ended(RunEnded&& ended) {
   }
   if (failure.began_with_a_rank && !std::exchange(has_given_gpu_advice_, true))
     say(advice_on_gpu_visibility(request_));
+  if (collector_ && outcome.is_urgent && outcome.had_started && ending_signal_ != 0)
+    say("collecting the files; another Ctrl-C leaves them");
   if (!ended.was_moved) add_attempt(ended, error);
   ReportFacts& facts = context_.facts;
   // A restart that finds too few hosts makes sense only beside the failure that took them.

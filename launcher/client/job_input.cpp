@@ -49,7 +49,9 @@ void JobInput::read_folder_piece(const std::optional<wire::Wanted>& wanted) {
     std::optional<wire::FolderPiece> piece;
     Strings special_files;
   };
-  if (!folder_) folder_ = std::make_shared<FolderReader>(shipment_.value().folder, shipment_->filter, true);
+  if (!folder_)
+    folder_ =
+        std::make_shared<FolderReader>(shipment_.value().folder, shipment_->filter, FolderReader::Use::ship);
   const auto result = std::make_shared<Result>();
   const auto done = [this, folder = folder_, result](const std::optional<Error>& error) {
     if (folder != folder_) return;
@@ -59,7 +61,13 @@ void JobInput::read_folder_piece(const std::optional<wire::Wanted>& wanted) {
     if (const Strings& left = result->special_files;
         !left.empty() && !std::exchange(has_named_special_files_, true))
       console_.say(formatted("not shipping sockets, FIFOs or devices, such as {}", left.front()));
-    if (result->piece) send_(std::move(*result->piece));
+    if (!result->piece) return;
+    for (const wire::FileEntry& entry : result->piece->entries) {
+      if (entry.changed > shipment_->submitted && !std::exchange(has_named_changed_file_, true))
+        console_.say(formatted(
+            "shipping the folder as it is now, though {} has changed since this job was given", entry.path));
+    }
+    send_(std::move(*result->piece));
   };
   try {
     file_reader_.run(

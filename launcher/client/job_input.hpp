@@ -42,6 +42,7 @@ class JobInput {
   std::shared_ptr<FolderReader> folder_;  // of this run
   Worker file_reader_;
   bool has_named_special_files_ = false;
+  bool has_named_changed_file_ = false;
   bool is_terminal_;
   bool is_read_ = false;  // by a rank of this run
   std::optional<RawTerminal> raw_;

@@ -112,10 +112,12 @@ void Launch::select() {
         formatted("--ssh-args has no effect, since {} starts the daemons; --ssh system would use SSH",
                   selection_.daemon_start.command.front()));
   if (queue_) selection_.request.queued_tasks = queue_->tasks;
+  selection_.request.wants_spare_seats = options_.ranks_per_task && selection_.hosts.size() > 1 &&
+                                         (options_.retries > 0 || options_.skip_bad_hosts);
   if (!pool)
     choose_hosts(selection_, options_, !options_.look.dry_run && (options_.skip_bad_hosts || options_.keep));
   facts_.names = HostNames(selection_.hosts);
-  shipment_ = describe_shipment(options_.files, environment_);
+  shipment_ = describe_shipment(options_, environment_);
   if (!options_.files.collected.empty()) CollectedFolder::check_parent(options_.files.collect_to);
 }
 

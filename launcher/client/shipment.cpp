@@ -1,5 +1,7 @@
 #include "launcher/client/shipment.hpp"
 
+#include <unistd.h>
+
 #include <filesystem>
 
 #include "common/sys/account.hpp"
@@ -7,6 +9,7 @@
 #include "common/sys/crypto.hpp"
 #include "common/sys/descriptor.hpp"
 #include "common/sys/folders.hpp"
+#include "launcher/client/open_file.hpp"
 
 namespace plaunch {
 namespace {
@@ -18,7 +21,8 @@ constexpr size_t kLongestName = 200;
 
 }  // namespace
 
-std::optional<Shipment> describe_shipment(const FileOptions& options, const Environment& environment) {
+std::optional<Shipment> describe_shipment(const Options& job, const Environment& environment) {
+  const FileOptions& options = job.files;
   if (options.shipped.empty()) return std::nullopt;
   const Blocking blocking(options.shipped);
   std::error_code error;
@@ -31,8 +35,12 @@ std::optional<Shipment> describe_shipment(const FileOptions& options, const Envi
   const std::string whole = folder.native() + "/";
   for (const std::string& pattern : options.not_shipped)
     excluded.push_back(pattern.substr(pattern.starts_with(whole) ? whole.size() - 1 : 0));
-  // The copy on this machine must not be shipped in its turn.
-  for (const std::string& path : {options.collect_to, value_of(environment, "HOME") + "/.plaunch"}) {
+  // What plaunch itself writes keeps changing, and would keep the next job out of the folder.
+  for (const std::string& path :
+       {options.collect_to, value_of(environment, "HOME") + "/.plaunch", job.job_log, job.log_file,
+        job.look.report, job.output.folder, plain_file_at(STDOUT_FILENO).value_or(""),
+        plain_file_at(STDERR_FILENO).value_or("")}) {
+    if (path.empty()) continue;
     const Blocking looking(path);
     const fs::path within = fs::weakly_canonical(fs::absolute(path, error), error).lexically_relative(folder);
     if (!error && !within.empty() && within != "." && *within.begin() != "..")
@@ -40,7 +48,8 @@ std::optional<Shipment> describe_shipment(const FileOptions& options, const Envi
   }
   const std::string hash = to_hex(sha256(formatted("{}:{}", own_host_name(), folder.native())).substr(0, 6));
   return Shipment{folder, formatted("{}-{}", folder.filename().native().substr(0, kLongestName), hash),
-                  FileFilter::without(excluded)};
+                  FileFilter::without(excluded),
+                  std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count()};
 }
 
 }  // namespace plaunch

@@ -344,7 +344,8 @@ std::string Wording::of(const Failure& failure) const {
   if (failure.not_run > 0)
     lines.push_back(formatted("{} did not get to run", counted(failure.not_run, noun())));
   const auto* signal = failure.cause ? std::get_if<Signalled>(&*failure.cause) : nullptr;
-  if (spec_.queue && signal != nullptr && failure.tasks_done) {
+  if (spec_.queue && (signal != nullptr || (failure.cause && spec_.queue->tells_ends)) &&
+      failure.tasks_done) {
     lines.push_back(formatted("{} of {} done, and {} left{}", *failure.tasks_done,
                               counted(spec_.queue->tasks, noun()), spec_.queue->tasks - *failure.tasks_done,
                               spec_.queue->tells_ends ? "; the same line goes on from there" : ""));
@@ -396,6 +397,10 @@ std::string Wording::of(const JobNotice& notice) const {
       [](const Spawned&) { return std::string(); },
       [&](const SpawnFailed& failed) { return of_spawn(failed); },
       [&](const HostRested& rest) { return of_rest(rest); },
+      [&](NothingToCarry none) {
+        return formatted("nothing on {} matches --carry {}", names_.of(none.host),
+                         joined(spec_.carried, " or "));
+      },
       [&](const TasksLost& lost) {
         if (lost.tasks.empty()) return of_loss(lost.loss) + "; its tasks had ended";
         return formatted("{}; task{} {} will run elsewhere in {}", of_loss(lost.loss),
@@ -459,6 +464,7 @@ std::string Wording::of(const protocol::Notice& notice) const {
       [](AwaitingRestart wait) {
         return formatted("waiting {} before the restart", duration_text(wait.span));
       },
+      [&](const NotCollected& left) { return bad_hosts_text(left.bad, names_, "collecting nothing from"); },
       [&](const CollectionCancelled& cancelled) {
         return of_cause(cancelled.cause) + "; what is not yet collected stays on the hosts";
       },

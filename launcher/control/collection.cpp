@@ -25,7 +25,8 @@ void Collection::receive(JobUp message) {
   auto* pulled = std::get_if<Pulled>(&message);
   const auto found = pulled != nullptr ? sources_.find(pulled->host) : sources_.end();
   if (found == sources_.end()) return;
-  if (pulled->fault) return on_fault(pulled->host, *pulled->fault);
+  if (pulled->fault && !pulled->piece.is_last) return on_fault(pulled->host, *pulled->fault);
+  has_failed_ = has_failed_ || pulled->fault;
   Source& source = found->second;
   ++source.unwritten;
   source.has_sent_all = pulled->piece.is_last;

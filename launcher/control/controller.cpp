@@ -147,7 +147,7 @@ void Controller::to_client(Ticket job, Event event) {
 }
 
 RunId Controller::new_run(Ticket job) {
-  forget_runs(job);
+  forget_runs(job, false);
   return new_spawned_run(job);
 }
 
@@ -157,11 +157,13 @@ RunId Controller::new_spawned_run(Ticket job) {
   return run;
 }
 
-void Controller::forget_runs(Ticket job) {
+void Controller::forget_runs(Ticket job, bool with_errands) {
   const auto entry = jobs_.find(job);
   if (entry == jobs_.end()) return;
   names_.forget(entry->second.job.run());
-  std::erase_if(runs_, [&](const auto& run) { return run.second == job; });
+  std::erase_if(runs_, [&](const auto& run) {
+    return run.second == job && (with_errands || !entry->second.job.is_errand(run.first));
+  });
 }
 
 std::vector<HostId> Controller::pool_hosts() const {
@@ -233,14 +235,19 @@ void Controller::from_job(wire::FromJob message) {
   if (request != nullptr && serves(message.run, job, *request)) return;
   const bool is_done = std::holds_alternative<wire::Done>(message.message);
   const bool ends_ranks = is_done || std::holds_alternative<wire::Exits>(message.message);
-  if (is_done && message.run != job.run()) runs_.erase(run);
+  if (is_done && message.run != job.run()) {
+    runs_.erase(run);
+    names_.forget(message.run);
+  }
   job.from_tree(message.run, std::move(message.message), now_);
   if (ends_ranks) rendezvous_.on_ranks_ended();
 }
 
 bool Controller::serves(RunId run, Submission& job, wire::MpiRequest& request) {
   using namespace wire;
-  const PublishedNames::Caller caller{job.run(), run, request.asker, request.rank};
+  // Each task of a queue is a job to its ranks.
+  const PublishedNames::Caller caller{job.request().spec.queue ? run : job.run(), run, request.asker,
+                                      request.rank};
   const bool survives_failures = job.request().spec.description.survives_failures;
   const auto fail = [&](Fault::Kind kind, uint64_t limit) {
     const HostFault fault{request.asker.host, {.kind = kind, .limit = limit}};
@@ -501,7 +508,7 @@ void Controller::retire_jobs() {
           {LogLevel::info,
            {},
            formatted("job {} ended with status {}", job.request().spec.description.job_id, *job.status())});
-    forget_runs(entry->first);
+    forget_runs(entry->first, true);
     jobs_.erase(entry);
     answer_by_.reset();
   }

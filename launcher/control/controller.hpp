@@ -90,7 +90,7 @@ class Controller : private Submission::Actions {
   /// False if it is for the job itself.
   bool serves(RunId run, Submission& job, wire::MpiRequest& request);
   std::optional<Rendezvous::World> find_world(const std::string& name_space) const;
-  void forget_runs(Ticket job);
+  void forget_runs(Ticket job, bool with_errands);
   void log(protocol::Level level, std::string text, std::optional<Fault> fault = {}, std::string origin = {});
   std::string name_of(DaemonId daemon) const;
   template <class Event>

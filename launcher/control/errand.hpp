@@ -41,7 +41,7 @@ class Errand {
  protected:
   Errand(Send send, RunId run, wire::JobDescription job, std::vector<HostId> hosts)
       : send_(std::move(send)), run_(run), hosts_(std::move(hosts)) {
-    job.shipped_name.clear();
+    job.is_errand = true;
     send_({run_, wire::Prepare{std::move(job), hosts_, wire::kLocalWindow}});
   }
 

@@ -13,18 +13,30 @@ void HostHistory::on_run_over(const Placement& placement, size_t ranks, std::opt
     if (hosts.insert(node.host).second) last_hosts_.push_back(node.host);
   }
   used_.insert(hosts.begin(), hosts.end());
-  if (placement.needs_shipping) {
-    shipped_ = std::move(hosts);
-    shipped_.insert(placement.spares.begin(), placement.spares.end());
-  }
+  unreadable_.clear();
   std::vector<HostId>& suspects = last_run_.suspects;
   if (std::exchange(last_blamed_, blamed) == blamed && blamed && std::ranges::count(suspects, *blamed) == 0)
     suspects.push_back(*blamed);
 }
 
+void HostHistory::on_shipped(const Placement& placement) {
+  shipped_ = {placement.spares.begin(), placement.spares.end()};
+  for (const NodePlan& node : placement.plan.nodes) shipped_.insert(node.host);
+}
+
 std::vector<HostId> HostHistory::readmit() {
   const std::set<HostId> hosts = std::exchange(dropped_, {});
   return {hosts.begin(), hosts.end()};
+}
+
+std::vector<HostId> HostHistory::sources(const std::function<bool(HostId)>& is_up) const {
+  std::vector<HostId> hosts;
+  for (const HostId host : last_hosts_) {
+    if (!is_up(host) || unreadable_.contains(host)) continue;
+    if (hosts.empty() || !were_lost_.contains(host)) hosts.push_back(host);
+    if (!were_lost_.contains(host)) break;
+  }
+  return hosts;
 }
 
 bool HostHistory::has_shipped_to(const Plan& plan) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <set>
 
 #include "launcher/job/facts.hpp"
@@ -13,8 +14,15 @@ class HostHistory {
   /// For a run that has started `ranks` of its own. `blamed` is the host of its first failure, if that was a
   /// rank's and bad hosts are to be skipped.
   void on_run_over(const Placement& placement, size_t ranks, std::optional<HostId> blamed);
+  /// For a run that has started.
+  void on_shipped(const Placement& placement);
+  void on_failed_to_carry(HostId source) { unreadable_.insert(source); }
   /// It may come back without its files.
-  void on_lost(HostId host) { shipped_.erase(host); }
+  void on_lost(HostId host) {
+    shipped_.erase(host);
+    were_lost_.insert(host);
+  }
+  void on_run_started() { were_lost_.clear(); }
   void drop(const std::vector<HostId>& hosts) { dropped_.insert(hosts.begin(), hosts.end()); }
   /// Returns the hosts that were dropped.
   std::vector<HostId> readmit();
@@ -25,6 +33,10 @@ class HostHistory {
   const std::vector<HostId>& last_hosts() const { return last_hosts_; }
   /// Those of any run.
   const std::set<HostId>& used() const { return used_; }
+  const std::set<HostId>& shipped() const { return shipped_; }
+  /// The first host of the last run that is up. If that has been lost meanwhile, its files may be old or
+  /// gone, so the first that has stayed follows it.
+  std::vector<HostId> sources(const std::function<bool(HostId)>& is_up) const;
   bool has_shipped_to(const Plan& plan) const;
   /// The suspects that had ranks in the last run, and have none in this plan.
   std::vector<HostId> suspects_left_by(const Plan& plan) const;
@@ -33,6 +45,8 @@ class HostHistory {
   std::set<HostId> dropped_;
   std::set<HostId> used_;
   std::set<HostId> shipped_;
+  std::set<HostId> were_lost_;   // since the last run started
+  std::set<HostId> unreadable_;  // since the last run
   std::vector<HostId> last_hosts_;
   EarlierRun last_run_;
   std::optional<HostId> last_blamed_;

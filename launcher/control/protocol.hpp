@@ -187,12 +187,16 @@ struct WithoutGpus {
 struct AwaitingRestart {
   Millis span{};
 };
+/// They had ranks only in earlier runs.
+struct NotCollected {
+  BadHosts bad;
+};
 struct CollectionCancelled {
   Cause cause;
 };
 using Notice = std::variant<Skipping, Waiting, AwaitingLostRanks, NoTimeToRestart, RestartCancelled,
                             Restarting, Trouble, Unfit, LeavingSuspects, TryingAgain, Resized, WithoutGpus,
-                            AwaitingRestart, CollectionCancelled>;
+                            AwaitingRestart, NotCollected, CollectionCancelled>;
 
 /// With an empty plan if the job does not fit.
 struct Placed {

@@ -22,6 +22,9 @@ class SpawnPlacer {
     for (HostId id{}; !commons.is_pool() && id < hosts_.size(); id = host_at(id + 1)) {
       if (hosts_[id].slots != 0U) listed_.push_back({id});
     }
+    if (!parent.request.spec.description.shipped_name.empty())
+      std::erase_if(listed_,
+                    [&](const protocol::HostChoice& host) { return !parent.shipped.contains(host.id); });
   }
 
   /// Throws Error if it does not fit.

@@ -14,7 +14,8 @@ struct SpawningJob {
   const protocol::Submit& request;
   const Placer& placer;
   const Job& job;
-  std::vector<RunId> runs;  // that hold its leases
+  std::vector<RunId> runs;          // that hold its leases
+  const std::set<HostId>& shipped;  // the hosts that have its folder, if it ships one
 };
 
 /// Finds a spawned world its place among the job's hosts, now or never. It changes nothing.

@@ -12,6 +12,9 @@ namespace plaunch {
 
 using namespace protocol;
 
+// A client that is itself stopped must not keep a pool from ending.
+constexpr Millis kPatienceOnceStopped = 20s;
+
 Submission::Submission(Actions& actions, Commons& commons, Ticket ticket, Submit request, Instant now)
     : actions_(actions),
       commons_(commons),
@@ -162,8 +165,9 @@ bool Submission::has_examined() {
   if (hosts.empty()) return true;
   Plan plan;
   for (const HostId host : hosts) plan.nodes.push_back({host});
-  errand_ = &examination_.emplace(sender(), actions_.new_spawned_run(ticket_), request_.spec.description,
-                                  std::move(hosts), placer_->placement_of(std::move(plan)).master_address);
+  errands_.push_back(&examination_.emplace(sender(), actions_.new_spawned_run(ticket_),
+                                           request_.spec.description, std::move(hosts),
+                                           placer_->placement_of(std::move(plan)).master_address));
   return false;
 }
 
@@ -173,8 +177,8 @@ void Submission::announce_wait(Waiting waiting) {
 
 void Submission::from_tree(RunId run, wire::JobUp message, Instant now) {
   const auto* request = std::get_if<wire::MpiRequest>(&message);
-  if (errand_ != nullptr && run == errand_->run()) {
-    errand_->on_message(std::move(message));
+  if (const auto errand = std::ranges::find(errands_, run, &Errand::run); errand != errands_.end()) {
+    (*errand)->on_message(std::move(message));
     tried_at_.reset();
   } else if (request != nullptr && std::holds_alternative<wire::Spawn>(request->call)) {
     if (auto spawn = job_->read_spawn(run, *request)) spawns_.push_back(std::move(*spawn));
@@ -198,7 +202,7 @@ std::optional<Rendezvous::World> Submission::find_world(const std::string& name_
 }
 
 void Submission::on_lost(const wire::HostLost& lost, Instant now) {
-  if (errand_ != nullptr) errand_->on_lost(lost);
+  for (Errand* errand : errands_) errand->on_lost(lost);
   history_.on_lost(lost.host);
   if (!job_->is_done() && job_->started_at()) {
     const bool was_planned = std::ranges::count(job_->placement().plan.nodes, lost.host, &NodePlan::host) > 0;
@@ -244,7 +248,7 @@ void Submission::on_signalled(const wire::HostSignalled& signalled, const std::v
 }
 
 void Submission::on_head_lost(const Fault& fault, Millis unaware_for, Instant now) {
-  if (errand_ != nullptr) errand_->on_head_lost(fault);
+  for (Errand* errand : errands_) errand->on_head_lost(fault);
   // A run that has not used the tree has lost nothing, and gets a new one.
   if (!job_->is_prepared() && !request_.check_only) return;
   for (const NodePlan& node : job_->placement().plan.nodes) gone_.push_back(node.host);
@@ -269,6 +273,7 @@ void Submission::interrupt(int signal, Instant now) {
 }
 
 void Submission::end(int status, Cause cause, Instant now) {
+  if (const auto* stop = std::get_if<PoolEnded>(&cause)) stopped_ = *stop;
   if (stage_ != Stage::in_run && (stage_ != Stage::collecting || !has_client_)) cancel(status, cause);
   job_->fail_urgently(status, std::move(cause), now);
   settle(now);
@@ -286,6 +291,7 @@ void Submission::accept_end(Instant now) {
 }
 
 void Submission::on_collected(Collected answer, Instant now) {
+  collected_by_.reset();
   if (collection_) collection_->on_written(answer.host, answer.has_failed);
   settle(now);
 }
@@ -303,6 +309,7 @@ void Submission::settle(Instant now) {
     release_leases(run_);
     for (const RunId world : std::exchange(leasing_worlds_, {})) release_leases(world);
   }
+  if (job_->started_at() && std::exchange(last_started_, run_) != run_) on_started();
   if (stage_ == Stage::in_run && job_->phase() == Phase::over) end_run(now);
   if (stage_ == Stage::accepting && is_accepted_) pause(now);
   if (stage_ == Stage::pausing && has_passed(restart_at_, now)) {
@@ -311,10 +318,17 @@ void Submission::settle(Instant now) {
     has_tried_dropped_hosts_ = false;
     begin_run(now);
   }
+  if (stage_ == Stage::collecting && stopped_ && !collected_by_) collected_by_ = now + kPatienceOnceStopped;
+  if (stage_ == Stage::collecting && has_passed(collected_by_, now))
+    cancel(exit_status::for_signal(SIGTERM), *stopped_);
   if (stage_ == Stage::collecting) collect();
 }
 
-Deadline Submission::deadline() const { return stage_ == Stage::pausing ? restart_at_ : job_->deadline(); }
+Deadline Submission::deadline() const {
+  return stage_ == Stage::pausing      ? restart_at_
+         : stage_ == Stage::collecting ? collected_by_
+                                       : job_->deadline();
+}
 
 Progress Submission::progress() const {
   const Ledger& ledger = job_->ledger();

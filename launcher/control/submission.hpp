@@ -2,6 +2,7 @@
 
 #include "launcher/control/collection.hpp"
 #include "launcher/control/examination.hpp"
+#include "launcher/control/folder_hold.hpp"
 #include "launcher/control/host_history.hpp"
 #include "launcher/control/placer.hpp"
 #include "launcher/control/rendezvous.hpp"
@@ -78,7 +79,9 @@ class Submission : private Job::Actions {
   /// Its exit status, once nothing more is to be told to its client.
   std::optional<int> status() const { return stage_ == Stage::ended ? std::optional(status_) : std::nullopt; }
   /// Nothing of it is left in the tree.
-  bool is_done() const { return job_->is_done() && (errand_ == nullptr || errand_->is_done()); }
+  bool is_done() const { return job_->is_done() && std::ranges::all_of(errands_, &Errand::is_done); }
+  /// Such a run may outlast the job's own.
+  bool is_errand(RunId run) const { return std::ranges::count(errands_, run, &Errand::run) > 0; }
 
  private:
   enum class Stage { in_run, accepting, pausing, collecting, ended };
@@ -104,6 +107,8 @@ class Submission : private Job::Actions {
   void complete(Placement& placement);
   /// False while --check examines the hosts that are up.
   bool has_examined();
+  /// Once for each run.
+  void on_started();
   /// False unless it now waits for hosts that it had dropped.
   bool tries_dropped_hosts();
   void place_spawns();
@@ -138,7 +143,11 @@ class Submission : private Job::Actions {
   std::optional<Job> job_;
   std::optional<Examination> examination_;
   std::optional<Collection> collection_;
-  Errand* errand_ = nullptr;                // whichever of those it has
+  std::list<FolderHold> holds_;
+  std::vector<Errand*> errands_;  // all of those
+  RunId last_started_{};
+  std::optional<PoolEnded> stopped_;
+  Deadline collected_by_;                   // its next piece, once the controller is stopped
   std::deque<SpawnRequest> spawns_;         // the first waits for hosts
   std::optional<uint64_t> spawn_tried_at_;  // the version of the roster
   std::set<RunId> leasing_worlds_;

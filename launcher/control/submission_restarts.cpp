@@ -15,18 +15,28 @@ void Submission::complete(Placement& placement) {
   placement.needs_shipping =
       !request_.spec.description.shipped_name.empty() && !history_.has_shipped_to(plan);
   const std::vector<HostId>& hosts = history_.last_hosts();
-  const auto source =
-      std::ranges::find(hosts, State::up, [this](HostId host) { return commons_.roster[host].state; });
-  if (!request_.spec.carried.empty() && source != hosts.end()) placement.carries_from = *source;
+  if (!request_.spec.carried.empty())
+    placement.carries_from =
+        history_.sources([this](HostId host) { return commons_.roster[host].state == State::up; });
 
   const Demand& first = request_.placement.programs.front();
-  if (first.per_gpu && !first.count && !request_.spec.queue && !commons_.is_pool() && !spares.empty() &&
-      hosts.empty())
+  if (first.per_gpu && !first.per_host && !first.count && !request_.spec.queue && !commons_.is_pool() &&
+      !spares.empty() && hosts.empty())
     notify(WithoutGpus{spares});
   if (auto left = history_.suspects_left_by(plan); !left.empty()) notify(LeavingSuspects{std::move(left)});
-  if (const size_t before = history_.last_run().ranks.size();
-      first.least && before > 0 && before != plan.ranks.size())
+  if (const size_t before = history_.last_run().ranks.size(); before > 0 && before != plan.ranks.size())
     notify(Resized{before, plan.ranks.size()});
+}
+
+void Submission::on_started() {
+  history_.on_run_started();
+  if (!job_->placement().needs_shipping) return;
+  history_.on_shipped(job_->placement());
+  if (request_.spec.end.restarts == 0) return;
+  const std::set<HostId>& hosts = history_.shipped();
+  errands_.push_back(&holds_.emplace_back(sender(), actions_.new_spawned_run(ticket_),
+                                          request_.spec.description,
+                                          std::vector(hosts.begin(), hosts.end())));
 }
 
 bool Submission::tries_dropped_hosts() {
@@ -68,7 +78,6 @@ void Submission::end_run(Instant now) {
     history_.on_run_over(job_->placement(),
                          spawned.empty() ? job_->placement().plan.ranks.size() : spawned.front().first_rank,
                          blames_host ? std::optional(failure.ranks.front().host) : std::nullopt);
-    for (const HostId host : lost_) history_.on_lost(host);
   }
   const bool awaits_accept = ended.awaits_accept = ended.was_moved || (would_restart && !job_->is_urgent());
   to_client(std::move(ended));
@@ -86,6 +95,8 @@ void Submission::pause(Instant now) {
     history_.drop(unfit.hosts);
     notify(unfit);
   }
+  for (const HostId host : job_->unfit().empty() ? std::vector<HostId>() : job_->failed_sources())
+    history_.on_failed_to_carry(host);
   if (!job_->has_failed()) return begin_run(now);
   if (request_.skip_bad_hosts) history_.drop(lost_);
   const std::optional<Millis> delay = request_.spec.end.restart_delay;
@@ -113,26 +124,42 @@ void Submission::cancel(int status, Cause cause) {
     notify(RestartCancelled{std::move(cause)});
     return conclude();
   }
-  notify(CollectionCancelled{std::move(cause)});
+  if (!request_.spec.collected.empty()) notify(CollectionCancelled{std::move(cause)});
   if (collection_) collection_->finish();
   stage_ = Stage::ended;
 }
 
 void Submission::conclude() {
-  const bool collects = has_client_ && !request_.spec.collected.empty() && !history_.used().empty();
-  stage_ = collects ? Stage::collecting : Stage::ended;
+  for (FolderHold& hold : holds_) hold.finish();
+  stage_ = Stage::collecting;
 }
 
 void Submission::collect() {
+  // The user's next job may want to change the folder at once. Hosts that did not confirm the end will not
+  // answer now.
+  if (job_->is_done() && has_client_ && !std::ranges::all_of(holds_, &Errand::is_done)) return;
+  if (!has_client_ || request_.spec.collected.empty() || history_.used().empty()) {
+    stage_ = Stage::ended;
+    return;
+  }
   if (!collection_) {
     std::map<State, std::vector<HostId>> hosts;
     for (const HostId host : history_.used()) hosts[commons_.roster[host].state].push_back(host);
     if (hosts.contains(State::awaited)) return;
-    // These went with a daemon above them, and still have their files.
-    if (hosts.contains(State::absent) && !std::exchange(has_asked_for_hosts_, true)) {
-      actions_.want(hosts[State::absent]);
-      return;
+    // Hosts that were lost may be back, with their files. Whoever has asked for the end will not wait for
+    // dead ones.
+    std::vector<HostId> missing = hosts[State::absent];
+    if (!job_->is_urgent()) std::ranges::copy(hosts[State::down], std::back_inserter(missing));
+    if (!missing.empty() && !std::exchange(has_asked_for_hosts_, true)) {
+      actions_.want(missing);
+      if (std::ranges::count(missing, State::awaited,
+                             [this](HostId host) { return commons_.roster[host].state; }) > 0)
+        return;
     }
+    // The job has got over the loss of these.
+    std::erase_if(hosts[State::down],
+                  [this](HostId host) { return std::ranges::count(history_.last_hosts(), host) > 0; });
+    if (!hosts[State::down].empty()) notify(NotCollected{commons_.roster.bad_among(hosts[State::down])});
     for (const HostId host : history_.last_hosts()) {
       const Roster::Record& record = commons_.roster[host];
       if (record.state == State::up) continue;
@@ -144,9 +171,9 @@ void Submission::collect() {
       stage_ = Stage::ended;
       return;
     }
-    errand_ = &collection_.emplace(sender(), actions_.new_spawned_run(ticket_), request_.spec.description,
-                                   hosts[State::up], request_.spec.collected,
-                                   [this](wire::Pulled pulled) { tell(std::move(pulled)); });
+    errands_.push_back(&collection_.emplace(
+        sender(), actions_.new_spawned_run(ticket_), request_.spec.description, hosts[State::up],
+        request_.spec.collected, [this](wire::Pulled pulled) { tell(std::move(pulled)); }));
   }
   if (!collection_->is_done() || !collection_->is_written()) return;
   if (collection_->has_failed() && status_ == 0) status_ = exit_status::kOwnFailure;

@@ -30,7 +30,8 @@ bool Submission::try_to_spawn(SpawnRequest& spawn) {
   const auto choose = [this](HostId host) {
     if (std::ranges::count(request_.chosen, host, &HostChoice::id) == 0) request_.chosen.push_back({host});
   };
-  auto result = place_spawn(spawn, {request_, *placer_, *job_, std::move(runs)}, commons_);
+  auto result =
+      place_spawn(spawn, {request_, *placer_, *job_, std::move(runs), history_.shipped()}, commons_);
   match(
       result,
       [&](const HostsNeeded& needed) {

@@ -38,6 +38,7 @@ class Copy {
   bool on_piece(const wire::FolderPiece& piece) {
     if (!consumed_ || received_ == asked_) return false;
     ++received_;
+    is_empty_ = is_empty_ && piece.entries.empty();
     if (piece.ends_list) stage_ = Stage::choosing;
     if (piece.is_last) stage_ = Stage::draining;
     if (stage_ >= Stage::sending) progress_ = {{}, piece.bytes_sent, piece.bytes_in_all};
@@ -50,6 +51,7 @@ class Copy {
   }
 
   wire::Feed feed() const { return feed_; }
+  bool is_empty() const { return is_empty_; }
   bool is_done() const { return !consumed_; }
   Copying progress() const {
     return {feed_ == wire::Feed::shipped ? Copying::Kind::ship : Copying::Kind::carry, progress_.bytes_sent,
@@ -66,6 +68,7 @@ class Copy {
   std::optional<uint64_t> consumed_ = 0;
   wire::Wanted wanted_;
   Copying progress_;
+  bool is_empty_ = true;
 };
 
 }  // namespace plaunch

@@ -155,10 +155,14 @@ struct TasksLost {
   Millis wait{};  // until they run again
 };
 
+struct NothingToCarry {
+  HostId host{};
+};
+
 /// A Failure here is one that is being acted on, while the ranks still end.
 using JobNotice =
     std::variant<AtHome, wire::Warning, OthersGoOn, SpareLost, Failure, AlreadyEnding, EndUnconfirmed,
-                 OutputDropped, Spawned, SpawnFailed, LossSurvived, HostRested, TasksLost>;
+                 OutputDropped, Spawned, SpawnFailed, LossSurvived, HostRested, TasksLost, NothingToCarry>;
 
 /// The answer to a request to inspect the ranks. One that nobody asked for, as --stacks gives, has request 0.
 struct Inspected {

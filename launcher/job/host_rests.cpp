@@ -51,13 +51,13 @@ void HostRests::on_success(HostId host) {
   found->second = {.seats = found->second.seats, .is_good = true};
 }
 
-void HostRests::on_failure(HostId host, Rank task, const Fault& fault, Instant now) {
+void HostRests::on_failure(HostId host, Rank task, const Fault* fault, Instant now) {
   const auto found = hosts_.find(host);
   if (found == hosts_.end()) return;
   Record& record = found->second;
   set_streak(host, record, record.streak + 1, false);
   record.failed.push_back(task);
-  record.last_fault = fault;
+  if (fault != nullptr) record.last_fault = *fault;
   record.may_try_one = false;
   record.try_at = now + record.pause;
 }
@@ -76,9 +76,9 @@ std::vector<HostRests::Verdict> HostRests::take_verdicts() {
   if (good_ == 0) return verdicts;
   for (const HostId host : failing_) {
     Record& record = hosts_.at(host);
-    if (record.failed.empty()) continue;
+    if (record.failed.empty() || !record.last_fault) continue;
     std::erase_if(record.failed, [&](Rank task) { return !blamed_.emplace(host, task).second; });
-    verdicts.push_back({{host, record.streak, record.last_fault},
+    verdicts.push_back({{host, record.streak, *record.last_fault},
                         !std::exchange(record.is_rested, true),
                         std::exchange(record.failed, {})});
   }

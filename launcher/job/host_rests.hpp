@@ -32,7 +32,8 @@ class HostRests {
   bool has_other_than(HostId host) const;
   void on_start(HostId host);
   void on_success(HostId host);
-  void on_failure(HostId host, Rank task, const Fault& fault, Instant now);
+  /// `fault` is null for a host that only had other ranks of the task.
+  void on_failure(HostId host, Rank task, const Fault* fault, Instant now);
   void on_time(Instant now);
   std::vector<Verdict> take_verdicts();
   Deadline deadline() const;
@@ -46,7 +47,7 @@ class HostRests {
     bool may_try_one = false;
     Millis pause = kFirstPause;
     Deadline try_at;
-    Fault last_fault;
+    std::optional<Fault> last_fault;
     std::vector<Rank> failed;
   };
 

@@ -67,8 +67,9 @@ void Job::place(Placement placement, bool is_held, Instant now) {
   if (tree_ == InTree::not_yet) {
     std::vector<HostId> hosts = awaited_hosts();
     hosts.insert(hosts.end(), placement_.spares.begin(), placement_.spares.end());
-    if (const auto source = placement_.carries_from; source && std::ranges::count(hosts, *source) == 0)
-      hosts.push_back(*source);
+    for (const HostId source : placement_.carries_from) {
+      if (std::ranges::count(hosts, source) == 0) hosts.push_back(source);
+    }
     prepare(std::move(hosts));
   }
   advance(now);

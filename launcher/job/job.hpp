@@ -110,6 +110,8 @@ class Job {
   bool needs_another_place() const { return lost_its_place_ && !has_failed(); }
   /// Or because these hosts cannot run it, and are to be skipped.
   const std::vector<Unfit>& unfit() const { return unfit_; }
+  /// Hosts that it was to carry files from, and that could not read them.
+  const std::vector<HostId>& failed_sources() const { return failed_sources_; }
   Outcome outcome() const;
   const Placement& placement() const { return placement_; }
   const Ledger& ledger() const { return ledger_; }
@@ -131,7 +133,7 @@ class Job {
  private:
   enum class InTree : uint8_t { not_yet, prepared, swept, done };
   /// The last step of staging that has begun.
-  enum class Staged : uint8_t { nothing, shipped, carried, rechecked };
+  enum class Staged : uint8_t { nothing, copies, rechecked };
 
   bool has_ranks() const { return phase_ >= Phase::running && phase_ <= Phase::ending; }
   bool is_running() const { return phase_ == Phase::running; }
@@ -176,6 +178,7 @@ class Job {
   bool gives_up_unfit_hosts(Instant now);
   void stage(Instant now);
   void begin_copy(wire::Feed feed);
+  HostId source() const { return placement_.carries_from.at(sources_begun_ - 1); }
   void on_carried_piece(wire::Pulled pulled, Instant now);
   /// Some of these have a part in a copy.
   bool copies_with(const std::set<HostId>& hosts) const;
@@ -210,6 +213,8 @@ class Job {
   std::vector<Unfit> unfit_;
   Staged staged_ = Staged::nothing;
   std::optional<Copy> copy_;
+  size_t sources_begun_ = 0;  // of those that it carries from
+  std::vector<HostId> failed_sources_;
   FeedWindow files_;
   FeedWindow input_;
   MpiStart mpi_;

@@ -43,10 +43,15 @@ void Job::on_exit(const RankExit& exit, Instant now) {
 }
 
 void Job::on_failure(const JobFailure& failure, Instant now) {
+  const Fault::Kind kind = failure.fault.kind;
+  const bool is_illness = kind == Fault::Kind::unhealthy || kind == Fault::Kind::health_check_hangs;
+  if (kind == Fault::Kind::path_hangs && std::ranges::count(placement_.carries_from, failure.host) > 0)
+    failed_sources_.push_back(failure.host);
   if (failure.rank) {
     if (is_running())
       on_rank_failure({*failure.rank, failure.host, failure.status, failure.fault}, false, now);
-  } else if (has_ranks() && std::ranges::count(placement_.plan.nodes, failure.host, &NodePlan::host) == 0) {
+  } else if ((has_ranks() || (is_illness && !skips_bad_hosts_)) &&
+             std::ranges::count(placement_.plan.nodes, failure.host, &NodePlan::host) == 0) {
     // The job did not wait for a spare host's answer, and does not need it.
     notify(Warning{.host = failure.host, .fault = failure.fault});
   } else if (skips_bad_hosts_ && !started_at_ && !is_about_the_job(failure.fault)) {

@@ -30,22 +30,21 @@ bool Job::gives_up_unfit_hosts(Instant now) {
 void Job::stage(Instant now) {
   if (copy_ && copy_->is_done()) copy_.reset();
   if (staged_ == Staged::nothing) {
-    staged_ = Staged::shipped;
+    staged_ = Staged::copies;
     if (placement_.needs_shipping) begin_copy(Feed::shipped);
   }
-  if (!copy_ && staged_ == Staged::shipped) {
-    staged_ = Staged::carried;
-    if (placement_.carries_from) begin_copy(Feed::carried);
+  while (!copy_ && sources_begun_ < placement_.carries_from.size()) {
+    ++sources_begun_;
+    begin_copy(Feed::carried);
   }
   if (copy_) {
     while (auto request = copy_->asks()) {
       if (request->feed == Feed::shipped) actions_.tell(*request);
-      if (request->feed == Feed::carried)
-        send(Pull{*placement_.carries_from, spec_.carried, request->wanted});
+      if (request->feed == Feed::carried) send(Pull{source(), spec_.carried, request->wanted});
     }
     return;
   }
-  if (std::exchange(staged_, Staged::rechecked) == Staged::carried && spec_.description.is_checked_twice()) {
+  if (std::exchange(staged_, Staged::rechecked) == Staged::copies && spec_.description.is_checked_twice()) {
     phase_ = Phase::preparing;
     checks_.forget_answers();
     checks_.expect(placement_.plan);
@@ -59,7 +58,7 @@ void Job::begin_copy(Feed feed) {
   // A spare that has the folder already gets the same version as the others, and starts at once.
   std::vector<HostId> hosts = feed == Feed::shipped ? placement_.spares : std::vector<HostId>();
   for (const NodePlan& node : placement_.plan.nodes) {
-    if (feed == Feed::shipped || node.host != placement_.carries_from) hosts.push_back(node.host);
+    if (feed == Feed::shipped || node.host != source()) hosts.push_back(node.host);
   }
   if (hosts.empty()) return;
   copy_.emplace(feed);
@@ -70,7 +69,7 @@ bool Job::copies_with(const std::set<HostId>& hosts) const {
   if (started_at_ || staged_ == Staged::rechecked) return false;
   const auto is_among_them = [&](HostId host) { return hosts.contains(host); };
   // A spare may be the one that writes for all the hosts with its home.
-  return (placement_.carries_from && is_among_them(*placement_.carries_from)) ||
+  return std::ranges::any_of(placement_.carries_from, is_among_them) ||
          (placement_.needs_shipping && std::ranges::any_of(placement_.spares, is_among_them));
 }
 
@@ -81,9 +80,12 @@ void Job::on_shipped_piece(FolderPiece piece, Instant now) {
 }
 
 void Job::on_carried_piece(Pulled pulled, Instant now) {
-  if (phase_ != Phase::staging || !copy_ || copy_->feed() != Feed::carried) return;
-  if (pulled.fault) return fail(exit_status::kOwnFailure, HostFault{pulled.host, *pulled.fault}, now);
-  if (copy_->on_piece(pulled.piece)) send(CopyPiece{Feed::carried, std::move(pulled.piece)});
+  if (phase_ != Phase::staging || !copy_ || copy_->feed() != Feed::carried || pulled.host != source()) return;
+  if (pulled.fault) failed_sources_.push_back(pulled.host);
+  if (pulled.fault) return on_failure({pulled.host, {}, exit_status::kOwnFailure, *pulled.fault}, now);
+  if (!copy_->on_piece(pulled.piece)) return;
+  if (pulled.piece.ends_list && copy_->is_empty()) notify(NothingToCarry{pulled.host});
+  send(CopyPiece{Feed::carried, std::move(pulled.piece)});
 }
 
 void Job::on_file_piece(std::optional<FilePiece> piece, Instant now) {

@@ -36,7 +36,7 @@ void Job::start_tasks(Instant now) {
     if (entry.moved_to) task.moved_to = make_seat(placement_, spec_, entry.seat, *entry.moved_to);
     if (!has_worlds) continue;
     auto [world, placement] = actions_.place_task(entry.seat);
-    tasks_.start(world, task, entry.seat, std::move(placement), now);
+    tasks_.start(world, task, std::move(placement), now);
   }
   if (!has_worlds) send(RunTasks{std::move(tasks)});
 }
@@ -78,7 +78,7 @@ void Job::on_task_end(const RankExit& exit, HostId host, Instant now) {
   if (spec_.queue->tells_ends && phase_ != Phase::over)
     actions_.tell(TaskEnded{exit.rank, host, failure ? failure->status : 0, entry.tries, exit.run_time});
   for (const HostId own : ledger_.hosts_at(entry.seat)) {
-    if (failure) rests_.on_failure(own, exit.rank, failure->fault, now);
+    if (failure) rests_.on_failure(own, exit.rank, own == host ? &failure->fault : nullptr, now);
     if (!failure) rests_.on_success(own);
   }
   if (failure && !(is_running() && ledger_.retry(exit.rank, host)))
@@ -100,7 +100,9 @@ void Job::heed_rests() {
 }
 
 bool Job::outlives(const std::vector<HostId>& leaving) {
-  if (!spec_.queue || !skips_bad_hosts_ || !is_running()) return false;
+  const bool has_finished =
+      phase_ == Phase::finishing && started_at_ && ledger_.running() + ledger_.waiting() == 0;
+  if (!spec_.queue || !skips_bad_hosts_ || !(is_running() || has_finished)) return false;
   ledger_.close(leaving);
   for (const HostId host : leaving) rests_.remove(host);
   return true;
@@ -111,7 +113,8 @@ bool Job::queue_survives(const HostLost& lost, const std::vector<HostId>& gone, 
   const auto is_elsewhere = [&](const Ledger::Entry& entry) {
     return entry.state == Ledger::State::running && !ledger_.is_closed(entry.seat);
   };
-  if (ledger_.free_seats().empty() && std::ranges::none_of(ledger_.entries(), is_elsewhere)) return false;
+  if (is_running() && ledger_.free_seats().empty() && std::ranges::none_of(ledger_.entries(), is_elsewhere))
+    return false;
   TasksLost news{lost};
   if (!ledger_.lose(gone, &news.tasks)) return false;
   if (!news.tasks.empty()) write_off_ranks(lost.unaware_for, now);

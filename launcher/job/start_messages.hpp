@@ -15,7 +15,7 @@ struct Placement {
   std::vector<HostId> spares;      // if bad hosts are to be skipped: the others that are up
   bool stands_for_a_step = false;  // under Slurm, whose variables must describe the ranks and not the daemons
   bool needs_shipping = false;     // some host has not had the folder from an earlier run
-  std::optional<HostId> carries_from;
+  std::vector<HostId> carries_from;  // one after the other
 };
 
 wire::Seat make_seat(const Placement& placement, const JobSpec& spec, Rank rank, const Binding& binding);

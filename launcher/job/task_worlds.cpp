@@ -43,8 +43,8 @@ HostFault fault_of(const Cause& cause) {
 
 class TaskWorlds::World final : Job::Actions {
  public:
-  World(const Handlers& handlers, RunId run, JobSpec spec, Rank seat)
-      : handlers_(handlers), run_(run), spec_(std::move(spec)), seat_(seat), job_(*this, run, spec_, {}) {}
+  World(const Handlers& handlers, RunId run, JobSpec spec)
+      : handlers_(handlers), run_(run), spec_(std::move(spec)), job_(*this, run, spec_, {}) {}
 
   Job& job() { return job_; }
   const Job& job() const { return job_; }
@@ -75,7 +75,6 @@ class TaskWorlds::World final : Job::Actions {
   End end() const {
     const Outcome outcome = job_.outcome();
     End end{run_,
-            seat_,
             was_lost_,
             {.rank = task(), .ended_by_plaunch = was_cut_off_, .never_started = !outcome.had_started},
             job_.placement().plan.host_of(0)};
@@ -122,7 +121,6 @@ class TaskWorlds::World final : Job::Actions {
   const Handlers& handlers_;
   RunId run_;
   JobSpec spec_;
-  Rank seat_;
   Job job_;
   bool was_cut_off_ = false;
   bool was_lost_ = false;
@@ -147,8 +145,8 @@ void TaskWorlds::in_all(const std::function<void(World&)>& event) {
   for (auto next = worlds_.begin(); next != worlds_.end();) in_world((next++)->first, event);
 }
 
-void TaskWorlds::start(RunId world, const Task& task, Rank seat, Placement placement, Instant now) {
-  worlds_[world] = std::make_unique<World>(handlers_, world, spec_of_task(spec_, queue_, world, task), seat);
+void TaskWorlds::start(RunId world, const Task& task, Placement placement, Instant now) {
+  worlds_[world] = std::make_unique<World>(handlers_, world, spec_of_task(spec_, queue_, world, task));
   in_world(world, [&](World& added) { added.job().place(std::move(placement), false, now); });
 }
 

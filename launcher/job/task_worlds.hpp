@@ -21,7 +21,6 @@ class TaskWorlds {
   /// Of a task of which nothing is left.
   struct End {
     RunId world{};
-    Rank seat = 0;
     bool was_lost = false;  // the queue has written it off
     wire::RankExit exit;    // as if it were one process
     HostId host{};          // where it failed, if it did
@@ -32,7 +31,7 @@ class TaskWorlds {
   TaskWorlds(const TaskWorlds&) = delete;
   ~TaskWorlds();
 
-  void start(RunId world, const wire::Task& task, Rank seat, Placement placement, Instant now);
+  void start(RunId world, const wire::Task& task, Placement placement, Instant now);
   void on_message(RunId world, wire::JobUp message, Instant now);
   void on_lost(const wire::HostLost& lost, Instant now);
   void on_head_lost();

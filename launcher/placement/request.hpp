@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "common/values/parse.hpp"
 #include "common/values/route.hpp"
 
 namespace plaunch {
@@ -155,11 +156,14 @@ struct PlacementRequest {
   std::optional<uint32_t> universe;  // MPI_UNIVERSE_SIZE, in place of the slots
   uint32_t ranks_per_task = 1;       // a queued task takes this many seats in a row
   EarlierRun earlier;
+  bool wants_spare_seats = false;  // all that fit, so that a task can move to another host
 
   /// Tasks of one rank are spread over the hosts, and a larger task is kept together.
   bool deals_by_host() const { return round_robin || (queued_tasks && ranks_per_task == 1); }
   std::optional<uint64_t> queued_ranks() const {
-    return queued_tasks ? std::optional(uint64_t{*queued_tasks} * ranks_per_task) : std::nullopt;
+    return queued_tasks
+               ? std::optional(wants_spare_seats ? kMostRanks : uint64_t{*queued_tasks} * ranks_per_task)
+               : std::nullopt;
   }
 
   bool wants_devices() const {

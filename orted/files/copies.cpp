@@ -55,7 +55,9 @@ void Copies::run(std::function<void(State&)> work, FileWork::Done done) {
 void Copies::begin(const BeginCopy& copy) {
   pieces_ = 0;
   open_feed_ = copy.feed;
-  if (std::ranges::count(copy.hosts, self_) > 0) return;
+  // Files may be carried from one host after another.
+  if (std::ranges::count(copy.hosts, self_) > 0)
+    return run([](State& state) { state.carried.reset(); }, [](const std::optional<Fault>&) {});
   open_feed_.reset();
   outbox_.send(Consumed{copy.feed});
 }
@@ -87,17 +89,23 @@ void Copies::take(CopyPiece piece) {
 }
 
 void Copies::send(Pull pull) {
-  const auto piece = std::make_shared<std::optional<FolderPiece>>();
+  const auto answer = std::make_shared<std::optional<Pulled>>();
   run(
-      [pull = std::move(pull), piece](State& state) {
+      [pull = std::move(pull), answer](State& state) {
         if (!state.reader)
-          state.reader.emplace(state.context.ranks_folder(), FileFilter::matching(pull.patterns), false);
+          state.reader.emplace(state.context.ranks_folder(), FileFilter::matching(pull.patterns),
+                               FolderReader::Use::pull);
         if (pull.wanted) state.reader->want(*pull.wanted);
-        *piece = state.reader->next();
+        std::optional<FolderPiece> piece = state.reader->next();
+        if (!piece) return;
+        const std::string& failure = state.reader->first_failure();
+        const auto fault =
+            piece->is_last && !failure.empty() ? std::optional(Fault{.detail = failure}) : std::nullopt;
+        *answer = {pull.host, std::move(*piece), fault};
       },
-      [this, piece](const std::optional<Fault>& fault) {
+      [this, answer](const std::optional<Fault>& fault) {
         if (fault) return outbox_.send(Pulled{self_, {}, fault});
-        if (*piece) outbox_.send(Pulled{self_, std::move(**piece)});
+        if (*answer) outbox_.send(std::move(**answer));
       });
 }
 

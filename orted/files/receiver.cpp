@@ -29,6 +29,14 @@ void Receiver::take(const wire::FolderPiece& piece) {
   writer_.pause();
 }
 
+void CarriedFiles::take(const wire::FolderPiece& piece) {
+  Receiver::take(piece);
+  if (!has_all()) return;
+  const Blocking blocking(folder_);
+  for (const FileEntry& entry : std::exchange(links_and_folders_, {})) writer_.make(entry);
+  writer_.pause();
+}
+
 bool CarriedFiles::wants(const FileEntry& entry) {
   const auto own = writer_.status_of(entry.path);
   const int64_t modified = own ? nanoseconds_of(own->st_mtim) : 0;
@@ -36,7 +44,7 @@ bool CarriedFiles::wants(const FileEntry& entry) {
       own && modified == entry.modified && static_cast<uint64_t>(own->st_size) < entry.size;
   if (own && (entry.kind == FileEntry::Kind::folder || (modified >= entry.modified && !is_cut_short)))
     return false;
-  if (entry.kind != FileEntry::Kind::file) writer_.make(entry);
+  if (entry.kind != FileEntry::Kind::file) links_and_folders_.push_back(entry);
   return entry.kind == FileEntry::Kind::file;
 }
 

@@ -26,7 +26,7 @@ class Receiver {
   bool has_all() const { return has_list_ && missing_ == 0; }
 
  protected:
-  /// For a folder or a link, it does all that is to be done.
+  /// It is never true of a folder or a link, which it must make itself.
   virtual bool wants(const wire::FileEntry& entry) = 0;
   /// Commits or discards it.
   virtual void on_whole(const wire::FileEntry& file, const wire::FileChunk& last) = 0;
@@ -47,9 +47,14 @@ class CarriedFiles final : public Receiver {
  public:
   using Receiver::Receiver;
 
+  void take(const wire::FolderPiece& piece) override;
+
  private:
   bool wants(const wire::FileEntry& entry) override;
   void on_whole(const wire::FileEntry& file, const wire::FileChunk& last) override;
+
+  // These come last, or a copy that is cut off would leave a "latest" that leads nowhere.
+  std::vector<wire::FileEntry> links_and_folders_;
 };
 
 }  // namespace plaunch

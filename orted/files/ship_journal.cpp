@@ -74,10 +74,10 @@ void ShipJournal::flush() {
   errno = write_all(file_.get(), bytes);
   if (errno != 0) throw_errno("cannot write " + path_);
   size_ += std::ssize(bytes);
-  if (frames_ > 2 * files_.size() + kFewOutdated) rewrite();
 }
 
-void ShipJournal::rewrite() {
+void ShipJournal::compact() {
+  if (frames_ <= 2 * files_.size() + kFewOutdated) return;
   const std::string path = path_ + ".new";
   std::string bytes(kHeader);
   for (const auto& entry : files_) bytes += wire::to_frame(entry.second);

@@ -29,12 +29,13 @@ class ShipJournal {
   void catch_up();
   const ShippedFile* find(const std::string& path) const;
   void add(ShippedFile file);
-  /// Writes what was added, and starts the file anew once most of it is outdated.
+  /// Writes what was added.
   void flush();
+  /// Starts the file anew if most of it is outdated. Only `catch_up` may follow.
+  void compact();
 
  private:
   void reopen();
-  void rewrite();
 
   std::string path_;
   Descriptor file_;

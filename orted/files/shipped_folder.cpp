@@ -75,6 +75,7 @@ void ShippedFolder::while_locked(const std::function<void()>& work) {
     throw;
   }
   journal_.flush();
+  journal_.compact();
 }
 
 Descriptor ShippedFolder::lock_mark(const std::string& name, int operation) const {
@@ -103,6 +104,14 @@ void ShippedFolder::allow_change(const std::string& path) {
     throw Refusal({.kind = Fault::Kind::folder_in_use, .detail = formatted("{} {}", *other, path)});
 }
 
+void ShippedFolder::begin_change(const std::string& path) {
+  allow_change(path);
+  const ShippedFile* known = journal_.find(path);
+  if (known == nullptr) return;
+  journal_.add({{path, known->entry.kind, 0, UINT64_MAX}, {}, job_id_});
+  journal_.flush();
+}
+
 void ShippedFolder::take(const wire::FolderPiece& piece) {
   while_locked([&] {
     if (!writers_mark_)
@@ -118,8 +127,10 @@ bool ShippedFolder::wants(const FileEntry& entry) {
   if (known != nullptr && known->entry == entry && is_intact(own, entry)) return false;
   const bool differs = known == nullptr || !may_be_the_same(known->entry, entry);
   const bool is_folder = entry.kind == FileEntry::Kind::folder;
-  if (own && differs && !(is_folder && known == nullptr)) allow_change(entry.path);
+  const bool changes = own && differs && !(is_folder && known == nullptr);
+  if (changes) allow_change(entry.path);
   if (entry.kind == FileEntry::Kind::file) return true;
+  if (changes) begin_change(entry.path);
   const bool was_no_folder = known != nullptr && known->entry.kind != FileEntry::Kind::folder;
   if (is_folder && own && !S_ISDIR(own->st_mode) && was_no_folder) writer_.remove(entry.path);
   if (!own || differs) writer_.make(entry);
@@ -135,7 +146,7 @@ void ShippedFolder::on_whole(const FileEntry& file, const wire::FileChunk& last)
   if (is_the_same || last.end == wire::FileChunk::End::vanished) {
     writer_.discard();
   } else {
-    if (own) allow_change(file.path);
+    if (own) begin_change(file.path);
     writer_.commit(file);
   }
   journal_.add({file, last.hash, job_id_});

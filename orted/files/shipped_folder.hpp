@@ -27,6 +27,8 @@ class ShippedFolder final : public Receiver {
   Descriptor lock_mark(const std::string& name, int operation) const;
   /// Throws Refusal if another job runs in the folder.
   void allow_change(const std::string& path);
+  /// The same, and then the journal no longer vouches for what is there, should the change be cut off.
+  void begin_change(const std::string& path);
   /// It also removes the marks of runs that have ended.
   std::optional<std::string> find_other_job() const;
 

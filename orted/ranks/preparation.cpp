@@ -13,7 +13,7 @@ constexpr Millis kConnectTime = 3500ms;
 }  // namespace
 
 Preparation::Preparation(Context context) : context_(std::move(context)) {
-  set_up([this] { report_ready(context_.job->shipped_name.empty()); });
+  set_up([this] { report_ready(context_.job->shipped_name.empty() || context_.job->is_errand); });
 }
 
 void Preparation::fail(Fault fault) {

@@ -168,8 +168,11 @@ def test_collect_keeps_earlier_results_and_says_when_it_finds_none(cluster):
 
 def test_collect_names_what_it_cannot_fetch_and_fetches_the_rest(cluster, project):
     assert ship(cluster, "--collect", "a", "--collect-to", "/usr/x", "./run").fails(125, "cannot collect to /usr/x").out == ""
-    ship(cluster, "--collect", "a", "sh", "-c", "[ $RANK != 1 ] || chmod 0 a").fails(125, "cannot collect from n2: cannot read")
+    ship(cluster, "--collect", "a", "--collect", "run", "sh", "-c", "[ $RANK != 1 ] || chmod 0 a").fails(
+        125, "cannot collect from n2: cannot read"
+    )
     assert sorted(path.parent.name for path in cluster.work.glob("collected/*/a")) == ["n1", "n3"]
+    assert (cluster.work / "collected/n2/run").exists()
     cluster.cover("login", cluster.work / "collected", "uid=2000,size=100k")
     ship(cluster, "--collect", "large", "true", hosts="n1").fails(125, "cannot collect from n1", "no space left")
     assert list(cluster.path_on("login", cluster.work / "collected/n1").iterdir()) == []
@@ -177,6 +180,7 @@ def test_collect_names_what_it_cannot_fetch_and_fetches_the_rest(cluster, projec
 
 def test_collect_logs_in_again_below_a_lost_host(cluster, project):
     job = hold(cluster, "--radix", 1, "--collect", "a", hosts="n[1-3]")
+    cluster.stop_sshd("n2")
     cluster.kill("n2", "plaunch-orted")
     job.finish().fails(125, "lost n2", "cannot collect from n2")
     assert sorted(path.parent.name for path in cluster.work.glob("collected/*/a")) == ["n1", "n3"]
@@ -213,3 +217,62 @@ def test_the_line_for_a_nights_run_in_a_pool_and_without(cluster, project, ctl):
         assert [attempt["exit_code"] for attempt in cluster.report()["attempts"]] == [1, 0]
         assert (cluster.work / "collected/n2/ckpt/a").read_text() == "1\n"
         ship(cluster, "rm", "-rf", "ckpt").clean()
+
+
+def test_a_job_holds_its_folder_between_its_runs_and_no_longer(cluster, project, ctl):  # noqa: F811
+    pool = ctl.pool("n1:2\n")
+    job = pool.start("-np", 1, "--ship", "p", "--restarts", 1, "--restart-delay", "1h", "false")
+    job.read_until("before the restart")
+    cluster.write("p/a", "two\n")
+    pool.run("-np", 1, "--ship", "p", "./run").fails(125, "would change a under it")
+    job.signal(signal.SIGINT)
+    job.finish().fails(1)
+    assert pool.run("-np", 1, "--ship", "p", "./run").clean().out == "two\n"
+
+
+def test_a_host_that_cannot_read_what_is_to_be_carried_is_bad(cluster, project):
+    script = "[ $PLAUNCH_RESTART = 1 ] && exec cat ckpt; hostname >ckpt; [ $RANK = 1 ] || chmod 0 ckpt; echo up; cat; exit 1"
+    for options, status, lines in (([], 125, []), (["--skip-bad-hosts"], 0, ["n2", "n2"])):
+        ship(cluster, "rm", "-f", "ckpt").clean()
+        line = ["-H", "n[1-3]", "-np", 2, "--stdin", "all", "--ship", "p", "--restarts", 1, "--carry", "ckpt", *options]
+        job = cluster.start("plaunch", *line, "sh", "-c", f"[ $RANK = 0 ] && sleep 0.1; {script}")
+        job.read_lines(2)
+        assert job.finish().fails(status, "n1 cannot read").lines == lines
+
+
+def test_a_stopped_client_does_not_keep_its_pool_from_ending(cluster, project, ctl):  # noqa: F811
+    job = ctl.pool("n1:1\n").hold(1, "--ship", "p", "--collect", "large")
+    job.signal(signal.SIGSTOP)
+    ctl("stop", "lab").ok()
+    job.signal(signal.SIGCONT)
+    job.finish().fails(143, "what is not yet collected stays on the hosts")
+
+
+@pytest.mark.parametrize("ahead", ["n1", "n2"])
+def test_when_rank_0s_host_comes_back_the_newest_files_win(cluster, project, ahead):
+    script = f"[ $PLAUNCH_RESTART = 1 ] && exec cat ckpt; hostname >ckpt; [ $(hostname) = {ahead} ] || touch -d 2020-01-01 ckpt"
+    options = ["-H", "n[1-3]", "--stdin", "all", "--ship", "p", "--restarts", 1, "--grace", 0, "--carry", "ckpt"]
+    job = cluster.start("plaunch", *options, "sh", "-c", f"{script}; echo up; cat")
+    job.read_lines(3)
+    cluster.write("p/a", "edited\n")
+    cluster.kill("n1", "plaunch-orted")
+    assert job.finish().fails(0, "a has changed since this job was given").lines == [ahead] * 3
+
+
+@pytest.mark.parametrize("is_back", [True, False])
+def test_collect_tries_a_host_that_an_earlier_run_lost(cluster, project, is_back):
+    job = hold(
+        cluster, "-np", 1, "--restarts", 1, "--skip-bad-hosts", "--grace", 0, "--collect", "a", "--carry", "b", hosts="n1,n2"
+    )
+    if not is_back:
+        cluster.stop_sshd("n1")
+    cluster.kill("n1", "plaunch-orted")
+    assert ("collecting nothing from n1" in job.finish().ok().err) != is_back
+    assert (cluster.work / "collected/n1/a").exists() == is_back
+
+
+def test_plaunchs_own_files_are_not_shipped_and_an_idle_carry_is_named(cluster, project):
+    own = "--report p/report --log-file p/log --output-filename p/out --restarts 1 --carry 'chkpt/*'"
+    result = cluster.sh(f"plaunch -H n1,n2 --ship p {own} sh -c '[ $PLAUNCH_RESTART = 1 ]' >p/stdout")
+    result.fails(0, "nothing on n1 matches --carry chkpt/*")
+    assert not {"report", "log", "out", "stdout"} & {path.name for path in cluster.shipped_folder("n1").iterdir()}

@@ -105,6 +105,7 @@ def test_check_shows_sick_hosts_missing_gpus_and_hosts_cut_off_from_rank_0(clust
     assert states("n1\nn2", *sick, "--skip-bad-hosts", status=0)[1] == "failed the health check: hot"
     assert states("n1 gpus=8", status=0) == ["ok, but is declared with 8 GPUs, and none was found"]
     assert states("n1 gpus=8", "-pergpu", status=125) == ["is declared with 8 GPUs, and none was found"]
+    assert states("n1", "-pergpu", status=125) == ["has no GPU for -pergpu"]
     cluster.firewall("n1", "ip saddr 10.77.0.4 tcp dport != 22 tcp flags syn reject")
     assert [state.partition(" port")[0] for state in states("n[1-3]", status=0)] == [
         "ok",

@@ -178,3 +178,8 @@ def test_tasks_of_several_ranks_share_a_pool_and_answer_signals(cluster, ctl):  
     job.signal(signal.SIGINT)
     job.finish().fails(130, "0 of 3 tasks done, and 3 left")
     pool.wait_until_free()
+
+
+def test_a_few_tasks_of_several_ranks_can_still_leave_a_bad_host(cluster):
+    options = ["-H", "n2:4,n1:4", "--queue", "-np", 2, "--ranks-per-task", 2, "--retries", 1]
+    assert cluster.plaunch(*options, *FAILS_ON_N2).clean().lines == ["0", "0", "1", "1"]

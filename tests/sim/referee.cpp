@@ -16,8 +16,7 @@ void Referee::on_down(const Down& message) {
   if (const auto* prepare = std::get_if<Prepare>(&to_job->message)) {
     const size_t index = runs_[to_job->run] = to_number<size_t>(prepare->job.job_id).value();
     Account& job = jobs_.at(index);
-    // This run only collects.
-    if (stage_.scenario.jobs[index].copies && prepare->job.shipped_name.empty()) return;
+    if (prepare->job.is_errand) return;
     job = {.run = to_job->run, .is_live = true, .is_submitted = true, .may_fail = job.may_fail};
   }
   Account& job = jobs_[runs_.at(to_job->run)];
@@ -67,7 +66,7 @@ void Referee::on_hosts_gone(const std::vector<HostId>& hosts) {
       job.seats.erase(host);
       if (!job.used.contains(host) && !job.seats.empty()) continue;
       job.may_fail = job.may_fail || may_outlive;
-      if (!may_outlive || job.seats.empty()) expect(job, exit_status::kOwnFailure);
+      if (!may_outlive) expect(job, exit_status::kOwnFailure);
     }
   }
 }
@@ -89,7 +88,9 @@ void Referee::on_request(size_t job, const protocol::Request& request) {
 }
 
 void Referee::on_stop() {
-  for (Account& job : jobs_) expect(job, exit_status::for_signal(SIGTERM));
+  for (Account& job : jobs_) {
+    if (!job.is_over) expect(job, exit_status::for_signal(SIGTERM));
+  }
 }
 
 void Referee::on_event(size_t index, const protocol::Event& event) {
@@ -106,6 +107,9 @@ void Referee::on_event(size_t index, const protocol::Event& event) {
         std::holds_alternative<PoolEnded>(cause) && !job.expected && stage_.scenario.has_faults();
     if (!run->outcome.had_started && (is_refusal || pool_failed)) job.expected = exit_status::kOwnFailure;
   }
+  if (const auto* run = std::get_if<protocol::RunEnded>(&event)) job.is_over = !run->awaits_accept;
+  if (std::get_if<protocol::CollectionCancelled>(notice) != nullptr)
+    expect(job, exit_status::for_signal(SIGTERM));
   const auto* of_job = std::get_if<JobEvent>(&event);
   if (std::get_if<HostRested>(std::get_if<JobNotice>(of_job)) != nullptr) job.has_rested_a_host = true;
   if (const auto* pulled = std::get_if<Pulled>(of_job); pulled != nullptr && pulled->fault) {

@@ -33,6 +33,7 @@ class Referee {
     std::optional<int> expected;
     bool is_live = false;  // from Prepare to Done
     bool is_submitted = false;
+    bool is_over = false;            // but for collecting
     bool may_fail = false;           // before it starts, or by a loss that it may outlive
     bool has_rested_a_host = false;  // and so may have forgiven its first failure
   };

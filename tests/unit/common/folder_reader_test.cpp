@@ -17,7 +17,8 @@ class AFolder : public testing::Test {
   }
   std::string listed(FileFilter filter) const {
     Strings paths;
-    const wire::FolderPiece list = FolderReader(folder_.path(), std::move(filter), false).next().value();
+    const wire::FolderPiece list =
+        FolderReader(folder_.path(), std::move(filter), FolderReader::Use::ship).next().value();
     for (const wire::FileEntry& entry : list.entries) paths.push_back(entry.path);
     return joined(paths, " ");
   }
@@ -41,7 +42,7 @@ TEST_F(AFolder, AnExcludedNameCountsAtAnyDepthUnlessItHasASlash) {
 }
 
 TEST_F(AFolder, OnlyWantedFilesFollowAndOneThatVanishedIsNamed) {
-  FolderReader reader(folder_.path(), FileFilter::matching({"**/*.pt"}), true);
+  FolderReader reader(folder_.path(), FileFilter::matching({"**/*.pt"}), FolderReader::Use::ship);
   reader.next();
   reader.want({{{1, 3}}});
   unlink((folder_.path() + "/ckpt/b.pt").c_str());

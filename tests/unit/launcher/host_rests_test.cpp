@@ -11,11 +11,12 @@ class TwoHosts : public testing::Test {
     for (const HostId host : {kN0, kN1}) rests_.add_seat(host);
   }
   void fail(HostId host, int times) {
-    for (; times > 0; --times) rests_.on_failure(host, next_task_++, {}, now_);
+    for (; times > 0; --times) rests_.on_failure(host, next_task_++, &fault_, now_);
   }
   bool admits(HostId host) const { return rests_.admits(host, false); }
 
   HostRests rests_;
+  Fault fault_;
   Instant now_;
   Rank next_task_ = 0;
 };

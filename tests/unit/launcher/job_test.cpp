@@ -703,5 +703,16 @@ TEST_F(AJob, LogsNoTaskThatItHasEndedItself) {
             "same line goes on from there");
 }
 
+TEST_F(AJob, DoesNotFailForAHostThatIsLostAfterItsLastTask) {
+  skips_bad_hosts_ = true;
+  queue(2, 0);
+  run();
+  for (const Rank task : {0U, 1U}) exits(task, 0);
+  loses(kN1);
+  tree_is_done();
+  EXPECT_THAT(did(), HasSubstr("its tasks had ended"));
+  EXPECT_EQ(result(), "status 0");
+}
+
 }  // namespace
 }  // namespace plaunch

@@ -16,7 +16,7 @@ class Shipping : public testing::Test {
   }
   /// Returns the bytes that it took.
   size_t copy(Receiver& to, size_t most_pieces = SIZE_MAX) const {
-    FolderReader reader(source_.path(), {}, true);
+    FolderReader reader(source_.path(), {}, FolderReader::Use::ship);
     to.take(reader.next().value());
     reader.want(to.wanted());
     size_t bytes = 0;
@@ -70,6 +70,30 @@ TEST_F(Shipping, ACopyThatIsCutOffLeavesTheOldFileAndGoesOnLater) {
   EXPECT_EQ(ship(), 1'000'000);
 }
 
+TEST_F(Shipping, AChangeThatTheJournalMissedIsUndoneWithItsSource) {
+  edit("a", "one");
+  ship();
+  edit("a", "two");
+  edit("b", "in the way of a folder");
+  home_.write(".plaunch/work/name/b/file", "");
+  EXPECT_THAT(error_of([&] { ship(); }), HasSubstr("name/b: directory not empty"));
+  unlink(edit("b", "").c_str());
+  edit("a", "one");
+  ship();
+  EXPECT_EQ(read_file(at_work("a")), "one");
+}
+
+TEST_F(Shipping, ACarriedLinkComesAfterWhatItLeadsTo) {
+  edit("step/model", std::string(1'000'000, 'x'));
+  EXPECT_EQ(symlink("step", (source_.path() + "/latest").c_str()), 0);
+  CarriedFiles cut_off(home_.path());
+  copy(cut_off, 1);
+  EXPECT_EQ(link_target(home_.path() + "/latest"), "");
+  CarriedFiles whole(home_.path());
+  copy(whole);
+  EXPECT_EQ(link_target(home_.path() + "/latest"), "step");
+}
+
 TEST_F(Shipping, FilesAreAddedUnderARunningJobButNotChanged) {
   edit("a", "one");
   auto running = job("first");
@@ -99,7 +123,7 @@ TEST_F(Shipping, OneOfTheHostsThatShareAHomeWrites) {
   edit("a", "one");
   const auto first = job("same");
   const auto second = job("same");
-  FolderReader reader(source_.path(), {}, true);
+  FolderReader reader(source_.path(), {}, FolderReader::Use::ship);
   const wire::FolderPiece list = reader.next().value();
   first->take(list);
   second->take(list);
