@@ -24,7 +24,8 @@ void Submission::complete(Placement& placement) {
       !spares.empty() && hosts.empty())
     notify(WithoutGpus{spares});
   if (auto left = history_.suspects_left_by(plan); !left.empty()) notify(LeavingSuspects{std::move(left)});
-  if (const size_t before = history_.last_run().ranks.size(); before > 0 && before != plan.ranks.size())
+  if (const size_t before = history_.last_run().ranks.size();
+      first.least && before > 0 && before != plan.ranks.size())
     notify(Resized{before, plan.ranks.size()});
 }
 

@@ -145,7 +145,7 @@ void RankProcesses::signal_all(int signal) {
   // A blocked reader has kept them from finishing for the whole grace time.
   if (signal == SIGKILL && last_words_)
     swept_.cut_off = std::exchange(last_words_, std::nullopt)->still_working();
-  const std::vector<Descendant> processes = everything();
+  const std::vector<Descendant> processes = just_found_ ? *just_found_ : everything();
   std::set<pid_t> groups;
   for (const auto& entry : running_) {
     entry.second.process->signal_group(signal);
@@ -163,7 +163,9 @@ void RankProcesses::terminate(int signal) {
     last_words_.emplace(kLastWordsTime, terms_.time_held(), Clock::now());
     last_words_timer_.soon([this, signal] { check_last_words(signal); });
   }
+  if (!is_terminating()) just_found_ = everything();
   termination_.terminate(signal, Clock::now());
+  just_found_.reset();
   task_sweeper_.hand_over();
   set_kill_timer();
 }

@@ -91,6 +91,8 @@ class RankProcesses final : Termination::Actions {
   RankCensus& census_;
   std::vector<RankSerial> serials_;  // of every rank that it has started, in order
   std::map<RankSerial, Running> running_;
+  std::optional<std::vector<Descendant>>
+      just_found_;  // for signals in a row, since each search reads all of /proc
   std::optional<OomWitness> oom_;
   Termination termination_;
   TaskSweeper task_sweeper_;

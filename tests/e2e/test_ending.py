@@ -179,7 +179,7 @@ def test_a_low_descriptor_limit_is_raised_for_plaunch_alone(cluster):
 def test_a_low_descriptor_limit_on_other_hosts(cluster, shape):
     job = [*shape, "-H", "n1,n2:64,n3,n4", "sh", "-c", "ulimit -n"]
     cluster.write(cluster.home / ".bashrc", "ulimit -Sn 64\n")
-    assert cluster.plaunch(*job).clean().lines == ["64"] * 67
+    assert cluster.run("prlimit", "--nofile=64:", "plaunch", *job).clean().lines == ["64"] * 67
     cluster.write(cluster.home / ".bashrc", "ulimit -n 64\n")
     assert cluster.plaunch(*job).fails(125, "n2 may open only 64 files (ulimit -Hn)").out == ""
 

@@ -241,7 +241,7 @@ def test_a_host_that_cannot_read_what_is_to_be_carried_is_bad(cluster, project):
 
 
 def test_a_stopped_client_does_not_keep_its_pool_from_ending(cluster, project, ctl):  # noqa: F811
-    job = ctl.pool("n1:1\n").hold(1, "--ship", "p", "--collect", "large")
+    job = ctl.pool("n1:1\n").hold(1, "--ship", "p", "--collect", "a")
     job.signal(signal.SIGSTOP)
     ctl("stop", "lab").ok()
     job.signal(signal.SIGCONT)

@@ -61,8 +61,8 @@ def test_ranks_see_their_gpus_and_card(cluster, topology):
     options = ["-H", "n1:8", "--topology", topology, "--gpus-per-rank", 1, "--nic-bind", "--report", "report.json"]
     mask = {"CUDA_VISIBLE_DEVICES": "1,3"}
     assert cluster.plaunch(*options, *show, env=mask).clean().lines == [
-        "0 1 0 0 mlx5_1 PCI_BUS_ID",
-        "1 3 0 0 mlx5_0 PCI_BUS_ID",
+        "0 1 0 0 =mlx5_1 PCI_BUS_ID",
+        "1 3 0 0 =mlx5_0 PCI_BUS_ID",
     ]
     assert (
         cluster.report()["ranks"][1].items()
@@ -70,7 +70,7 @@ def test_ranks_see_their_gpus_and_card(cluster, topology):
     )
     assert (
         cluster.plaunch(*options, "--gpu-visible", "job", *show, env=mask).clean().lines[1]
-        == "1 1,3 1 1 mlx5_0 PCI_BUS_ID"
+        == "1 1,3 1 1 =mlx5_0 PCI_BUS_ID"
     )
 
 

@@ -102,7 +102,7 @@ def test_python_is_not_buffered_unless_the_user_says_so(cluster):
 
 
 def test_limits_are_raised_and_never_lowered_and_the_umask_is_passed_on(cluster):
-    line = "plaunch --radix 1 -H n1,n2 sh -c 'echo $(ulimit -s) $(ulimit -c) $(ulimit -l) $(ulimit -n) $(umask)'"
+    line = "plaunch --radix 1 -H n1,n2 bash --norc -c 'echo $(ulimit -s) $(ulimit -c) $(ulimit -l) $(ulimit -n) $(umask)'"
     cluster.write(cluster.home / ".bashrc", "ulimit -S -s 4096 -c 0 -l 32 -n 300; umask 022\n")
     raised = cluster.sh(f"ulimit -S -s unlimited -c 100 -l 64 -n 500; umask 077; {line}")
     assert raised.clean().lines == ["unlimited 100 64 500 0077"] * 2

@@ -1,5 +1,7 @@
 """Unmodified PyTorch, Lightning, accelerate and JAX programs, on declared GPUs and CPU back ends."""
 
+import re
+
 import pytest
 
 from cluster import TOOLS, names
@@ -25,7 +27,8 @@ def homes(cluster):
 
 
 def told(*results):
-    return sorted(line for result in results for line in result.ok().lines if line.startswith(("start", "loss")))
+    # torchrun mixes its ranks' lines.
+    return sorted(line for result in results for line in re.findall(r"start \d.*?from \d+|loss [\d.]+", result.ok().out))
 
 
 def on_both_hosts(cluster, line, program):
@@ -47,8 +50,11 @@ def under_accelerate(cluster, program):
 
 
 def under_open_mpi(cluster, program):
+    """JAX takes rank 0 to be on mpirun's host."""
     passed = [word for name in ENV for word in ("-x", name)]
-    return told(cluster.run("mpirun.openmpi", "-H", "n1:2,n2:2", "--bind-to", "none", *passed, PYTHON, program, env=ENV))
+    return told(
+        cluster.run("mpirun.openmpi", "-H", "n1:2,n2:2", "--bind-to", "none", *passed, PYTHON, program, on="n1", env=ENV)
+    )
 
 
 @pytest.mark.parametrize(
@@ -98,11 +104,15 @@ def test_training_goes_on_from_its_checkpoint_after_losing_a_rank_and_a_host(clu
     def starts(hosts, step):
         return [f"start {rank}/{len(hosts)} on {host} as 0 from {step}" for rank, host in enumerate(hosts)]
 
-    assert sorted(run.read_lines(6)) == ["at 4"] * 3 + starts(names(3), 0)
+    def starts_before(step):
+        lines = [line for _ in range(3) for line in run.read_until(f"at {step}", "stdout")]
+        return sorted(line for line in lines if line.startswith("start"))
+
+    assert starts_before(4) == starts(names(3), 0)
     cluster.kill("n3", "python")
     run.read_until("starting the job again")
     cluster.write("4", "")
-    assert sorted(run.read_lines(6)) == ["at 8"] * 3 + starts(names(3), 4)
+    assert starts_before(8) == starts(names(3), 4)
     cluster.stop_sshd("n2")
     cluster.kill("n2", "plaunch-orted")
     run.read_until("starting the job again")

@@ -15,6 +15,7 @@ for batch in batches:
     own.backward((model(batch) - batch.sum(1, keepdim=True)).square().mean())
     optimizer.step()
 print(f"start {own.process_index}/{own.num_processes} on {socket.gethostname()} as {own.local_process_index} from 0")
-own.print(f"loss {(line(inputs) - inputs.sum(1, keepdim=True)).square().mean():.6f}")
+if own.is_main_process:
+    print(f"loss {(line(inputs) - inputs.sum(1, keepdim=True)).square().mean():.6f}")
 own.wait_for_everyone()
 own.end_training()
