@@ -31,6 +31,7 @@ TaskLogFile::TaskLogFile(EventLoop& loop, const std::string& path, QueueSpec& qu
   if (is_resumed_ && !text->ends_with('\n')) unwritten_ += '\n';
   // A crash of this machine can leave zeros in place of the last lines.
   std::ranges::replace(*text, '\0', '\n');
+  text = replaced(replaced(*text, "\r\n", "\n"), "\r", "\n");
   queue.done = log_.done_in(*text, path);
 }
 

@@ -104,6 +104,7 @@ def test_lines_can_be_added_and_moved_and_earlier_output_stays(cluster):
     cluster.write("tasks", "echo a\necho b; test -e ok\necho a\n")
     assert cluster.plaunch(*sweep).fails(1).lines == ["a", "a", "b"]
     cluster.write("ok", "")
+    cluster.write("log", (cluster.work / "log").read_bytes().replace(b"\n", b"\r", 1).replace(b"\n", b"\r\n") + b"\0\0")
     cluster.write("tasks", "echo a\r\necho new\r\necho a\r\necho a\r\necho b; test -e ok\r\n")
     assert cluster.plaunch(*sweep).ok().lines == ["a", "b", "new"]
     assert [rank.get("skipped", False) for rank in cluster.report()["ranks"]] == [True, False, True, False, False]
