@@ -88,7 +88,7 @@ void add_environment(wire::JobDescription& job, const Options& options, bool is_
 
 std::string folder_for(const ProgramOptions& program, const std::optional<Shipment>& shipment,
                        const Environment& environment) {
-  const std::string named = program.directory.value_or("");
+  std::string named = program.directory.value_or("");
   if (named.starts_with('/') || named == "~" || named.starts_with("~/")) return named;
   return (shipment ? formatted("{}/{}", wire::kWorkFolder, shipment->name) : working_directory(environment)) +
          (program.directory ? "/" + named : "");

@@ -23,7 +23,8 @@ void Collection::go_on() {
 
 void Collection::receive(JobUp message) {
   auto* pulled = std::get_if<Pulled>(&message);
-  const auto found = pulled != nullptr ? sources_.find(pulled->host) : sources_.end();
+  if (pulled == nullptr) return;
+  const auto found = sources_.find(pulled->host);
   if (found == sources_.end()) return;
   if (pulled->fault && !pulled->piece.is_last) return on_fault(pulled->host, *pulled->fault);
   has_failed_ = has_failed_ || pulled->fault;

@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from cluster import wait_until
 from pools import ctl, table  # noqa: F401
 
 SKIP = ["--skip-bad-hosts", "--grace", 0, "--report", "report.json"]
@@ -52,6 +53,7 @@ def test_a_job_within_bounds_shrinks_and_grows_again(cluster):
     job.read_lines(3)
     cluster.kill("n2", "plaunch-orted")
     assert sorted(job.read_lines(2)) == ["0/2 n1", "1/2 n3"]
+    wait_until(lambda: cluster.processes("n1", "cat"), "rank 0 to read")
     cluster.kill("n1", "cat")
     assert job.finish().fails(0, "going on with 2 ranks, where it had 3").lines == ["0/3 n1", "1/3 n3", "2/3 n2"]
 
