@@ -92,9 +92,10 @@ def test_a_mask_that_gives_cuda_no_gpu_is_not_widened(mask):
     assert (result.returncode, result.stdout) == (125, "")
 
 
-@pytest.mark.parametrize("visible", ["own", "job"])
-def test_nccl_starts_from_the_variables(uuids, visible):
-    ranks = ranks_of("--gpus-per-rank", 1, "--gpu-visible", visible, *RANK, "reduce")
+@pytest.mark.parametrize("options", ["--gpus-per-rank 1", "--gpus-per-rank 1 --gpu-visible job", "-pergpu"])
+def test_nccl_starts_from_the_variables(uuids, options):
+    assert plaunch("--check", *options.split()).returncode == 0
+    ranks = ranks_of(*options.split(), *RANK, "reduce")
     assert [(seen["uuid"], seen["sum"]) for seen in ranks] == [(uuid, SUM * len(uuids)) for uuid in uuids]
 
 
