@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,12 @@ pytest.register_assert_rewrite("cluster", "mpi_programs", "peers")
 from cluster import Cluster  # noqa: E402
 from mpi_programs import library  # noqa: E402, F401
 from skips import pytest_terminal_summary  # noqa: E402, F401
+
+
+def pytest_configure():
+    # Under nohup, jobs would inherit an ignored SIGHUP and outlast the tests that send one. A handler is not inherited.
+    if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, lambda *_: None)
 
 
 def pytest_itemcollected(item):
