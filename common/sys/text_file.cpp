@@ -38,6 +38,12 @@ std::optional<std::string> read_bytes(const std::string& path) {
 
 }  // namespace
 
+std::string with_plain_line_ends(std::string_view text) {
+  std::string plain = replaced(text, "\r\n", "\n");
+  std::ranges::replace(plain, '\r', '\n');
+  return plain;
+}
+
 std::string decode_text(std::string_view bytes) {
   const bool big_endian = bytes.starts_with("\xfe\xff") || (bytes.size() >= 2 && bytes[0] == '\0');
   const bool little_endian = bytes.starts_with("\xff\xfe") || (bytes.size() >= 2 && bytes[1] == '\0');
@@ -45,10 +51,7 @@ std::string decode_text(std::string_view bytes) {
   if (text.find('\0') != std::string::npos) throw Error("it is not a text file; save it as UTF-8");
   if (text.ends_with('\x1a')) text.pop_back();
   // Everywhere, since files get joined with cat.
-  text = replaced(text, "\xef\xbb\xbf", "");
-  text = replaced(text, "\r\n", "\n");
-  std::ranges::replace(text, '\r', '\n');
-  return text;
+  return with_plain_line_ends(replaced(text, "\xef\xbb\xbf", ""));
 }
 
 std::string read_text_file(const std::string& path, std::string_view role) {

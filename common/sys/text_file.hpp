@@ -4,6 +4,8 @@
 
 namespace plaunch {
 
+std::string with_plain_line_ends(std::string_view text);
+
 /// Text as editors save it, made plain: UTF-8, with \n line ends and no byte order mark.
 /// Throws Error if it is not text.
 std::string decode_text(std::string_view bytes);

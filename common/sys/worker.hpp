@@ -21,6 +21,7 @@ class Worker {
   bool is_idle() const;
   /// What the work waits on at this moment, if it has said.
   std::optional<Blocking::Wait> wait() const { return Blocking::wait_of(thread_); }
+  bool runs_on(std::thread::id thread) const { return thread == thread_; }
 
  private:
   struct Shared;

@@ -49,8 +49,7 @@ void Collector::close() {
 }
 
 void Collector::give_up_on(std::thread::id stuck) {
-  const auto wait = worker_ ? worker_->wait() : std::nullopt;
-  if (!wait || wait->thread != stuck) return;
+  if (!worker_ || !worker_->runs_on(stuck)) return;
   worker_.reset();
   for (const HostId host : std::exchange(unanswered_, {})) handlers_.answer({host, true});
 }

@@ -100,8 +100,7 @@ void JobClient::attach_files() {
                      Collector::Handlers{[this](Collected answer) { send(answer); },
                                          [this](const std::string& failure) {
                                            say(failure);
-                                           std::string& error = context_.facts.error;
-                                           error += (error.empty() ? "" : "\n") + failure;
+                                           context_.facts.add_error(failure);
                                          },
                                          on_idle});
 }
@@ -280,11 +279,10 @@ void JobClient::on_job_event(JobEvent&& event) {
 void JobClient::on_notice(const Notice& notice) {
   const std::string text = wording_.of(notice);
   say(text);
-  std::string& error = context_.facts.error;
   if ((std::holds_alternative<RestartCancelled>(notice) ||
        std::holds_alternative<CollectionCancelled>(notice)) &&
       !text.empty())
-    error += (error.empty() ? "" : "\n") + text;
+    context_.facts.add_error(text);
   if (std::holds_alternative<Waiting>(notice)) detach();
   if (!std::holds_alternative<Restarting>(notice)) return;
   wording_.on_restart();
@@ -362,10 +360,7 @@ void JobClient::add_attempt(const RunEnded& ended, const std::string& error) {
   const Micros length = run.spawn_time + run.run_time;
   Attempt attempt{milliseconds_of(std::chrono::system_clock::now() - length), length, ended.outcome.status,
                   error};
-  std::set<HostId> seen;
-  for (const NodePlan& node : run.plan.nodes) {
-    if (seen.insert(node.host).second) attempt.hosts.push_back(node.host);
-  }
+  attempt.hosts = hosts_of(run.plan);
   if (observers_) observers_->on_attempt(attempt);
   context_.facts.attempts.push_back(std::move(attempt));
 }

@@ -72,8 +72,7 @@ void JobOutput::close(Callback on_closed) {
 }
 
 void JobOutput::give_up_on(std::thread::id stuck) {
-  const auto wait = files_ ? files_->wait() : std::nullopt;
-  if (!wait || wait->thread != stuck) return;
+  if (!files_ || !files_->runs_on(stuck)) return;
   files_.reset();
   for (const auto& output : std::exchange(unfiled_, {})) show(*output);
 }

@@ -145,7 +145,7 @@ void Launch::show_check() {
   console_.write(options_.look.report == "-" ? Stream::err : Stream::out, escaped(table.text) + "\n");
   if (table.error.empty()) return;
   if (facts_.exit_code == 0) facts_.exit_code = exit_status::kOwnFailure;
-  facts_.error += (facts_.error.empty() ? "" : "\n") + table.error;
+  facts_.add_error(table.error);
 }
 
 void Launch::dry_run() {
@@ -263,7 +263,7 @@ void Launch::write_report() {
 void Launch::add_own_failure(const Error& error) {
   console_.say(error.what());
   if (facts_.exit_code == 0) facts_.exit_code = error.status();
-  facts_.error += formatted("{}{}", facts_.error.empty() ? "" : "\n", error.what());
+  facts_.add_error(error.what());
 }
 
 }  // namespace plaunch

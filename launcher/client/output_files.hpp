@@ -22,7 +22,7 @@ class OutputFiles {
   void close(Worker::Done done);
 
   bool is_idle() const { return worker_.is_idle(); }
-  std::optional<Blocking::Wait> wait() const { return worker_.wait(); }
+  bool runs_on(std::thread::id thread) const { return worker_.runs_on(thread); }
 
  private:
   struct Files;

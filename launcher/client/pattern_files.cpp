@@ -64,8 +64,9 @@ void PatternFiles::write(std::string_view text, const Speaker& speaker) {
 }
 
 void PatternFiles::close() {
-  for (const std::string& path : options_.xml ? paths_ : std::set<std::string>())
-    file_at(path).write("</mpirun>\n");
+  if (options_.xml) {
+    for (const std::string& path : paths_) file_at(path).write("</mpirun>\n");
+  }
   for (auto& entry : std::exchange(open_, {})) entry.second.close();
 }
 

@@ -12,6 +12,8 @@ struct ReportFacts {
   protocol::Snapshot run;
   bool is_dry_run = false;
   std::vector<protocol::Attempt> attempts;
+
+  void add_error(std::string_view line) { error.append(error.empty() ? "" : "\n").append(line); }
 };
 
 /// The JSON of --report, with a line for each host and rank. plaunch-ctl's has each rank's `pid` too.

@@ -4,6 +4,7 @@
 #include <sys/file.h>
 
 #include "common/sys/folders.hpp"
+#include "common/sys/text_file.hpp"
 #include "launcher/client/record.hpp"
 
 namespace plaunch {
@@ -31,8 +32,7 @@ TaskLogFile::TaskLogFile(EventLoop& loop, const std::string& path, QueueSpec& qu
   if (is_resumed_ && !text->ends_with('\n')) unwritten_ += '\n';
   // A crash of this machine can leave zeros in place of the last lines.
   std::ranges::replace(*text, '\0', '\n');
-  text = replaced(replaced(*text, "\r\n", "\n"), "\r", "\n");
-  queue.done = log_.done_in(*text, path);
+  queue.done = log_.done_in(with_plain_line_ends(*text), path);
 }
 
 void TaskLogFile::add(const TaskEnded& end, const std::string& host) {
@@ -56,8 +56,7 @@ void TaskLogFile::write_next() {
 }
 
 void TaskLogFile::give_up_on(std::thread::id stuck) {
-  if (const auto wait = worker_ ? worker_->wait() : std::nullopt; wait && wait->thread == stuck)
-    worker_.reset();
+  if (worker_ && worker_->runs_on(stuck)) worker_.reset();
 }
 
 }  // namespace plaunch

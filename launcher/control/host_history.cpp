@@ -7,12 +7,8 @@ namespace plaunch {
 
 void HostHistory::on_run_over(const Placement& placement, size_t ranks, std::optional<HostId> blamed) {
   last_run_.ranks = places_in(placement.plan, ranks);
-  last_hosts_.clear();
-  std::set<HostId> hosts;
-  for (const NodePlan& node : placement.plan.nodes) {
-    if (hosts.insert(node.host).second) last_hosts_.push_back(node.host);
-  }
-  used_.insert(hosts.begin(), hosts.end());
+  last_hosts_ = hosts_of(placement.plan);
+  used_.insert(last_hosts_.begin(), last_hosts_.end());
   unreadable_.clear();
   std::vector<HostId>& suspects = last_run_.suspects;
   if (std::exchange(last_blamed_, blamed) == blamed && blamed && std::ranges::count(suspects, *blamed) == 0)

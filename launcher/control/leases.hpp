@@ -19,7 +19,9 @@ class Leases {
   void release_all(RunId run, const std::vector<HostId>& lost_hosts, Deadline lost_ranks_end_by);
   /// Frees a run's claims on `hosts` at that time, and keeps its others.
   void release_at(Instant time, RunId run, const std::vector<HostId>& hosts);
-  void release_at(Instant time, RunId run, uint32_t number) { lingering_.emplace(time, Key{run, number}); }
+  void release_one_at(Instant time, RunId run, uint32_t number) {
+    lingering_.emplace(time, Key{run, number});
+  }
   void on_time(Instant now);
 
   std::vector<const Claim*> on(HostId host) const;

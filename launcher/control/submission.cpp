@@ -220,11 +220,11 @@ void Submission::on_lost(const wire::HostLost& lost, Instant now) {
     hosts.push_back(lost.host);
     const Instant time = job_->lost_ranks_end_by().value_or(now);
     // Nor for the rest of the seats of a task that had ranks there.
-    for (const Ledger::Entry& task :
-         request_.placement.ranks_per_task > 1 ? job_->ledger().entries() : std::vector<Ledger::Entry>()) {
-      for (Rank seat = 0; task.state == Ledger::State::lost && seat < request_.placement.ranks_per_task;
-           ++seat)
-        commons_.leases.release_at(time, run_, task.seat + seat);
+    if (const uint32_t seats = request_.placement.ranks_per_task; seats > 1) {
+      for (const Ledger::Entry& task : job_->ledger().entries()) {
+        for (Rank seat = 0; task.state == Ledger::State::lost && seat < seats; ++seat)
+          commons_.leases.release_one_at(time, run_, task.seat + seat);
+      }
     }
     commons_.leases.release_at(time, run_, hosts);
     for (const RunId world : leasing_worlds_) commons_.leases.release_at(time, world, hosts);

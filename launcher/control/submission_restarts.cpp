@@ -96,8 +96,9 @@ void Submission::pause(Instant now) {
     history_.drop(unfit.hosts);
     notify(unfit);
   }
-  for (const HostId host : job_->unfit().empty() ? std::vector<HostId>() : job_->failed_sources())
-    history_.on_failed_to_carry(host);
+  if (!job_->unfit().empty()) {
+    for (const HostId host : job_->failed_sources()) history_.on_failed_to_carry(host);
+  }
   if (!job_->has_failed()) return begin_run(now);
   if (request_.skip_bad_hosts) history_.drop(lost_);
   const std::optional<Millis> delay = request_.spec.end.restart_delay;

@@ -237,8 +237,10 @@ void Job::start(Instant now) {
   checks_ = {};
   if (spec_.description.confirms_start) hosts_to_confirm_ = plan.nodes.size();
   ledger_ = Ledger(plan, spec_.queue ? &*spec_.queue : nullptr);
-  for (const Rank seat : spec_.queue ? ledger_.free_seats() : std::deque<Rank>()) {
-    for (const HostId host : ledger_.hosts_at(seat)) rests_.add_seat(host);
+  if (spec_.queue) {
+    for (const Rank seat : ledger_.free_seats()) {
+      for (const HostId host : ledger_.hosts_at(seat)) rests_.add_seat(host);
+    }
   }
   start_tasks(now);
 }

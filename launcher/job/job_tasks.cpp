@@ -22,7 +22,8 @@ void Job::start_tasks(Instant now) {
     if (!std::ranges::all_of(hosts, [&](HostId host) { return rests_.admits(host, is_last_resort); }))
       return std::nullopt;
     auto grant = actions_.lease_seat(seat);
-    for (const HostId host : grant ? hosts : std::vector<HostId>()) rests_.on_start(host);
+    if (!grant) return std::nullopt;
+    for (const HostId host : hosts) rests_.on_start(host);
     return grant;
   };
   std::vector<Task> tasks = ledger_.start_tasks([&](Rank seat) { return lease(seat, false); },

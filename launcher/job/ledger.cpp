@@ -7,9 +7,11 @@ namespace plaunch {
 Ledger::Ledger(const Plan& plan, const QueueSpec* queue)
     : plan_(&plan), queue_(queue), entries_(queue != nullptr ? queue->tasks : plan.ranks.size()) {
   for (Rank seat = 0; seat < plan.ranks.size(); seat += seats_per_task()) free_seats_.push_back(seat);
-  for (const RankRange range : queue != nullptr ? queue->done : std::vector<RankRange>()) {
-    for (Rank task = range.first; task <= range.last && task < entries_.size(); ++task)
-      entries_[task].state = State::skipped;
+  if (queue != nullptr) {
+    for (const RankRange range : queue->done) {
+      for (Rank task = range.first; task <= range.last && task < entries_.size(); ++task)
+        entries_[task].state = State::skipped;
+    }
   }
   for (Rank task = 0; task < entries_.size(); ++task) {
     if (entries_[task].state == State::waiting) untried_.push_back(task);

@@ -364,6 +364,15 @@ Plan plan_of_task(const Plan& queue, Rank first_seat, const PlacementRequest& re
   return plan;
 }
 
+std::vector<HostId> hosts_of(const Plan& plan) {
+  std::vector<HostId> hosts;
+  std::set<HostId> seen;
+  for (const NodePlan& node : plan.nodes) {
+    if (seen.insert(node.host).second) hosts.push_back(node.host);
+  }
+  return hosts;
+}
+
 std::vector<EarlierRun::Place> places_in(const Plan& plan, size_t ranks) {
   std::vector<EarlierRun::Place> places;
   for (Rank rank = 0; rank < ranks; ++rank) {

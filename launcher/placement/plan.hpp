@@ -44,6 +44,8 @@ struct Offer {
 Plan map_ranks(const PlacementRequest& request, const std::vector<Offer>& offers, const std::string& source);
 /// One task's seats in a queue's plan, as a job of their own.
 Plan plan_of_task(const Plan& queue, Rank first_seat, const PlacementRequest& request);
+/// Each once, in the order of their node ranks.
+std::vector<HostId> hosts_of(const Plan& plan);
 /// Of the first `ranks`, for a restart.
 std::vector<EarlierRun::Place> places_in(const Plan& plan, size_t ranks);
 LocalRanks local_ranks_of(const NodePlan& node, const Plan& plan, const PlacementRequest& request);

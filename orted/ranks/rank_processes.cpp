@@ -221,12 +221,14 @@ void RankProcesses::check_time_limits() {
   if (stopped_at_ || is_terminating()) return limit_timer_.cancel();
   const Instant now = Clock::now();
   Deadline next;
+  std::optional<std::vector<Descendant>> processes;
   for (auto& [serial, rank] : running_) {
     if (has_passed(rank.due, now)) {
       const bool was_told = rank.cause.has_value();
       if (!was_told) rank.cause = {.kind = Fault::Kind::task_timed_out, .span = terms_.time_limit.value()};
       rank.due = was_told ? std::nullopt : Deadline(now + terms_.grace);
-      signal_rank(serial, was_told ? SIGKILL : SIGTERM, everything());
+      if (!processes) processes = everything();
+      signal_rank(serial, was_told ? SIGKILL : SIGTERM, *processes);
     }
     next = earliest({next, rank.due});
   }

@@ -58,7 +58,7 @@ TEST_F(TheLeases, ChangeTheirVersionOnlyWhenSomethingIsFreed) {
 TEST_F(TheLeases, FreeALostHostsRoomWhileTheRunGoesOn) {
   leases_.take(kHolder, 0, {kN0, {0}});
   leases_.take(kHolder, 1, {kN1, {0}});
-  leases_.release_at(kStart + 5s, kHolder, std::vector<HostId>{kN1});
+  leases_.release_at(kStart + 5s, kHolder, {kN1});
   EXPECT_EQ(leases_.on(kN1).size(), 1);
   leases_.on_time(kStart + 5s);
   EXPECT_EQ(leases_.on(kN0).size(), 1);
