@@ -1,11 +1,15 @@
-"""Whether a pool that has run many jobs holds more than one that has run few."""
+"""Jobs on a pool: how fast they run, and whether many leave it holding more than few do."""
 
 import re
 import time
 from pathlib import Path
 
-from cluster import wait_until
-from race import judge
+from cluster import TOOLS, names, wait_until
+from launchers import hydra
+from race import Runner, has_lines, judge, race, ratio
+
+PRRTE = TOOLS / "openmpi5/bin"
+SMALL_JOBS = 100
 
 # A job of each kind prints two lines: plain, with GPUs and memory, failing, restarted, a queue and detached.
 JOBS = """
@@ -18,6 +22,45 @@ case $(($1 % 10)) in
   *) plaunch --pool soak -np 2 --map-by node hostname ;;
 esac
 """
+
+
+def hostname(cluster, rounds):
+    cluster.run("plaunch-ctl", "start", "wide", "-hostfile", cluster.hostfile(64)).clean()
+    check = has_lines(names(64))
+    runners = [
+        Runner("plaunch --pool", ["plaunch", "--pool", "wide", "-pernode", "hostname"], check),
+        Runner("64 local forks", ["bash", "-c", "for n in {1..64}; do hostname & done; wait"], has_lines(["login"] * 64)),
+        Runner("Hydra", hydra(cluster, 64) + ["hostname"], check, most_runs=3),
+    ]
+    medians = race(cluster, "hostname on a pool of 64 hosts", runners, rounds * 10)
+    judge("times the forks", ratio(medians, "plaunch --pool", "64 local forks"), at_most=1.25)
+    judge("times faster than Hydra", ratio(medians, "Hydra", "plaunch --pool"), at_least=30)
+    cluster.run("plaunch-ctl", "stop", "wide").clean()
+
+
+def small_jobs(cluster, rounds):
+    def check(output):
+        lines = output.decode().splitlines()
+        return None if len(lines) == 2 * SMALL_JOBS and set(lines) <= set(names(4)) else "wrong output"
+
+    def runner(name, *launcher):
+        return Runner(name, ["xargs", "-a", jobs, "-P", 4, "-I", "{}", *launcher, "-np", 2, "hostname"], check)
+
+    hosts, jobs = cluster.hostfile(4, "slots=2"), cluster.write("jobs", "job\n" * SMALL_JOBS)
+    cluster.run("plaunch-ctl", "start", "small", "-hostfile", hosts).clean()
+    runners = [runner("plaunch --pool", "plaunch", "--pool", "small"), runner("plaunch, cold", "plaunch", "-hostfile", hosts)]
+    prte = cluster.start(PRRTE / "prte", "--hostfile", hosts, "--report-uri", "dvm") if PRRTE.exists() else None
+    if prte:
+        prte.read_until("DVM ready", "stdout")
+        # Unlike a pool, it refuses a job whose slots an ending one still holds.
+        runners.append(runner("prun", PRRTE / "prun", "--dvm-uri", "file:dvm", "--map-by", ":oversubscribe"))
+    medians = race(cluster, f"{SMALL_JOBS} two-rank jobs on 4 hosts, 4 at a time", runners, rounds)
+    judge("times faster than cold", ratio(medians, "plaunch, cold", "plaunch --pool"), at_least=10)
+    judge("times faster than prun", ratio(medians, "prun", "plaunch --pool"), at_least=1)
+    cluster.run("plaunch-ctl", "stop", "small").clean()
+    if prte:
+        cluster.run(PRRTE / "pterm", "--dvm-uri", "file:dvm")
+        prte.finish()
 
 
 def run_jobs(cluster, count):

@@ -2,16 +2,19 @@
 
 import contextlib
 import os
+import re
 import signal
 import statistics
 import subprocess
 import threading
 import time
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Callable
 
 # Open MPI 5 sometimes hangs with no fault.
 TIME_LIMIT = 60
+COUNTED = {"processes and threads": "processes", "switches": "ctxt", "page faults": "pgfault"}
 
 
 @dataclass
@@ -24,11 +27,18 @@ class Runner:
     most_runs: int = 1000
     time_limit: int = TIME_LIMIT
     times: list = field(default_factory=list)
+    counts: list = field(default_factory=list)
     faults: list = field(default_factory=list)
 
 
 def has_lines(expected):
     return lambda output: None if sorted(output.decode().splitlines()) == sorted(expected) else "wrong output"
+
+
+def machine_counts():
+    """The whole machine's, so that sshd's share is in them."""
+    text = Path("/proc/stat").read_text() + Path("/proc/vmstat").read_text()
+    return [int(re.search(rf"^{key} (\d+)", text, re.M)[1]) for key in COUNTED.values()]
 
 
 def time_once(cluster, runner):
@@ -43,10 +53,12 @@ def time_once(cluster, runner):
         process.stderr.readline()
         watchdog = threading.Timer(runner.time_limit, os.killpg, (process.pid, signal.SIGKILL))
         watchdog.start()
+        before = machine_counts()
         began = time.perf_counter()
         process.stdin.close()
         process.wait()
         took = time.perf_counter() - began
+        runner.counts.append([after - start for start, after in zip(before, machine_counts())])
         watchdog.cancel()
     if process.returncode == 0:
         fault = runner.check(output.read_bytes())
@@ -79,6 +91,8 @@ def race(cluster, title, runners, rounds):
         if runner.times:
             line += f"{medians[runner.name]:9.4f} s"
             line += f"  ({len(runner.times)} runs, {min(runner.times):.4f} to {max(runner.times):.4f})"
+            counts = (statistics.median_low(each) for each in zip(*runner.counts))
+            line += "  " + ", ".join(f"{count:,} {what}" for count, what in zip(counts, COUNTED))
         print(line + "".join(f"  [{fault}]" for fault in sorted(set(runner.faults))), flush=True)
     return medians
 
