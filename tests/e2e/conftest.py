@@ -1,10 +1,12 @@
 import os
 import signal
+import subprocess
+import tempfile
 from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("cluster", "mpi_programs", "peers")
+pytest.register_assert_rewrite("cluster", "mpi_programs", "peers", "transcripts")
 
 from cluster import Cluster  # noqa: E402
 from mpi_programs import library  # noqa: E402, F401
@@ -46,3 +48,13 @@ def cluster(request):
 @pytest.fixture(params=[["--radix", "2"], ["--no-tree-spawn"]], ids=["tree", "flat"])
 def shape(request):
     return request.param
+
+
+@pytest.fixture(scope="session")
+def packages():
+    """What scripts/package makes: the path of each, by its last suffix."""
+    script = Path(__file__).parents[2] / "scripts/package"
+    with tempfile.TemporaryDirectory(dir=os.environ["PLAUNCH_TESTBED"]) as folder:
+        os.chmod(folder, 0o755)
+        command = [script, "--build", os.environ["PLAUNCH_TESTBED_BUILD"], "--output", folder]
+        yield {Path(line).suffix: line for line in subprocess.check_output(command, text=True).splitlines()}

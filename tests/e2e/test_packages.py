@@ -1,10 +1,8 @@
 """What scripts/package makes, installed as its users would."""
 
-import os
 import re
 import shutil
 import subprocess
-import tempfile
 from pathlib import Path
 
 import pytest
@@ -23,15 +21,6 @@ NOTICES = "share/doc/plaunch/copyright"
 LIBRARIES = (
     "asio boost cxxopts fmtlib gcc glibc hwloc libevent libssh2 lz4 nlohmann-json3 openssl pmix spdlog utfcpp zlib".split()
 )
-
-
-@pytest.fixture(scope="module")
-def packages():
-    """The path of each, by its last suffix."""
-    with tempfile.TemporaryDirectory(dir=os.environ["PLAUNCH_TESTBED"]) as folder:
-        os.chmod(folder, 0o755)
-        command = [ROOT / "scripts/package", "--build", os.environ["PLAUNCH_TESTBED_BUILD"], "--output", folder]
-        yield {Path(line).suffix: line for line in subprocess.check_output(command, text=True).splitlines()}
 
 
 def expected_files(manual_suffix, zsh_folder):
