@@ -15,7 +15,7 @@ struct ForeignOption {
 
 constexpr ForeignOption kForeignOptions[] = {
     {"srun", "ntasks", "-np"},
-    {"srun", "nodes", "-np with -N, which here means ranks a host"},
+    {"srun", "nodes", "-np with -N, which here means ranks per host"},
     {"srun", "ntasks-per-node", "-N"},
     {"srun", "nodelist w", "-H"},
     {"srun", "cpus-per-task", "--cpus-per-rank"},

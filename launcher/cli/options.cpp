@@ -22,7 +22,7 @@ void check_queue(const Options& options) {
   refuse_if(options.programs.size() > 1, "a queue runs one program; use --commands for different ones");
   refuse_if(options.commands_file.empty() && !first.demand.count, "--queue needs the number of tasks: -np N");
   refuse_if(!options.commands_file.empty() && first.demand.count,
-            "--commands runs every line once, so it takes no -np; use -N to limit the tasks a host");
+            "--commands runs every line once, so it takes no -np; use -N to limit the tasks per host");
   refuse_if(!options.commands_file.empty() && options.preload_binary,
             "--commands has no program to preload; use --preload");
   refuse_if(options.stdin_target && options.stdin_target->kind != StdinTarget::Kind::none,

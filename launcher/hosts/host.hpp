@@ -12,7 +12,7 @@ struct Host {
   std::string name;
   std::string user;
   uint16_t port = 0;
-  std::optional<uint32_t> slots;  // empty: one a core
+  std::optional<uint32_t> slots;  // empty: one per core
   bool has_count = false;         // a number was written, as opposed to a bare mention
   std::optional<uint32_t> max_slots;
   std::optional<uint32_t> cores;

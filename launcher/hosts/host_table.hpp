@@ -25,7 +25,7 @@ class HostTable {
 
   /// `line` is for errors. Throws Error.
   void add(Host host, size_t line = 0);
-  /// A host with a single bare mention has `lone_slots`; empty means one a core.
+  /// A host with a single bare mention has `lone_slots`; empty means one per core.
   HostListing take(std::optional<uint32_t> lone_slots);
 
  private:

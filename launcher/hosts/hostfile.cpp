@@ -180,7 +180,7 @@ HostListing parse_hostfile(std::string_view text, const std::string& file_name, 
   if (listing.hosts.empty() && (listed_any || listing.left_out.empty())) {
     throw Error(
         formatted("{}: {}", file_name,
-                  listed_any ? "its ^ lines leave out every host" : "it names no host; write one a line"));
+                  listed_any ? "its ^ lines leave out every host" : "it names no host; write one per line"));
   }
   return listing;
 }

@@ -23,8 +23,8 @@ void count_nodes(JobRequest& job) {
     const uint64_t least = divide_up(job.ranks, job.ranks_per_host);
     if (job.nodes == 0) job.nodes = least;
     if (job.nodes < least)
-      throw Error(
-          formatted("{} ranks at {} a host do not fit --nodes {}", job.ranks, job.ranks_per_host, job.nodes));
+      throw Error(formatted("{} ranks at {} per host do not fit --nodes {}", job.ranks, job.ranks_per_host,
+                            job.nodes));
   }
   if (job.ranks == 0 && job.nodes == 0) job.nodes = 1;
   if (job.ranks > 0 && job.nodes > job.ranks)
