@@ -32,7 +32,8 @@ void read_gpu_file(const Environment& environment, Hosts& hosts) {
     if (mark == std::string_view::npos || named.empty())
       throw Error(formatted("{} is not HOST-gpuN for a host of the job", quoted_text(word)));
     std::optional<std::string>& mask = hosts[named.front()].granted_gpus;
-    (mask ? mask->append(",") : mask.emplace()) += std::to_string(parse_count(word.substr(mark + 4), 0));
+    const std::string gpu = std::to_string(parse_count(word.substr(mark + 4), 0));
+    mask = mask ? formatted("{},{}", *mask, gpu) : gpu;
   });
   if (std::ranges::any_of(hosts, [](const Host& host) { return host.granted_gpus.has_value(); })) {
     for (Host& host : hosts) host.granted_gpus = host.granted_gpus.value_or("");

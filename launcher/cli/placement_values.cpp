@@ -68,8 +68,10 @@ void apply_map_modifier(std::string_view modifier, std::string_view policy, Opti
     options.stated.cpus_per_rank = parse_count(value, 1);
   } else if (key == "pe-list") {
     request.cpu_set = parse_cpu_list(value);
-  } else if (key == "file" && (policy == "rankfile" || policy == "seq")) {
-    (policy == "seq" ? options.hostfile : options.rankfile) = parse_not_empty(value);
+  } else if (key == "file" && policy == "seq") {
+    options.hostfile = parse_not_empty(value);
+  } else if (key == "file" && policy == "rankfile") {
+    options.rankfile = parse_not_empty(value);
   } else if (to_number<uint32_t>(modifier) && !request.per_part && request.spread_over != Level::host) {
     request.parts_per_home = parse_count(modifier, 1, kMostCpus);
   } else if (means(modifier, "oversubscribe") || means(modifier, "nooversubscribe")) {
@@ -82,8 +84,10 @@ void apply_map_modifier(std::string_view modifier, std::string_view policy, Opti
     options.skips_this_machine = true;
   } else if (key == "ordered") {
     request.takes_cpu_set_in_order = true;
-  } else if (key == "display" || key == "displaydevel" || key == "displayalloc") {
-    (key == "displayalloc" ? options.look.allocation : options.look.map) = true;
+  } else if (key == "display" || key == "displaydevel") {
+    options.look.map = true;
+  } else if (key == "displayalloc") {
+    options.look.allocation = true;
   } else if (key != "inherit") {
     throw Error(
         formatted("{} is not one of PE=n, PE-LIST=, ORDERED, SPAN, OVERSUBSCRIBE, NOOVERSUBSCRIBE, NOLOCAL, "

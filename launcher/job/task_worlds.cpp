@@ -88,8 +88,11 @@ class TaskWorlds::World final : Job::Actions {
     const HostFault fault = failure.began_with_a_rank
                                 ? HostFault{failure.ranks.front().host, failure.ranks.front().fault}
                                 : fault_of(failure.cause.value());
-    const bool was_signalled = fault.fault.kind == Fault::Kind::signalled;
-    (was_signalled ? end.exit.signal : end.exit.code) = was_signalled ? fault.fault.number : outcome.status;
+    if (fault.fault.kind == Fault::Kind::signalled) {
+      end.exit.signal = fault.fault.number;
+    } else {
+      end.exit.code = outcome.status;
+    }
     end.exit.cause = fault.fault;
     if (failure.began_with_a_rank) end.exit.stderr_tail = failure.ranks.front().stderr_tail;
     end.host = fault.host.value_or(end.host);

@@ -104,7 +104,8 @@ void ChildConnection::begin() {
     if (wanted != Transport::automatic && wanted != Transport::libssh2) return begin_with_command();
     ask<Identities>(supplies_.identities(route_.profile), [this](const auto& identities) {
       identities_ = identities;
-      attempt_.transport == Transport::libssh2 ? begin_with_libssh2() : begin_with_command();
+      if (attempt_.transport == Transport::libssh2) return begin_with_libssh2();
+      begin_with_command();
     });
   });
 }

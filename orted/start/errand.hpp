@@ -58,7 +58,12 @@ class Errand {
     const auto value = error ? nullptr : std::shared_ptr<Value>(result, &result->value());
     value_ = kept_ = value;
     for (const Caller& caller : std::exchange(callers_, {})) {
-      if (!caller.owner.expired()) error ? caller.failed(*error) : caller.got(value);
+      if (caller.owner.expired()) continue;
+      if (error) {
+        caller.failed(*error);
+      } else {
+        caller.got(value);
+      }
     }
   }
 

@@ -64,8 +64,12 @@ TlsLink::TlsLink(EventLoop& loop, std::unique_ptr<Watched> socket, Role role, st
   if (!tls_ || SSL_set_fd(tls_.get(), socket_->fd()) != 1) throw Error("OpenSSL cannot start");
   SSL_set_app_data(tls_.get(), &key_);
   // No certificate is trusted, so a listener that offers one in place of the key is refused.
-  if (role == Role::dialer) SSL_set_verify(tls_.get(), SSL_VERIFY_PEER, nullptr);
-  role == Role::dialer ? SSL_set_connect_state(tls_.get()) : SSL_set_accept_state(tls_.get());
+  if (role == Role::dialer) {
+    SSL_set_verify(tls_.get(), SSL_VERIFY_PEER, nullptr);
+    SSL_set_connect_state(tls_.get());
+  } else {
+    SSL_set_accept_state(tls_.get());
+  }
   pump_soon_.soon([this] { pump(); });
 }
 
