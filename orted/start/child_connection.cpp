@@ -73,26 +73,26 @@ ChildConnection::ChildConnection(EventLoop& loop, Reaper& reaper, ChildLinks::Ev
 }
 
 template <class Value>
-void ChildConnection::ask(Errand<Value>& errand, std::function<void(const std::shared_ptr<Value>&)> got) {
+void ChildConnection::ask(LazyValue<Value>& lazy, std::function<void(const std::shared_ptr<Value>&)> got) {
   const auto failed = [this](const Error& error) {
     fail({error.status() == exit_status::kNotFound ? Kind::unsupported : Kind::fatal, error.what()});
   };
   const auto was_slow = std::make_shared<bool>(false);
-  errand.ask({is_open_,
-              [this, got = std::move(got), failed, was_slow](const std::shared_ptr<Value>& value) {
-                if (*was_slow) on_holdup({});
-                try {
-                  if (is_open()) got(value);
-                } catch (const Error& error) {
-                  failed(error);
-                }
-              },
-              failed,
-              [this, was_slow](const std::string& subject) {
-                *was_slow = true;
-                if (!carrier_) on_step(Step::connect);
-                on_holdup({.path = subject});
-              }});
+  lazy.ask({is_open_,
+            [this, got = std::move(got), failed, was_slow](const std::shared_ptr<Value>& value) {
+              if (*was_slow) on_holdup({});
+              try {
+                if (is_open()) got(value);
+              } catch (const Error& error) {
+                failed(error);
+              }
+            },
+            failed,
+            [this, was_slow](const std::string& subject) {
+              *was_slow = true;
+              if (!carrier_) on_step(Step::connect);
+              on_holdup({.path = subject});
+            }});
 }
 
 void ChildConnection::begin() {

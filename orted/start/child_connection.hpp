@@ -29,7 +29,7 @@ class ChildConnection {
   };
 
   template <class Value>
-  void ask(Errand<Value>& errand, std::function<void(const std::shared_ptr<Value>&)> got);
+  void ask(LazyValue<Value>& lazy, std::function<void(const std::shared_ptr<Value>&)> got);
   void begin();
   void begin_with_libssh2();
   void begin_with_command();
@@ -56,11 +56,11 @@ class ChildConnection {
   Attempt attempt_;
   Callback on_failed_;
   Callback on_login_finished_;
-  std::shared_ptr<void> is_open_;  // errands call back only while it lasts
+  std::shared_ptr<void> is_open_;  // lazy values call back only while it lasts
 
   std::shared_ptr<LoginSupplies::Basics> basics_;
   std::shared_ptr<Identities> identities_;
-  std::optional<Errand<Command>> command_;
+  std::optional<LazyValue<Command>> command_;
   std::shared_ptr<ChildLink> carrier_;
   std::optional<Channel<wire::Up, wire::Down>> channel_;
   std::optional<Bootstrap> bootstrap_;

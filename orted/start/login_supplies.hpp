@@ -6,9 +6,9 @@
 
 #include "common/sys/process.hpp"
 #include "orted/start/bootstrap.hpp"
-#include "orted/start/errand.hpp"
 #include "orted/start/identities.hpp"
 #include "orted/start/inner_ssh.hpp"
+#include "orted/start/lazy_value.hpp"
 #include "orted/start/penalties.hpp"
 
 namespace plaunch {
@@ -45,9 +45,9 @@ class LoginSupplies {
   const std::string& dial_secret() const { return dial_secret_; }
 
   InnerSshInquiry& inner_ssh() { return inner_ssh_; }
-  Errand<Basics>& basics() { return basics_; }
-  Errand<std::string>& image_bytes() { return image_bytes_; }
-  Errand<Identities>& identities(uint32_t profile) {
+  LazyValue<Basics>& basics() { return basics_; }
+  LazyValue<std::string>& image_bytes() { return image_bytes_; }
+  LazyValue<Identities>& identities(uint32_t profile) {
     // The agent is waited for a little longer than the host, whose time-out then names it.
     const auto find = [options = options_, profile] {
       return find_identities(options->profiles.at(profile), options->launch_timeout + 1s);
@@ -76,9 +76,9 @@ class LoginSupplies {
   std::vector<std::shared_ptr<const SpawnOptions>> earlier_options_;  // logins may still refer to them
   bool is_head_;
   std::string dial_secret_;
-  Errand<Basics> basics_;
-  Errand<std::string> image_bytes_;
-  std::map<uint32_t, Errand<Identities>> identities_;
+  LazyValue<Basics> basics_;
+  LazyValue<std::string> image_bytes_;
+  std::map<uint32_t, LazyValue<Identities>> identities_;
   std::map<HostId, bool> gives_penalties_;
   InnerSshInquiry inner_ssh_;
   Worker bookkeeper_;

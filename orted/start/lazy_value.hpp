@@ -9,7 +9,7 @@ namespace plaunch {
 
 /// Makes a value off the loop, once, for all who ask. After a failure the next to ask makes it start anew.
 template <class Value>
-class Errand {
+class LazyValue {
  public:
   struct Caller {
     std::weak_ptr<void> owner;  // nothing is called once this has gone
@@ -19,7 +19,8 @@ class Errand {
   };
 
   /// `work` may outlive this object, so it must own all that it touches.
-  Errand(EventLoop& loop, std::function<Value()> work) : loop_(loop), work_(std::move(work)), slow_(loop) {}
+  LazyValue(EventLoop& loop, std::function<Value()> work)
+      : loop_(loop), work_(std::move(work)), slow_(loop) {}
 
   /// It may call back before it returns. No callback may destroy this object.
   void ask(Caller caller) {
