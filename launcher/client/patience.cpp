@@ -12,7 +12,7 @@ std::string Patience::Verdict::text() const {
                     : formatted("still waiting for {} after {}", wait.subject, duration_text(limit));
 }
 
-std::vector<Patience::Verdict> Patience::judge(const std::vector<Blocking::Wait>& waits, bool is_in_a_hurry,
+std::vector<Patience::Verdict> Patience::judge(const std::vector<Blocking::Wait>& waits, bool is_urgent,
                                                Instant now) {
   std::vector<Verdict> verdicts;
   const auto before = std::exchange(watches_, {});
@@ -25,7 +25,7 @@ std::vector<Patience::Verdict> Patience::judge(const std::vector<Blocking::Wait>
     std::optional<Millis> limit;
     if (wait.limit != Blocking::Limit::none)
       limit = launch_timeout_ * (wait.limit == Blocking::Limit::mid_job ? kMidJobFactor : 1);
-    if (is_in_a_hurry) limit = std::min(limit.value_or(kInAHurry), kInAHurry);
+    if (is_urgent) limit = std::min(limit.value_or(kUrgentLimit), kUrgentLimit);
     if (limit && watch.waited >= *limit) {
       if (!std::exchange(watch.was_overdue, true)) verdicts.push_back({wait, *limit, true});
     } else if (watch.waited >= launch_timeout_ + kInterval && !std::exchange(watch.was_told, true)) {

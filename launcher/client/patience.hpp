@@ -12,7 +12,7 @@ class Patience {
  public:
   static constexpr Millis kInterval = 200ms;
   /// What is left of any limit once the user or --timeout has asked for the end.
-  static constexpr Millis kInAHurry = 2s;
+  static constexpr Millis kUrgentLimit = 2s;
   /// How many launch time-outs a wait may last in mid-job.
   static constexpr int kMidJobFactor = 20;
 
@@ -28,7 +28,7 @@ class Patience {
   explicit Patience(Millis launch_timeout) : launch_timeout_(launch_timeout) {}
 
   /// Each wait gets each verdict once.
-  std::vector<Verdict> judge(const std::vector<Blocking::Wait>& waits, bool is_in_a_hurry, Instant now);
+  std::vector<Verdict> judge(const std::vector<Blocking::Wait>& waits, bool is_urgent, Instant now);
 
  private:
   struct Watch {

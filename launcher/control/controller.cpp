@@ -148,10 +148,10 @@ void Controller::to_client(Ticket job, Event event) {
 
 RunId Controller::new_run(Ticket job) {
   forget_runs(job, false);
-  return new_spawned_run(job);
+  return add_run(job);
 }
 
-RunId Controller::new_spawned_run(Ticket job) {
+RunId Controller::add_run(Ticket job) {
   const RunId run{++last_run_};
   runs_[run] = job;
   return run;

@@ -77,7 +77,7 @@ class Controller : private Submission::Actions {
   void to_tree(wire::ToJob message) override;
   void to_client(Ticket job, protocol::Event event) override;
   RunId new_run(Ticket job) override;
-  RunId new_spawned_run(Ticket job) override;
+  RunId add_run(Ticket job) override;
   bool want(const std::vector<HostId>& hosts) override;
 
   void add_hosts(const std::vector<HostId>& hosts);

@@ -61,7 +61,7 @@ void Submission::release_seat(Rank seat) {
 }
 
 std::pair<RunId, Placement> Submission::place_task(Rank seat) {
-  return {actions_.new_spawned_run(ticket_),
+  return {actions_.add_run(ticket_),
           placer_->placement_of(plan_of_task(job_->placement().plan, seat, request_.placement))};
 }
 
@@ -165,8 +165,8 @@ bool Submission::has_examined() {
   if (hosts.empty()) return true;
   Plan plan;
   for (const HostId host : hosts) plan.nodes.push_back({host});
-  errands_.push_back(&examination_.emplace(sender(), actions_.new_spawned_run(ticket_),
-                                           request_.spec.description, std::move(hosts),
+  errands_.push_back(&examination_.emplace(sender(), actions_.add_run(ticket_), request_.spec.description,
+                                           std::move(hosts),
                                            placer_->placement_of(std::move(plan)).master_address));
   return false;
 }

@@ -32,7 +32,8 @@ class Submission : private Job::Actions {
     virtual void to_client(Ticket job, protocol::Event event) = 0;
     /// The job's earlier runs are over.
     virtual RunId new_run(Ticket job) = 0;
-    virtual RunId new_spawned_run(Ticket job) = 0;
+    /// One beside the job's own: for a spawned world, a task of several ranks or an errand.
+    virtual RunId add_run(Ticket job) = 0;
     /// Adds those that are not in the tree. True if that begins a new tree.
     virtual bool want(const std::vector<HostId>& hosts) = 0;
   };

@@ -35,8 +35,7 @@ void Submission::on_started() {
   history_.on_shipped(job_->placement());
   if (request_.spec.end.restarts == 0) return;
   const std::set<HostId>& hosts = history_.shipped();
-  errands_.push_back(&holds_.emplace_back(sender(), actions_.new_spawned_run(ticket_),
-                                          request_.spec.description,
+  errands_.push_back(&holds_.emplace_back(sender(), actions_.add_run(ticket_), request_.spec.description,
                                           std::vector(hosts.begin(), hosts.end())));
 }
 
@@ -173,9 +172,9 @@ void Submission::collect() {
       stage_ = Stage::ended;
       return;
     }
-    errands_.push_back(&collection_.emplace(
-        sender(), actions_.new_spawned_run(ticket_), request_.spec.description, hosts[State::up],
-        request_.spec.collected, [this](wire::Pulled pulled) { tell(std::move(pulled)); }));
+    errands_.push_back(&collection_.emplace(sender(), actions_.add_run(ticket_), request_.spec.description,
+                                            hosts[State::up], request_.spec.collected,
+                                            [this](wire::Pulled pulled) { tell(std::move(pulled)); }));
   }
   if (!collection_->is_done() || !collection_->is_written()) return;
   if (collection_->has_failed() && status_ == 0) status_ = exit_status::kOwnFailure;

@@ -42,7 +42,7 @@ bool Submission::try_to_spawn(SpawnRequest& spawn) {
         tell_of_skipped_hosts(first_chosen_);
         // An earlier run may have brought them up.
         for (const NodePlan& node : found.plan.nodes) choose(node.host);
-        const RunId world = actions_.new_spawned_run(ticket_);
+        const RunId world = actions_.add_run(ticket_);
         for (uint32_t node = 0; commons_.is_pool() && node < found.claims.size(); ++node)
           commons_.leases.take(world, node, std::move(found.claims[node]));
         leasing_worlds_.insert(world);

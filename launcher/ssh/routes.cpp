@@ -44,25 +44,25 @@ class Inquiry {
       if (routes[i].written_port != 0) likeness.port.reset();
       const std::string group = formatted("{} {} {}", routes[i].written_user, routes[i].written_port,
                                           std::exchange(likeness.signature, {}));
-      speakers_.push_back(groups.try_emplace(group, i).first->second);
+      representatives_.push_back(groups.try_emplace(group, i).first->second);
     }
     keep(0, std::move(first.settings));
-    ask_speakers();
+    ask_representatives();
     // An answer is shared only if it confirms our reading of the configuration.
     for (size_t i = 0; i < routes.size(); ++i) {
-      const SshConfigOutline::Likeness& expected = likenesses_[speakers_[i]];
+      const SshConfigOutline::Likeness& expected = likenesses_[representatives_[i]];
       const SshSettings& answer = settings_of(i);
       if (answer.address != expected.address || answer.port != expected.port.value_or(answer.port))
-        speakers_[i] = i;
+        representatives_[i] = i;
     }
-    ask_speakers();
+    ask_representatives();
   }
 
-  const SshSettings& settings_of(size_t i) const { return *answers_[speakers_[i]]; }
+  const SshSettings& settings_of(size_t i) const { return *answers_[representatives_[i]]; }
 
   void apply(size_t i, Route& route) const {
     const SshSettings& settings = settings_of(i);
-    const bool is_own = speakers_[i] == i;
+    const bool is_own = representatives_[i] == i;
     route.address = is_own ? settings.address : likenesses_[i].address;
     route.port = is_own ? settings.port : likenesses_[i].port.value_or(settings.port);
     route.user = settings.user;
@@ -75,10 +75,10 @@ class Inquiry {
     answers_[i] = std::make_unique<SshSettings>(std::move(settings));
   }
 
-  void ask_speakers() {
+  void ask_representatives() {
     std::vector<size_t> due;
     for (size_t i = 0; i < routes_.size(); ++i) {
-      if (speakers_[i] == i && !answers_[i]) due.push_back(i);
+      if (representatives_[i] == i && !answers_[i]) due.push_back(i);
     }
     if (due.size() * lines_ > Routes::kMostLinesRead) {
       throw Error(
@@ -95,7 +95,7 @@ class Inquiry {
   uint64_t lines_ = 0;
   // By route.
   std::vector<SshConfigOutline::Likeness> likenesses_;
-  std::vector<size_t> speakers_;  // the route about which ssh is asked in its place
+  std::vector<size_t> representatives_;  // the route about which ssh is asked in its place
   std::vector<std::unique_ptr<SshSettings>> answers_;
 };
 

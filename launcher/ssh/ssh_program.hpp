@@ -34,7 +34,7 @@ class SshProgram {
 
   Strings arguments_;
   Millis limit_;
-  SshSurroundings here_;
+  SshContext here_;
   std::optional<ProcessSpec> program_;
   mutable std::mutex mutex_;
   mutable std::optional<std::string> bare_dump_;

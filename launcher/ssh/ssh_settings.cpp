@@ -119,7 +119,7 @@ class Dump {
 
 class SettingsReader {
  public:
-  SettingsReader(const Dump& dump, const SshSurroundings& here)
+  SettingsReader(const Dump& dump, const SshContext& here)
       : dump_(dump),
         here_(here),
         settings_{dump.one("hostname"), to_number<uint16_t>(dump.one("port")).value_or(22), dump.one("user"),
@@ -316,13 +316,13 @@ class SettingsReader {
   }
 
   const Dump& dump_;
-  const SshSurroundings& here_;
+  const SshContext& here_;
   SshSettings settings_;
 };
 
 }  // namespace
 
-SshSettings parse_ssh_settings(std::string_view dump_text, const SshSurroundings& here,
+SshSettings parse_ssh_settings(std::string_view dump_text, const SshContext& here,
                                const std::function<std::string()>& bare_dump) {
   const Dump dump(dump_text);
   SshSettings settings = SettingsReader(dump, here).read();

@@ -42,7 +42,7 @@ struct SshSettings {
 };
 
 /// What the settings may refer to on this machine.
-struct SshSurroundings {
+struct SshContext {
   Account account;
   uint32_t uid = 0;
   std::string host_name;
@@ -52,7 +52,7 @@ struct SshSurroundings {
 
 /// Reads the output of `ssh -G`. `bare_dump` gives that for no configuration, and is called only to tell
 /// whether a keyword that we do not know has been set.
-SshSettings parse_ssh_settings(std::string_view dump, const SshSurroundings& here,
+SshSettings parse_ssh_settings(std::string_view dump, const SshContext& here,
                                const std::function<std::string()>& bare_dump);
 
 }  // namespace plaunch

@@ -21,7 +21,7 @@ void TaskSweeper::Sweep::signal_all(int signal) {
 }
 
 void TaskSweeper::add(RankSerial task, pid_t session, Done done) {
-  sweeps_.emplace_back(task, session, grace_, senses_.time_held(), std::move(done));
+  sweeps_.emplace_back(task, session, grace_, queries_.time_held(), std::move(done));
   timer_.soon([this] { look(); });
 }
 
@@ -32,7 +32,7 @@ void TaskSweeper::hand_over() {
 
 void TaskSweeper::look() {
   std::map<RankSerial, std::vector<Descendant>> by_task;
-  for (Descendant& process : senses_.job_processes()) by_task[process.serial].push_back(std::move(process));
+  for (Descendant& process : queries_.job_processes()) by_task[process.serial].push_back(std::move(process));
   const Instant now = Clock::now();
   Deadline next;
   std::list<Sweep> over;
@@ -40,7 +40,7 @@ void TaskSweeper::look() {
     const auto sweep = entry++;
     sweep->processes = std::move(by_task[sweep->task]);
     if (!sweep->termination.has_begun() &&
-        !sweep->lingering.goes_on(as_leftovers(sweep->processes, {sweep->session}), senses_.time_held(),
+        !sweep->lingering.goes_on(as_leftovers(sweep->processes, {sweep->session}), queries_.time_held(),
                                   now)) {
       sweep->termination.end_leftovers(now);
     }

@@ -12,15 +12,15 @@ namespace plaunch {
 /// Sweeps what each of a queue's tasks has left, while the other tasks run.
 class TaskSweeper {
  public:
-  struct Senses {
+  struct Queries {
     std::function<std::vector<Descendant>()> job_processes;
     std::function<Clock::duration()> time_held;
   };
   /// Told the names of those that were ended while they still worked.
   using Done = std::function<void(const Strings& cut_off)>;
 
-  TaskSweeper(EventLoop& loop, Millis grace, Senses senses)
-      : grace_(grace), senses_(std::move(senses)), timer_(loop) {}
+  TaskSweeper(EventLoop& loop, Millis grace, Queries queries)
+      : grace_(grace), queries_(std::move(queries)), timer_(loop) {}
 
   void add(RankSerial task, pid_t session, Done done);
   /// Calls every `done` now, and leaves the processes to the job's own sweep.
@@ -44,7 +44,7 @@ class TaskSweeper {
   void look();
 
   Millis grace_;
-  Senses senses_;
+  Queries queries_;
   std::list<Sweep> sweeps_;
   Timer timer_;
 };

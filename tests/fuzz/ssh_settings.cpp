@@ -9,11 +9,11 @@ using namespace plaunch;
 
 // The input is both the output of `ssh -G` and what an inner host's ssh says of itself.
 extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
-  const SshSurroundings here{{"me", "/h", "/bin/sh"},
-                             1,
-                             "a.b",
-                             {{"A", "x\"y"}, {"B", "1\nInclude /x"}},
-                             [](const std::string& path) { return path.size() % 2 == 0; }};
+  const SshContext here{{"me", "/h", "/bin/sh"},
+                        1,
+                        "a.b",
+                        {{"A", "x\"y"}, {"B", "1\nInclude /x"}},
+                        [](const std::string& path) { return path.size() % 2 == 0; }};
   const SshSettings settings =
       parse_ssh_settings({data, size}, here, [] { return std::string("novel no\n"); });
   if (settings.need.reason.empty() != (settings.need.degree == SshNeed::Degree::none)) std::abort();

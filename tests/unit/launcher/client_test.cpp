@@ -10,11 +10,11 @@ namespace {
 using Limit = Blocking::Limit;
 
 /// What is said of one wait in an hour, and when.
-Strings verdicts_on(Limit limit, Millis hurry_at = 2h, Millis stopped_until = 0s) {
+Strings verdicts_on(Limit limit, Millis urgent_at = 2h, Millis stopped_until = 0s) {
   Patience patience(30s);
   Strings said;
   for (Millis now = stopped_until; now < 1h; now += Patience::kInterval) {
-    for (const auto& verdict : patience.judge({{"/nfs", Instant(), limit}}, now >= hurry_at, Instant(now)))
+    for (const auto& verdict : patience.judge({{"/nfs", Instant(), limit}}, now >= urgent_at, Instant(now)))
       said.push_back(formatted("{}: {}", duration_text(now), verdict.text()));
   }
   return said;

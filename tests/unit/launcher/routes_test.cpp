@@ -21,11 +21,11 @@ using Degree = SshNeed::Degree;
 const std::string kKey = "\0\0\0\x0bssh-ed25519\0\0\0\x20"s + std::string(32, 'k');
 
 SshSettings parsed(const std::string& dump, const Strings& files = {}) {
-  const SshSurroundings here{{"me", "/h", "/bin/sh"},
-                             7,
-                             "box.org",
-                             {{"LC_A", "1"}, {"B", "/b"}, {"LINES2", "a\nb"}},
-                             [&](const std::string& path) { return std::ranges::count(files, path) > 0; }};
+  const SshContext here{{"me", "/h", "/bin/sh"},
+                        7,
+                        "box.org",
+                        {{"LC_A", "1"}, {"B", "/b"}, {"LINES2", "a\nb"}},
+                        [&](const std::string& path) { return std::ranges::count(files, path) > 0; }};
   return parse_ssh_settings("host Alias\nhostname n1\nuser you\nport 23\n" + dump, here,
                             [] { return "novel no\n"s; });
 }
@@ -130,7 +130,7 @@ TEST_P(RealSsh, EveryKeywordOfItsDefaultsIsKnown) {
   const std::string dump =
       run_captured(helper_program({ssh_, "-G", "-T", "-F", "/dev/null", "n1"}), 1min).out;
   ASSERT_THAT(dump, HasSubstr("hostname n1"));
-  const SshSurroundings here{.has_file = [](const std::string&) { return false; }};
+  const SshContext here{.has_file = [](const std::string&) { return false; }};
   EXPECT_EQ(parse_ssh_settings(dump, here, [] { return ""s; }).need.reason, "");
 }
 
