@@ -11,6 +11,15 @@ namespace {
 
 std::string or_dash(std::string text) { return text.empty() ? "-" : std::move(text); }
 
+std::string_view state_name(JobRow::State state) {
+  switch (state) {
+    case JobRow::State::waiting: return "waiting";
+    case JobRow::State::running: return "running";
+    case JobRow::State::ended: break;
+  }
+  return "ended";
+}
+
 std::string age_text(int64_t submitted) {
   const int64_t seconds =
       std::max<int64_t>(0, milliseconds_of(std::chrono::system_clock::now()) - submitted) / 1000;
@@ -53,14 +62,14 @@ std::string unheard_state(const Ledger::Entry& entry) {
 }
 
 std::optional<JobRow> row_of(const KnownJob& job, JobAnswers answers) {
-  JobRow row{job.id, "running"};
+  JobRow row{job.id};
   if (job.record) {
     row.command = job.record->command;
     row.pool = job.record->pool;
     row.submitted = job.record->submitted;
   }
   if (const auto end = job.end()) {
-    row.state = "ended";
+    row.state = JobRow::State::ended;
     row.exit_code = end->exit_code;
     row.ranks = end->ranks;
     row.remark = end->error;
@@ -69,7 +78,7 @@ std::optional<JobRow> row_of(const KnownJob& job, JobAnswers answers) {
   if (const auto& status = answers.status) {
     const bool waits = !status->progress.has_started && status->progress.phase <= Phase::running;
     row = {job.id,
-           waits ? "waiting" : "running",
+           waits ? JobRow::State::waiting : JobRow::State::running,
            {},
            status->command,
            status->pool,
@@ -95,7 +104,7 @@ std::vector<JobRow> list_jobs(const std::vector<KnownJob>& jobs,
     try {
       if (auto row = row_of(jobs[i], std::move(answers[i]))) rows.push_back(std::move(*row));
     } catch (const Error& error) {
-      rows.push_back({.id = jobs[i].id, .state = "ended", .remark = error.what()});
+      rows.push_back({.id = jobs[i].id, .state = JobRow::State::ended, .remark = error.what()});
     }
   }
   std::ranges::stable_sort(rows, {}, &JobRow::submitted);
@@ -107,8 +116,8 @@ std::string jobs_table(const std::vector<JobRow>& rows) {
   for (const JobRow& row : rows) {
     const std::string remark =
         row.remark.empty() ? "" : formatted("  ({})", printable(split(row.remark, '\n').front()));
-    table.add({row.id, row.state, row.exit_code ? std::to_string(*row.exit_code) : "-", or_dash(row.pool),
-               row.ranks > 0 ? std::to_string(row.ranks) : "-",
+    table.add({row.id, state_name(row.state), row.exit_code ? std::to_string(*row.exit_code) : "-",
+               or_dash(row.pool), row.ranks > 0 ? std::to_string(row.ranks) : "-",
                row.submitted > 0 ? age_text(row.submitted) : "-", printable(row.command) + remark});
   }
   return table.text("") + "\n";
@@ -118,7 +127,7 @@ std::string jobs_json(const std::vector<JobRow>& rows) {
   std::string text = "[";
   for (const JobRow& row : rows) {
     const Json entry{{"id", row.id},
-                     {"state", row.state},
+                     {"state", state_name(row.state)},
                      {"exit_code", row.exit_code ? Json(*row.exit_code) : Json()},
                      {"command", row.command},
                      {"pool", row.pool.empty() ? Json() : Json(row.pool)},

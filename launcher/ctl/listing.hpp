@@ -8,8 +8,10 @@ namespace plaunch::ctl {
 
 /// One job, from whichever of its record and its plaunch can tell.
 struct JobRow {
+  enum class State : uint8_t { waiting, running, ended };
+
   std::string id;
-  std::string_view state;  // waiting, running or ended
+  State state = State::running;
   std::optional<int> exit_code;
   std::string command;
   std::string pool;

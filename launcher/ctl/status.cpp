@@ -51,7 +51,7 @@ std::string screen_of(const std::vector<JobRow>& rows) {
   std::string text = jobs_table(rows);
   for (const JobRow& row : rows) {
     const JobAnswers& answers = row.answers;
-    if (row.state != "running" || !answers.status || !answers.run || !answers.ranks) continue;
+    if (row.state != JobRow::State::running || !answers.status || !answers.run || !answers.ranks) continue;
     text += (rows.size() > 1 ? formatted("\njob {}\n", row.id) : "\n") + ranks_table(answers, true);
   }
   return text;
@@ -97,7 +97,8 @@ int show_jobs(const Strings& arguments) {
   } else if (row.exit_code) {
     print(jobs_table({row}) + "\n" + ended_ranks_table(report_of(job, row), report_path(job)));
   } else {
-    print(jobs_table({row}) + (row.state == "waiting" ? "" : "\n" + ranks_table(row.answers, false)));
+    print(jobs_table({row}) +
+          (row.state == JobRow::State::waiting ? "" : "\n" + ranks_table(row.answers, false)));
   }
   return 0;
 }
@@ -109,7 +110,7 @@ int show_jobs_live(const Strings& arguments) {
   const auto look = [&] {
     std::vector<JobRow> rows =
         list_jobs(only ? std::vector{*only} : all_jobs(), RankQuestions{{.gpus = true}, true});
-    if (!only) std::erase_if(rows, [](const JobRow& row) { return row.state == "ended"; });
+    if (!only) std::erase_if(rows, [](const JobRow& row) { return row.state == JobRow::State::ended; });
     return rows;
   };
   if (isatty(STDOUT_FILENO) == 0) {
@@ -122,7 +123,8 @@ int show_jobs_live(const Strings& arguments) {
   for (bool is_wanted = true; is_wanted;) {
     const std::vector<JobRow> rows = look();
     draw(screen_of(rows));
-    is_wanted = !(only && (rows.empty() || rows[0].state == "ended")) && goes_on(terminal.is_raw(), signals);
+    is_wanted = !(only && (rows.empty() || rows[0].state == JobRow::State::ended)) &&
+                goes_on(terminal.is_raw(), signals);
   }
   return 0;
 }

@@ -34,7 +34,8 @@ std::string said_or_status(const std::string& program, int status, const std::st
 }
 
 // In the words that libssh2 links use, so that like failures fold whichever link met them.
-AttemptFailure explain_ssh(const std::string& user, uint16_t port, int status, const std::string& errors) {
+AttemptFailure explain_ssh(const std::string& user, uint16_t port, const AttemptFailure& unverified,
+                           int status, const std::string& errors) {
   const std::string line = said_or_status("ssh", status, errors);
   if (!WIFEXITED(status) || WEXITSTATUS(status) != kSshOwnFailure) return {Kind::bad_daemon, line};
   const std::string reason = lowered(trimmed(std::string_view(line).substr(line.rfind(':') + 1)));
@@ -45,7 +46,7 @@ AttemptFailure explain_ssh(const std::string& user, uint16_t port, int status, c
   if (contains(errors, "IDENTIFICATION HAS CHANGED")) return changed_host_key();
   // Of a key that CheckHostIP refuses.
   if (contains(errors, "Exiting, you have requested strict checking")) return other_key_for_address();
-  if (contains(errors, "Host key verification failed")) return unknown_host_key();
+  if (contains(errors, "Host key verification failed")) return unverified;
   if (contains(line, "Could not resolve"))
     return {Kind::unreachable, formatted("the name does not resolve ({})", reason)};
   if (contains(line, "connect to host")) {
@@ -90,11 +91,7 @@ RemoteCommand system_ssh_command(const Route& route, const SpawnOptions& options
     unverified = unrecordable_host_key();
   if (std::ranges::count(route.keys, KnownKey::Trust::not_for_address, &KnownKey::trust) > 0)
     unverified = other_key_for_address();
-  command.explain = [user = route.user, port = route.port, unverified](int status,
-                                                                       const std::string& errors) {
-    const AttemptFailure failure = explain_ssh(user, port, status, errors);
-    return failure.cause == unknown_host_key().cause ? unverified : failure;
-  };
+  command.explain = std::bind_front(explain_ssh, route.user, route.port, std::move(unverified));
   return command;
 }
 
