@@ -40,6 +40,10 @@ constexpr Spelling refused(std::string_view names, std::string_view value_name, 
   return {names, value_name, Spelling::Kind::refused, advice};
 }
 
+/// The advice for each launcher's options that start a debugger.
+constexpr std::string_view kUseATerminal =
+    "run the ranks under the debugger, and give one a terminal with --terminal RANK";
+
 using SpellingTable = std::span<const Spelling>;
 SpellingTable open_mpi4_table();
 /// What it adds to Open MPI 4's or changes, as Intel's does to Hydra's.

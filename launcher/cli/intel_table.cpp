@@ -8,8 +8,6 @@ namespace plaunch {
 namespace {
 
 constexpr auto kAll = Setting::Reach::all;
-constexpr std::string_view kUseATerminal =
-    "run the ranks under the debugger, and give one a terminal with --terminal RANK";
 
 /// A domain's size, or "list:0-3,8:4-7" with a set for each local rank.
 Settings cpu_bind(const std::string& value) {

@@ -13,8 +13,6 @@ constexpr auto kAll = Setting::Reach::all;
 constexpr std::string_view kUseAPool =
     "start a pool with plaunch-ctl start NAME, and run jobs in it with --pool NAME; its jobs share one name "
     "service";
-constexpr std::string_view kUseATerminal =
-    "run the ranks under the debugger, and give one a terminal with --terminal RANK";
 
 /// Zero fills the slots, as no count does.
 Settings rank_count(const std::string& count) { return count == "0" ? Settings() : Settings{{"np", count}}; }

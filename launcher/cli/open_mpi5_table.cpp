@@ -8,9 +8,6 @@
 namespace plaunch {
 namespace {
 
-constexpr std::string_view kNoStop =
-    "run the ranks under the debugger, and give one a terminal with --terminal RANK";
-
 constexpr Spelling kOutputs[] = {
     means("tag", "", "tag-output"),
     means("tag-detailed", "", "rank-label=[1,%r][%h]"),
@@ -63,7 +60,7 @@ constexpr Spelling kRuntimeOptions[] = {
     read_by("fwd-environment", "BOOL", forward_environment),
     already_so("aggregate-help default-exec-agent"),
     refused("autorestart", "", "--restarts K starts the whole job again"),
-    refused("stop-on-exec stop-in-init stop-in-app", "", kNoStop),
+    refused("stop-on-exec stop-in-init stop-in-app", "", kUseATerminal),
 };
 
 /// Its qualifiers follow colons, which a path may have too.
@@ -108,7 +105,7 @@ constexpr Spelling kSpellings[] = {
     already_so("fwd-environment no-app-prefix"),
     // Open MPI 5 takes it, and does nothing.
     already_so("debug"),
-    refused("stop-on-exec stop-in-init stop-in-app", "", kNoStop),
+    refused("stop-on-exec stop-in-init stop-in-app", "", kUseATerminal),
     refused("tmpdir", "DIR", "set TMPDIR in the hosts' logins, or for the ranks with -x TMPDIR=DIR"),
     refused("forward-signals", "LIST", "plaunch passes on INT, TERM, HUP, USR1, USR2, TSTP and CONT"),
     refused("no-aggregate-help", "", "plaunch shows each of the library's messages once"),

@@ -10,8 +10,6 @@
 namespace plaunch {
 namespace {
 
-std::string or_dash(std::string text) { return text.empty() ? "-" : std::move(text); }
-
 /// "64 (2 found)" where a declared amount differs from the detected one.
 std::string beside(const std::string& counted_amount, bool is_declared, const std::string& found,
                    const Survey& survey) {

@@ -16,8 +16,6 @@ constexpr int kVersion = 1;
 constexpr size_t kStatusSize = 4096;
 constexpr size_t kLongestHeading = 1024;
 
-std::string dumped(const Json& value) { return value.dump(-1, ' ', false, Json::error_handler_t::replace); }
-
 /// So that a power cut leaves no empty file.
 int sync_error(int fd) { return fdatasync(fd) == 0 || errno == EINVAL ? 0 : errno; }
 
@@ -38,7 +36,7 @@ std::string header_text(const RecordHeader& header) {
            {"process", header.process},
            {"submitted", header.submitted},
            {"command", header.command},
-           {"pool", header.pool.empty() ? Json() : Json(header.pool)},
+           {"pool", or_null(header.pool)},
            {"tag_output", header.output.tag},
            {"timestamp_output", header.output.timestamp},
            {"fold_output", header.output.fold},
@@ -185,7 +183,7 @@ void RecordWriter::set_status(RecordStatus status) {
   // The report has the whole of a long message.
   for (bool fits = false; !fits; status.error = status.error.substr(0, status.error.size() / 2) + "...") {
     text = dumped({{"exit_code", status.exit_code ? Json(*status.exit_code) : Json()},
-                   {"error", status.error.empty() ? Json() : Json(status.error)},
+                   {"error", or_null(status.error)},
                    {"ranks", status.ranks},
                    {"output_is_whole", status.output_is_whole}});
     fits = text.size() < kStatusSize;

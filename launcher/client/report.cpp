@@ -1,19 +1,15 @@
 #include "launcher/client/report.hpp"
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
+
+#include "launcher/client/stored_json.hpp"
 
 namespace plaunch {
 namespace {
 
-using Json = nlohmann::ordered_json;
 using protocol::HostState;
 
 constexpr int kVersion = 1;
-
-std::string dumped(const Json& value) { return value.dump(-1, ' ', false, Json::error_handler_t::replace); }
-
-Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
 Json host_entry(const ReportFacts& facts, const protocol::HostView& host) {
   // One that was lost under a running job is shown as the job had it.

@@ -1,6 +1,6 @@
 #pragma once
 
-// Reading the JSON files of a job's record, which may be damaged.
+// Writing the JSON of reports and records, and reading it back from files that may be damaged.
 
 #include <nlohmann/json.hpp>
 
@@ -11,6 +11,13 @@
 namespace plaunch {
 
 using Json = nlohmann::ordered_json;
+
+/// On one line, with bytes that are not UTF-8 replaced.
+inline std::string dumped(const Json& value) {
+  return value.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+inline Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
 /// Returns what `read` makes of `text`. Throws Error, which names the file.
 template <class Read>

@@ -7,6 +7,9 @@
 
 namespace plaunch {
 
+/// For a cell that may be empty.
+inline std::string or_dash(std::string text) { return text.empty() ? "-" : std::move(text); }
+
 /// Left-aligned columns of text, stored compactly enough for a million rows.
 class Table {
  public:

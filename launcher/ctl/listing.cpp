@@ -9,8 +9,6 @@
 namespace plaunch::ctl {
 namespace {
 
-std::string or_dash(std::string text) { return text.empty() ? "-" : std::move(text); }
-
 std::string_view state_name(JobRow::State state) {
   switch (state) {
     case JobRow::State::waiting: return "waiting";
@@ -130,10 +128,9 @@ std::string jobs_json(const std::vector<JobRow>& rows) {
                      {"state", state_name(row.state)},
                      {"exit_code", row.exit_code ? Json(*row.exit_code) : Json()},
                      {"command", row.command},
-                     {"pool", row.pool.empty() ? Json() : Json(row.pool)},
+                     {"pool", or_null(row.pool)},
                      {"ranks", row.ranks > 0 ? Json(row.ranks) : Json()}};
-    text.append(text.size() > 1 ? ",\n " : "")
-        .append(entry.dump(-1, ' ', false, Json::error_handler_t::replace));
+    text.append(text.size() > 1 ? ",\n " : "").append(dumped(entry));
   }
   return text + "]\n";
 }
