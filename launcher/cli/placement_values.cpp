@@ -43,7 +43,6 @@ std::vector<std::string_view> fields_of(std::string_view text) {
       std::ranges::copy(split(piece, ','), std::back_inserter(fields));
     }
   }
-  if (fields.empty()) fields.emplace_back();
   return fields;
 }
 
@@ -234,7 +233,6 @@ std::vector<uint32_t> parse_cpu_list(std::string_view text) {
       seen[cpu] = true;
     }
   }
-  if (cpus.empty()) throw Error("it lists no CPU");
   return cpus;
 }
 

@@ -57,13 +57,11 @@ class LoginSupplies {
 
   /// Whether a host's sshd gives penalties, once an attempt has shown it.
   std::map<HostId, bool>& gives_penalties() { return gives_penalties_; }
-  /// Returns false if no thread can be started; only this daemon then knows of the penalty.
-  bool store_penalty(const std::string& account, Penalties::Time clear_at) {
+  void store_penalty(const std::string& account, Penalties::Time clear_at) {
     try {
       bookkeeper_.run([=] { Penalties::store(penalties_folder(), account, clear_at); }, [](const auto&) {});
-      return true;
     } catch (const Error&) {
-      return false;
+      // With no thread to write it, only this daemon knows of the penalty.
     }
   }
 
