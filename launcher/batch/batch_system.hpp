@@ -1,6 +1,7 @@
 #pragma once
 
-// All that plaunch knows of a batch system is in that system's file, behind BatchSystem.
+// Each batch system is one file behind BatchSystem. Only Slurm reaches further: the head daemon runs its
+// srun, and the daemons set its variables for the ranks.
 
 #include <span>
 

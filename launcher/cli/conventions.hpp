@@ -4,7 +4,7 @@
 
 namespace plaunch {
 
-/// Fills in what the line left open, as its dialect's launcher would. From here on the dialect is only data.
+/// Fills in what the line left open, as its dialect's launcher would. What reaches placement is only data.
 /// Throws Error.
 void apply_conventions(Options& options, const Environment& environment);
 

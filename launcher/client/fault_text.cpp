@@ -26,8 +26,7 @@ std::string finding_text(const Fault& fault) {
     case Kind::folder_in_use:
       return formatted(
           "has job {} running in the shipped folder, and this copy would change {} under it; wait for that "
-          "job, or "
-          "leave the file out with --ship-exclude",
+          "job, or leave the file out with --ship-exclude",
           first, rest);
     case Kind::folder_changed:
       return formatted("got another version of {} from job {}, which shipped the same folder meanwhile", rest,

@@ -15,8 +15,9 @@ constexpr ClientId kFirstClient{1};
 /// actions go out. The same code serves a plain run, a kept tree and a pool; they differ in when it ends.
 ///
 ///   phase     leaves on                                                            for
-///   starting  (a pool) every host is up or bad                                     serving, or closing if
-///   any is bad serving   its one job needs no more hosts; idle too long; stopped; or broken   closing
+///   starting  (a pool) every host is up, or bad and to be skipped                  serving
+///             (a pool) a host is bad and not to be skipped, or none is up          closing
+///   serving   its one job needs no more hosts; idle too long; stopped; or broken   closing
 ///   closing   no job needs more hosts                                              leaving
 ///   leaving   every job has ended, and the head daemon has hung up or is overdue   gone
 class Controller : private Submission::Actions {

@@ -1,3 +1,10 @@
+// Places a spawn:
+//
+// 1. The hosts that it names must be up. Those that are not yet are asked for, and a bad one fails it.
+// 2. It is planned on the job's hosts that are up, beside the ranks that run there.
+// 3. If it does not fit, more of the listed hosts are asked for, as many as have the missing slots.
+// 4. With none left, it goes beyond the slots if the job allows --oversubscribe.
+
 #include "launcher/control/spawn_placer.hpp"
 
 #include "common/values/parse.hpp"

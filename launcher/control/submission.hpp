@@ -145,7 +145,7 @@ class Submission : private Job::Actions {
   std::optional<Examination> examination_;
   std::optional<Collection> collection_;
   std::list<FolderHold> holds_;
-  std::vector<Errand*> errands_;  // all of those
+  std::vector<Errand*> errands_;  // the examination, the collection and the holds
   RunId last_started_{};
   std::optional<PoolEnded> stopped_;
   Deadline collected_by_;                   // its next piece, once the controller is stopped
@@ -154,8 +154,8 @@ class Submission : private Job::Actions {
   std::set<RunId> leasing_worlds_;
   std::set<HostId> skipped_by_spawns_;
   std::optional<uint64_t> tried_at_;  // the version of the commons
-  std::vector<HostId> lost_;          // in this run; and with those below them, gone
-  std::vector<HostId> gone_;
+  std::vector<HostId> lost_;          // in this run, for a restart to drop
+  std::vector<HostId> gone_;          // all that this run has lost, with the hosts below them
   Deadline restart_at_;
   uint64_t unread_ = 0;  // output that the client has not answered for
   int status_ = 0;

@@ -1,3 +1,11 @@
+// Binds one host's ranks:
+//
+// 1. Each rank gets its GPUs.
+// 2. It gets its cores from an ordered --cpu-set, a rankfile or another launcher's rule. Otherwise the cores
+//    are shared out near each rank's GPUs or home, and --bind-to may widen a share to whole parts.
+// 3. Its number of threads follows from its cores and how many share them, and its network card from its
+//    GPUs or else its cores.
+
 #include "launcher/placement/binding.hpp"
 
 #include <algorithm>

@@ -1,3 +1,12 @@
+// Finds how many ranks of each program go on each host:
+//
+// 1. If all the programs need the same, they are placed greedily in the order written.
+// 2. Otherwise, or if that fails, they are placed greedily with the most constrained first.
+// 3. If that fails too, a bounded depth-first search tries each host's loads.
+//
+// A greedy pass fills the hosts in order, or deals one rank to each in turn, within their slots. It then
+// deals the rest beyond the slots, where that is allowed.
+
 #include "launcher/placement/fit.hpp"
 
 #include <algorithm>

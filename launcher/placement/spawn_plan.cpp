@@ -1,3 +1,6 @@
+// A spawned world is placed as a new job in a pool would be. The job's running ranks on each host become one
+// more held claim, and count against that host's max_slots.
+
 #include "launcher/placement/spawn_plan.hpp"
 
 #include <algorithm>

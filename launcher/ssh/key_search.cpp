@@ -1,3 +1,10 @@
+// Finds each host's keys as ssh would, in three passes over the hosts:
+//
+// 1. Under CheckHostIP, their names are resolved.
+// 2. The names to look up in each known_hosts file are gathered, and each file is then searched once.
+// 3. Each route gets the keys of its name or, if it has none, those of its name without the port. Under
+//    CheckHostIP, a key that differs from those known for its address is marked as such.
+
 #include "launcher/ssh/key_search.hpp"
 
 #include <algorithm>

@@ -11,8 +11,7 @@
 // How to run eu-stack, gdb and py-spy, and how to read what they print.
 namespace plaunch {
 
-/// The commands that can take the stack of a process that runs `program`; the best
-/// first.
+/// The commands that can take the stack of a process that runs `program`; the best first.
 std::vector<Strings> stack_commands(pid_t pid, std::string_view program);
 
 /// The function names of the first thread, innermost first.

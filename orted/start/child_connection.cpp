@@ -34,8 +34,7 @@ constexpr Millis kCloseAfterDeath = 2s;
 
 constexpr std::string_view kLoginAdvice =
     "the login has not run our command: a login script or ForceCommand may wait for input, or the home "
-    "folder "
-    "may not answer";
+    "folder may not answer";
 
 /// ssh would hang on these without naming them.
 void touch_key_files(const SshProfile& profile) {
