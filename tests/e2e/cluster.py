@@ -107,6 +107,7 @@ class Process:
     state: str
     command: str
     network: str
+    parent: int
 
 
 class Cluster:
@@ -225,7 +226,11 @@ class Cluster:
                 head, _, rest = (entry / "stat").read_text().rpartition(") ")
                 command = (entry / "cmdline").read_bytes().replace(b"\0", b" ").decode(errors="replace")
                 network = os.readlink(entry / "ns/net")
-                found.append(Process(int(entry.name), uid, head.partition("(")[2], rest[0], command, network))
+                state, parent = rest.split()[:2]
+                found.append(Process(int(entry.name), uid, head.partition("(")[2], state, command, network, int(parent)))
+        # Until it runs its own program, what a daemon starts has the daemon's name.
+        daemons = {each.pid for each in found if each.name == "plaunch-orted"}
+        found = [each for each in found if each.pid not in daemons or each.parent not in daemons]
         network = host and os.readlink(f"/proc/{self.pid_of(host)}/ns/net")
         return [
             each
