@@ -6,7 +6,7 @@ pkg_check_modules(PMIX REQUIRED pmix)
 set(PLAUNCH_LINKED_FILES)
 
 foreach(header asio.hpp cxxopts.hpp spdlog/spdlog.h fmt/core.h nlohmann/json.hpp utf8cpp/utf8.h boost/pfr/core.hpp
-               hwloc.h lz4.h libssh2.h openssl/ssl.h)
+               xxhash.h hwloc.h lz4.h libssh2.h openssl/ssl.h)
   string(MAKE_C_IDENTIFIER "INCLUDE_${header}" variable)
   find_path(${variable} ${header} REQUIRED)
   include_directories(SYSTEM ${${variable}})
@@ -31,7 +31,7 @@ macro(plaunch_find_libraries variable)
 endmacro()
 
 if(NOT PLAUNCH_STATIC)
-  plaunch_find_libraries(COMMON_LIBRARIES hwloc lz4 crypto z)
+  plaunch_find_libraries(COMMON_LIBRARIES hwloc lz4 crypto)
   plaunch_find_libraries(DAEMON_LIBRARIES ssh2 ssl pmix)
   return()
 endif()

@@ -48,6 +48,8 @@ class Encoder {
   }
   void put(const std::string& text) {
     put(static_cast<uint32_t>(text.size()));
+    // With room for the members that follow, which would otherwise move a long text once more.
+    out_.reserve(out_.size() + text.size() + 64);
     out_ += text;
   }
   template <class T>

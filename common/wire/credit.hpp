@@ -7,7 +7,7 @@
 #include <deque>
 #include <utility>
 
-#include "common/wire/job_messages.hpp"
+#include "common/wire/packing.hpp"
 
 namespace plaunch::wire {
 
@@ -16,7 +16,9 @@ constexpr uint32_t kLocalWindow = 1024 * 1024;
 /// Charged for each message, so that a flood of tiny ones is bounded too.
 constexpr uint64_t kOutputOverhead = 128;
 
-inline uint64_t cost_of(const Output& output) { return output.data.size() + kOutputOverhead; }
+inline uint64_t cost_of(const Output& output) {
+  return (output.unpacked_size != 0 ? output.unpacked_size : output.data.size()) + kOutputOverhead;
+}
 
 class CreditSender {
  public:
@@ -34,6 +36,7 @@ class CreditSender {
       return whole;
     }
     if (credit_ < window_ / 2 || credit_ <= kOutputOverhead) return std::nullopt;
+    unpack_piece(first);
     const size_t size = std::exchange(credit_, 0) - kOutputOverhead;
     Output piece{first.rank, first.stream, true, first.data.substr(0, size), first.host};
     first.data.erase(0, size);

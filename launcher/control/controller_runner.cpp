@@ -3,6 +3,7 @@
 #include <sys/wait.h>
 
 #include "common/sys/heap.hpp"
+#include "common/wire/packing.hpp"
 #include "launcher/batch/batch_system.hpp"
 
 namespace plaunch {
@@ -114,7 +115,8 @@ void ControllerRunner::start_head() {
                             on_head_closed("it is another version than this plaunch");
                             return false;
                           },
-                      .heard = [this] { controller_.heard_head(); }});
+                      .heard = [this] { controller_.heard_head(); }},
+      wire::unpack);
 }
 
 void ControllerRunner::to_head(const wire::Down& message) {

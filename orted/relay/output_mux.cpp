@@ -43,7 +43,8 @@ void OutputMux::pump() {
     std::optional<wire::Output> output = upward_.take(from.queue);
     if (!output) return;
 
-    const uint64_t released = output->data.size() + (from.queue.size() < queued ? wire::kOutputOverhead : 0);
+    const uint64_t released =
+        wire::cost_of(*output) - (from.queue.size() < queued ? 0 : wire::kOutputOverhead);
     waiting_ -= released;
     from.mid_line = output->continues;
     last_sent_ = {.rank = output->rank, .stream = output->stream, .host = output->host};

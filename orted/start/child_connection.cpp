@@ -182,7 +182,7 @@ void ChildConnection::attach(std::shared_ptr<ChildLink> carrier) {
                           [this] {
                             if (bootstrap_) bootstrap_->continue_upload();
                           }},
-      wire::unpack);
+      wire::check_packed);
   // qrsh hangs if its input fills a pipe before the command has started, so there the script speaks first.
   if (attempt_.transport != Transport::batch_command) begin_bootstrap();
 }

@@ -1,6 +1,7 @@
 #include "orted/start/record_stream.hpp"
 
-#include <zlib.h>
+#define XXH_INLINE_ALL
+#include <xxhash.h>
 
 #include <algorithm>
 #include <cstddef>
@@ -27,9 +28,7 @@ constexpr size_t kRecordsPerWrite = 32;
 constexpr uint64_t kConfirmEvery = uint64_t{256} * 1024;
 constexpr int kMostDamagedInARow = 32;
 
-uint32_t checksum(const void* bytes, size_t size) {
-  return static_cast<uint32_t>(crc32_z(0, static_cast<const Bytef*>(bytes), size));
-}
+uint32_t checksum(const void* bytes, size_t size) { return static_cast<uint32_t>(XXH3_64bits(bytes, size)); }
 
 }  // namespace
 
@@ -88,10 +87,9 @@ void RecordStream::append_record(std::string& output) {
 }
 
 std::string RecordStream::receive(std::string_view bytes) {
-  input_ += bytes;
+  std::string_view rest = input_.empty() ? bytes : input_.append(bytes);
   std::string fresh;
-  fresh.reserve(input_.size());
-  std::string_view rest = input_;
+  fresh.reserve(rest.size());
   bool saw_damage = false;
   for (Header header;;) {
     const size_t mark = rest.find(peer_mark_);

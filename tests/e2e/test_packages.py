@@ -19,8 +19,8 @@ PROGRAMS = ["bin/plaunch", "bin/plaunch-batch", "bin/plaunch-ctl", "libexec/plau
 NOTICES = "share/doc/plaunch/copyright"
 # Debian's names for their sources.
 LIBRARIES = (
-    "asio boost cxxopts fmtlib gcc glibc hwloc libevent libssh2 lz4 nlohmann-json3 openssl pmix spdlog utfcpp zlib".split()
-)
+    "asio boost cxxopts fmtlib gcc glibc hwloc libevent libssh2 lz4 nlohmann-json3 openssl pmix spdlog utfcpp xxhash zlib"
+).split()
 
 
 def expected_files(manual_suffix, zsh_folder):

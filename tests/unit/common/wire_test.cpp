@@ -1,3 +1,4 @@
+#include "common/wire/credit.hpp"
 #include "common/wire/framing.hpp"
 #include "common/wire/greeting.hpp"
 #include "common/wire/packing.hpp"
@@ -66,6 +67,23 @@ TEST(Packing, IsUndoneByUnpackAndSkippedWhereItGainsNothing) {
   const Up small = sent_up({{.data = "short"}});
   EXPECT_EQ(packed_frame(small), to_frame(small));
   EXPECT_THAT(error_of_unpacking(sent_up({{.data = "junk", .unpacked_size = 100}})), HasSubstr("damaged"));
+}
+
+TEST(Packing, LastsUntilOutputMustBeCutAndChangesNoCost) {
+  const Output plain{.data = std::string(50000, 'x')};
+  Up message = sent_up({plain});
+  pack(message);
+  const std::string once = to_frame(message);
+  EXPECT_EQ(packed_frame(message), once);
+  const Output packed = std::get<Outputs>(std::get<FromJob>(message).message).pieces.front();
+  EXPECT_EQ(cost_of(packed), cost_of(plain));
+
+  std::deque queue{packed, packed};
+  CreditSender sender(100'000);
+  EXPECT_EQ(sender.take(queue).value().data, packed.data);
+  sender.grant(200);
+  const Output first_part = sender.take(queue).value();
+  EXPECT_EQ(first_part.data + queue.front().data, plain.data);
 }
 
 TEST(Packing, NeverYieldsMoreThanAWindowFromOneMessage) {
