@@ -11,6 +11,7 @@
 #include "common/sys/crypto.hpp"
 #include "common/sys/descriptor.hpp"
 #include "common/values/environment.hpp"
+#include "orted/start/ed25519_key.hpp"
 #include "orted/start/ssh_agent.hpp"
 #include "orted/start/ssh_session.hpp"
 
@@ -24,6 +25,7 @@ struct KeyFile {
   std::string text;  // empty if only the public half is here
   std::string public_key;
   std::string type;
+  std::string seed;  // of an Ed25519 key
   bool locked = false;
   std::string problem;
 };
@@ -41,6 +43,16 @@ void read_openssh_header(KeyFile& key) {
   take_ssh_string(rest);                                 // and its options
   rest.remove_prefix(std::min<size_t>(rest.size(), 4));  // the number of keys
   key.public_key = take_ssh_string(rest).value_or("");
+  std::string_view secret = take_ssh_string(rest).value_or("");
+  // It starts with one number twice, by which ssh knows that it is whole, or has the right passphrase.
+  if (secret.size() < 8 || (!key.locked && secret.substr(0, 4) != secret.substr(4, 4))) {
+    key.problem = formatted("{} is damaged: it does not hold a whole key", key.path);
+    return;
+  }
+  secret.remove_prefix(8);
+  // The public key once more, and then the seed with the public half.
+  if (!key.locked && take_ssh_string(secret) == "ssh-ed25519" && take_ssh_string(secret))
+    key.seed = take_ssh_string(secret).value_or("").substr(0, Ed25519Key::kSeedSize);
 }
 
 KeyFile read_key_file(const std::string& path) {
@@ -72,8 +84,7 @@ KeyFile read_key_file(const std::string& path) {
 
 bool is_permitted(const std::string& type, const SshProfile& profile) {
   return std::ranges::any_of(profile.user_key_algorithms, [&](const std::string& algorithm) {
-    return type == algorithm ||
-           type == replaced(replaced(algorithm, "rsa-sha2-256", "ssh-rsa"), "rsa-sha2-512", "ssh-rsa");
+    return type == algorithm || type == key_type_of(algorithm);
   });
 }
 
@@ -136,7 +147,8 @@ Identities find_identities(const SshProfile& profile, Millis agent_patience) {
     if (file.locked) {
       found.advice = formatted("{} is locked with a passphrase: run ssh-add first", file.path);
     } else {
-      offer(file.type, {file.public_key, std::move(file.text)});
+      offer(file.type, {file.public_key, std::move(file.text),
+                        file.seed.empty() ? nullptr : std::make_shared<Ed25519Key>(file.seed)});
     }
   }
   return found;

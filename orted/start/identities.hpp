@@ -1,12 +1,17 @@
 #pragma once
 
+#include <memory>
+
 #include "common/values/route.hpp"
 
 namespace plaunch {
 
+class Ed25519Key;
+
 struct Identity {
-  std::string public_key;   // may be empty for a file in the old PEM form
-  std::string private_key;  // empty: the agent holds it
+  std::string public_key;              // may be empty for a file in the old PEM form
+  std::string private_key;             // empty: the agent holds it
+  std::shared_ptr<Ed25519Key> signer;  // the same key, if it is of that type
 };
 
 /// The keys that libssh2 can offer from this host, in the order in which ssh would.

@@ -7,6 +7,7 @@
 #include <array>
 #include <cstdlib>
 
+#include "orted/start/ed25519_key.hpp"
 #include "orted/start/host_key.hpp"
 #include "orted/start/ssh_agent.hpp"
 
@@ -172,7 +173,7 @@ bool Libssh2Link::shake_hands() {
 bool Libssh2Link::log_in() {
   const Identity& identity = identities_.usable[next_identity_];
   int result = 0;
-  if (identity.private_key.empty()) {
+  if (identity.private_key.empty() || identity.signer) {
     void* self = this;
     result = libssh2_userauth_publickey(session_->get(), route_.user.c_str(),
                                         reinterpret_cast<const unsigned char*>(identity.public_key.data()),
@@ -195,7 +196,10 @@ bool Libssh2Link::log_in() {
 int Libssh2Link::sign(LIBSSH2_SESSION* /*session*/, unsigned char** signature, size_t* size,
                       const unsigned char* request, size_t request_size, void** self) {
   auto& link = *static_cast<Libssh2Link*>(*self);
-  if (!link.signing_) link.ask_agent({reinterpret_cast<const char*>(request), request_size});
+  const std::string_view text(reinterpret_cast<const char*>(request), request_size);
+  if (const auto& signer = link.identities_.usable[link.next_identity_].signer)
+    link.signing_ = std::make_shared<Signing>(Signing{true, signer->sign(text)});
+  if (!link.signing_) link.ask_agent(std::string(text));
   if (!link.signing_->is_done) return LIBSSH2_ERROR_EAGAIN;
   const std::string bytes = std::exchange(link.signing_, nullptr)->signature;
   *size = bytes.size();

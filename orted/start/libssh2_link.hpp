@@ -21,7 +21,7 @@ class Libssh2Link final : public ChildLink {
  private:
   enum class Stage { handshake, login, open_channel, set_environment, exec, stream };
 
-  /// What the agent is asked to sign, and its answer.
+  /// A signature, which an agent takes time to give.
   struct Signing {
     bool is_done = false;
     std::string signature;  // empty if it failed

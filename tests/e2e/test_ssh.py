@@ -73,6 +73,14 @@ def test_a_locked_key_points_to_ssh_add(cluster):
     cluster.plaunch("--ssh-args", f"-i {key}", "-H", "n1", "true").fails(125, f"{key} is locked", "ssh-add")
 
 
+@pytest.mark.parametrize("kind", ["ed25519", "ecdsa"])
+def test_a_key_that_is_cut_short_is_named(cluster, kind):
+    key = keygen(cluster, "key", "-t", kind)
+    only_key(cluster, key)
+    key.write_bytes(key.read_bytes()[:200])
+    cluster.plaunch("--ssh-args", f"-i {key}", "-H", "n1", "true").fails(125, f"{key} is damaged")
+
+
 def test_a_wrong_login_is_tried_only_a_few_times(cluster):
     before = {host: len(cluster.sshd_log(host)) for host in names(8)}
     for host in names(8, first=4):
