@@ -14,6 +14,7 @@ target_link_libraries(plaunch_common PUBLIC ${COMMON_LIBRARIES} Threads::Threads
 if(PLAUNCH_STATIC)
   file(GLOB stand_ins CONFIGURE_DEPENDS static/*.cpp)
   add_library(plaunch_stand_ins STATIC ${stand_ins})
+  target_include_directories(plaunch_stand_ins PRIVATE ${PROJECT_SOURCE_DIR})
   target_link_libraries(plaunch_common PUBLIC plaunch_stand_ins)
 endif()
 target_precompile_headers(plaunch_common PRIVATE <algorithm> <array> <charconv> <chrono> <deque> <functional> <list> <map>

@@ -10,6 +10,7 @@
 
 #include "common/hardware/cgroup_limits.hpp"
 #include "common/hardware/gpu_drivers.hpp"
+#include "common/static/unread_files.hpp"
 #include "common/sys/blocking.hpp"
 #include "common/sys/descriptor.hpp"
 #include "common/values/environment.hpp"
@@ -225,6 +226,7 @@ void number_gpus(std::vector<Gpu>& gpus) {
 Inventory probe_this_machine(bool with_devices) {
   const char* xml = getenv("HWLOC_XMLFILE");
   const Blocking blocking(xml != nullptr ? xml : "/sys, where hwloc reads the hardware,");
+  const CachesHidden hidden(!with_devices);
   Inventory inventory = Topology(with_devices).of_this_machine();
   if (inventory.memory == 0)
     inventory.memory = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES) * getpagesize());
