@@ -9,8 +9,8 @@
 namespace plaunch {
 
 struct Worker::Shared {
-  void serve(const Wakeup::Sender& sender) {
-    for (std::unique_lock lock(mutex);; sender.send()) {
+  void serve() {
+    for (std::unique_lock lock(mutex);;) {
       changed.wait(lock, [&] { return is_abandoned || !waiting.empty(); });
       if (waiting.empty()) return;
       Callback work = std::move(waiting.front());
@@ -26,11 +26,24 @@ struct Worker::Shared {
       }
       lock.lock();
       results.push_back(std::move(error));
+      auto to_loop = sender;
+      // The loop would wake only to wait for the lock.
+      lock.unlock();
+      std::exchange(to_loop, nullptr)->send();
+      lock.lock();
     }
   }
 
+  /// Idle threads, for the next Workers of the calling thread. A pool would otherwise start one per job.
+  static std::vector<std::shared_ptr<Shared>>& spares() {
+    thread_local std::vector<std::shared_ptr<Shared>> threads;
+    return threads;
+  }
+
+  std::thread::id thread;
   std::mutex mutex;
   std::condition_variable changed;
+  std::shared_ptr<Wakeup::Sender> sender;
   std::deque<Callback> waiting;
   std::deque<std::optional<Error>> results;
   bool is_abandoned = false;
@@ -38,24 +51,42 @@ struct Worker::Shared {
 };
 
 Worker::~Worker() {
+  constexpr size_t kMostSpares = 2;
   if (!shared_) return;
+  const bool is_kept = is_idle() && Shared::spares().size() < kMostSpares;
   shared_->listeners.clear();
   const std::lock_guard lock(shared_->mutex);
-  shared_->is_abandoned = true;
-  shared_->changed.notify_one();
+  if (is_kept) {
+    shared_->sender.reset();
+    Shared::spares().push_back(shared_);
+  } else {
+    shared_->is_abandoned = true;
+    shared_->changed.notify_one();
+  }
+}
+
+void Worker::take_thread() {
+  wakeup_.emplace(loop_, [this] { collect(); });
+  auto sender = std::make_shared<Wakeup::Sender>(wakeup_->sender());
+  auto& spares = Shared::spares();
+  if (spares.empty()) {
+    auto shared = std::make_shared<Shared>();
+    shared->thread = start_thread([shared] { shared->serve(); });
+    spares.push_back(std::move(shared));
+  }
+  shared_ = std::move(spares.back());
+  spares.pop_back();
+  thread_ = shared_->thread;
+  const std::lock_guard lock(shared_->mutex);
+  shared_->sender = std::move(sender);
 }
 
 void Worker::run(Callback work, Done done) {
-  if (!shared_) {
-    auto shared = std::make_shared<Shared>();
-    wakeup_.emplace(loop_, [this] { collect(); });
-    thread_ = start_thread(
-        [shared, sender = std::make_shared<Wakeup::Sender>(wakeup_->sender())] { shared->serve(*sender); });
-    shared_ = std::move(shared);
-  }
+  if (!shared_) take_thread();
   shared_->listeners.push_back(std::move(done));
-  const std::lock_guard lock(shared_->mutex);
+  std::unique_lock lock(shared_->mutex);
   shared_->waiting.push_back(std::move(work));
+  lock.unlock();
   shared_->changed.notify_one();
 }
 

@@ -25,6 +25,7 @@ class Worker {
 
  private:
   struct Shared;
+  void take_thread();
   void collect();
 
   EventLoop& loop_;

@@ -1,5 +1,7 @@
 #include "common/sys/worker.hpp"
 
+#include <unistd.h>
+
 #include <future>
 #include <thread>
 
@@ -82,6 +84,22 @@ TEST_F(AWorker, MayBeDestroyedByAListenerWhileMoreResultsWait) {
   mark().get();
   loop_.run();
   EXPECT_THAT(log_, ElementsAre("first"));
+}
+
+TEST_F(AWorker, LeavesItsThreadToTheNextUnlessThatIsStillAtWork) {
+  const auto threads = std::make_shared<std::vector<pid_t>>();
+  const auto work_anew = [&] {
+    worker_.emplace(loop_);
+    run("note", [threads] { threads->push_back(gettid()); });
+    loop_.run();
+  };
+  work_anew();
+  work_anew();
+  run("stuck", blocked());
+  work_anew();
+  gate_.set_value();
+  EXPECT_THAT(*threads, ElementsAre(threads->at(0), threads->at(0), testing::Ne(threads->at(0))));
+  EXPECT_THAT(log_, ElementsAre("note", "note", "note"));
 }
 
 }  // namespace
