@@ -144,25 +144,34 @@ std::vector<JobAnswers> ask_jobs(const std::vector<KnownJob>& jobs,
     const auto settle = [&, index] {
       if (awaited.erase(index) > 0 && awaited.empty()) loop.stop();
     };
-    const auto on_answer = [&answers, &questions, settle](Answer&& answer) {
-      match(
-          answer, [&](JobStatus& status) { answers.status = std::move(status); },
-          [&](Results& results) { answers.run = std::move(results.snapshot); },
-          [&](Inspected& ranks) { answers.ranks = std::move(ranks); }, [](const Text&) {},
-          [&](const Ended&) { settle(); });
-      if (answers.status && (!questions || (answers.run && answers.ranks))) settle();
-    };
     try {
       Call call = jobs[index].call();
       answers.pid = call.pid;
       if (is_stopped(call.pid))
         throw Error(formatted("job {0} is stopped; plaunch-ctl kill -s CONT {0} resumes it", jobs[index].id));
-      JobPeer& peer = peers.emplace_back(
-          loop, std::move(call.socket), "job " + jobs[index].id, kGreetingPatience,
-          JobPeer::Handlers{on_answer, [&answers, settle](const std::optional<Error>& error) {
-                              answers.error = error;
-                              settle();
-                            }});
+      JobPeer& peer = peers.emplace_back(loop, std::move(call.socket), "job " + jobs[index].id,
+                                         kGreetingPatience, JobPeer::Handlers{});
+      const auto on_answer = [&answers, &questions, &peer, settle, results_due = 1](Answer&& answer) mutable {
+        match(
+            answer, [&](JobStatus& status) { answers.status = std::move(status); },
+            [&](Results& results) {
+              answers.run = std::move(results.snapshot);
+              --results_due;
+            },
+            [&](Inspected& ranks) {
+              answers.ranks = std::move(ranks);
+              // A rank that its host did not find has ended, which the first results may not yet show.
+              if (answers.ranks->phase == Phase::over) return;
+              ++results_due;
+              peer.send(AskResults{.only_running = questions->only_running});
+            },
+            [](const Text&) {}, [&](const Ended&) { settle(); });
+        if (answers.status && (!questions || (results_due == 0 && answers.ranks))) settle();
+      };
+      peer.listen({on_answer, [&answers, settle](const std::optional<Error>& error) {
+                     answers.error = error;
+                     settle();
+                   }});
       awaited.insert(index);
       peer.send(AskStatus{});
       if (questions) peer.send(AskResults{.only_running = questions->only_running});

@@ -112,6 +112,18 @@ def test_ps_lists_jobs_of_every_kind(cluster, ctl):
     assert list(ctl.jobs()) == [ended, waiting]
 
 
+def test_ps_shows_a_rank_that_has_only_just_ended_as_ended(cluster, ctl):
+    # Rank 0 runs ps as soon as rank 1 has gone, while the daemons still hold that exit to merge it.
+    ask = f"plaunch-ctl ps $PLAUNCH_JOB_ID >table; mv table seen; {GATE}"
+    script = f"if [ $RANK = 1 ]; then exec echo $$ >fifo; fi; read pid <fifo; while [ -e /proc/$pid ]; do :; done; {ask}"
+    cluster.sh("mkfifo fifo").clean()
+    job = cluster.start("plaunch", "-H", "localhost,n1", "sh", "-c", script)
+    wait_until((cluster.work / "seen").exists, "the table")
+    assert table((cluster.work / "seen").read_text().partition("\n\n")[2])[1]["state"] == "exited with 0"
+    ctl.open_gate()
+    job.finish().clean()
+
+
 def test_ps_shows_a_jobs_ranks_with_their_real_pids(cluster, ctl):
     hosts = cluster.hostfile(2, "slots=2 gpus=2")
     job = ctl.detach("-hostfile", hosts, "--gpus-per-rank", 1, "sh", "-c", f"echo $RANK $(hostname) $$; {GATE}")
