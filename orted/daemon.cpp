@@ -4,6 +4,7 @@
 
 #include <csignal>
 
+#include "common/hardware/topology.hpp"
 #include "common/sys/crypto.hpp"
 #include "common/sys/heap.hpp"
 #include "common/wire/packing.hpp"
@@ -73,7 +74,7 @@ void Daemon::set_up(wire::Setup setup) {
   if (!setup.is_head && !setup.options.batch.attach_command.empty()) {
     attach_then_probe(setup);
   } else if (setup.self) {
-    probe(setup.lineage, setup.probe_devices);
+    probe(setup.lineage, setup.probe_devices, std::move(setup.inventory));
   }
   node_.emplace(static_cast<Node::Actions&>(*this), std::move(setup), Clock::now());
 }
@@ -104,11 +105,11 @@ void Daemon::attach_then_probe(const wire::Setup& setup) {
       });
 }
 
-void Daemon::probe(const wire::Lineage& lineage, bool with_devices) {
+void Daemon::probe(const wire::Lineage& lineage, bool with_devices, std::optional<Inventory> known) {
   const auto joined = std::make_shared<wire::Joined>();
   prober_->run(
-      [joined, facts = facts_, lineage, with_devices] {
-        *joined = describe_host(facts, lineage, with_devices);
+      [joined, facts = facts_, lineage, with_devices, known = std::move(known)] {
+        *joined = describe_host(facts, lineage, known ? *known : probe_this_machine(with_devices));
       },
       [this, joined](const std::optional<Fault>& fault) {
         probe_timer_.soon([this] { prober_.reset(); });
@@ -139,7 +140,7 @@ void Daemon::to_ranks(wire::ToJob message) {
   auto* prepare = std::get_if<wire::Prepare>(&message.message);
   if (prepare == nullptr) return;
   const auto stager = prepare->job.staged_by ? jobs_.find(*prepare->job.staged_by) : jobs_.end();
-  jobs_.try_emplace(run, HostJob::Context{loop_, reaper_, census_, facts_}, run, std::move(prepare->job),
+  jobs_.try_emplace(run, HostJob::Context{loop_, reaper_, census_, facts_}, run, std::move(*prepare),
                     stager != jobs_.end() ? &stager->second : nullptr, [this, run](wire::JobUp said) {
                       from_ranks_.push_back({run, std::move(said)});
                       settle_soon_.soon([this] { settle(); });

@@ -40,7 +40,7 @@ class Daemon final : Node::Actions, ChildLinks::Events {
   void set_up(wire::Setup setup);
   void prepare_for(const wire::AddHosts& added);
   void attach_then_probe(const wire::Setup& setup);
-  void probe(const wire::Lineage& lineage, bool with_devices);
+  void probe(const wire::Lineage& lineage, bool with_devices, std::optional<Inventory> known = {});
   void on_signal(int signal);
   void close_starters();
   void stop_when_flushed();

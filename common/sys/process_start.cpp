@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sched.h>
+#include <semaphore.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
@@ -61,6 +62,7 @@ class ProcessStart::Child {
       mask_.resize(std::max<size_t>(mask_.size(), cpu / 64 + 1));
       mask_[cpu / 64] |= uint64_t{1} << (cpu % 64);
     }
+    sem_init(&is_set_apart_, 0, 0);
     if (std::ranges::count(spec_.stdio, -1) > 0) null_ = open_null();
   }
 
@@ -76,11 +78,21 @@ class ProcessStart::Child {
     ASAN_UNPOISON_MEMORY_REGION(stack.data(), stack.size());
 #endif
     null_.reset();
+    sem_post(&is_set_apart_);
+    // It may be kept for as long as the process runs.
+    spec_.environment.clear();
+    entries_ = {};
+  }
+
+  void await_setting_apart() {
+    while (sem_wait(&is_set_apart_) != 0) {
+    }
   }
 
   void announce_end() {
-    const std::lock_guard lock(mutex_);
+    std::unique_lock lock(mutex_);
     is_over_ = true;
+    lock.unlock();
     changed_.notify_all();
   }
 
@@ -133,6 +145,8 @@ class ProcessStart::Child {
     if (spec_.owns_terminal) ioctl(STDIN_FILENO, TIOCSCTTY, 0);
     close_other_descriptors();
     apply_limits();
+    // It may be signalled from here on. Stopped earlier, it would hold all our descriptors open.
+    sem_post(&is_set_apart_);
     stage_ = Stage::directory;
     if (!spec_.directory.empty()) path_ = &spec_.directory;
     if (!spec_.directory.empty() && chdir(spec_.directory.c_str()) != 0) return errno;
@@ -202,7 +216,8 @@ class ProcessStart::Child {
   std::vector<char*> environment_;
   std::vector<uint64_t> mask_;
   Descriptor null_;
-  pid_t pid_ = 0;  // the kernel sets it
+  pid_t pid_ = 0;         // the kernel sets it
+  sem_t is_set_apart_{};  // or has ended; the child may be killed, so it must hold no lock
   std::atomic<const std::string*> path_ = &spec_.path;
   const std::string* found_ = nullptr;  // the first candidate that exists
   std::array<char, 256> head_{};
@@ -218,15 +233,19 @@ namespace {
 /// The threads that start processes. None ever ends, since its children would take that for our death.
 class Starters {
  public:
-  void add(std::shared_ptr<ProcessStart::Child> child) {
-    const std::lock_guard lock(mutex_);
+  /// Returns how many starts are under way, with this one.
+  size_t add(std::shared_ptr<ProcessStart::Child> child) {
+    std::unique_lock lock(mutex_);
     if (idle_ == 0) {
       start_thread([this] { serve(); });
       ++idle_;
+      ++threads_;
     }
-    --idle_;
+    const size_t busy = threads_ - --idle_;
     waiting_.push_back(std::move(child));
+    lock.unlock();
     changed_.notify_one();
+    return busy;
   }
 
  private:
@@ -239,22 +258,30 @@ class Starters {
       child->run();
       lock.lock();
       ++idle_;
+      lock.unlock();
       child->announce_end();
+      lock.lock();
     }
   }
 
   std::mutex mutex_;
   std::condition_variable changed_;
   std::deque<std::shared_ptr<ProcessStart::Child>> waiting_;
+  size_t threads_ = 0;
   size_t idle_ = 0;
 };
 
 }  // namespace
 
-ProcessStart::ProcessStart(ProcessSpec spec, Millis patience)
+ProcessStart::ProcessStart(ProcessSpec spec, Millis patience, bool may_overlap)
     : child_(std::make_shared<Child>(std::move(spec))) {
   static auto* const starters = new Starters;
-  starters->add(child_);
+  // Each start under way takes a thread.
+  constexpr size_t kMostOverlapping = 4;
+  if (starters->add(child_) <= kMostOverlapping && may_overlap) {
+    child_->await_setting_apart();
+    if (pid() != 0) return;
+  }
   // Until the process exists, the caller's descriptors must stay open.
   while (!is_over(patience) && pid() == 0) {
   }

@@ -146,10 +146,15 @@ std::string interface_toward(const std::string& address) {
   const Descriptor probe(socket(peer.storage.ss_family, SOCK_DGRAM | SOCK_CLOEXEC, 0));
   if (connect(probe.get(), peer.raw(), peer.size) != 0) return {};
   const std::string own = local_address_of(probe.get()).host();
-  for (InterfaceAddress& found : interface_addresses(0)) {
-    if (found.address == own) return std::move(found.name);
+  // Listing them costs a tenth of a short job in a pool, and they seldom change.
+  thread_local std::vector<InterfaceAddress> known;
+  thread_local Instant listed_at;
+  const auto find = [&] { return std::ranges::find(known, own, &InterfaceAddress::address); };
+  if (find() == known.end() || Clock::now() - listed_at > 5s) {
+    known = interface_addresses(0);
+    listed_at = Clock::now();
   }
-  return {};
+  return find() != known.end() ? find()->name : "";
 }
 
 Descriptor bind_port(uint16_t port) {

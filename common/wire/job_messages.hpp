@@ -120,6 +120,7 @@ struct Prepare {
   JobDescription job;
   std::optional<std::vector<HostId>> hosts;  // empty: all that are in the tree, or join it before Start
   uint32_t output_window = 0;
+  std::optional<HostId> first_host;  // if it is known; the others then need no free port
 };
 
 enum class Problem : uint8_t { none, not_found, not_executable, no_directory, no_interface };
@@ -209,7 +210,7 @@ struct Output {
   bool continues = false;  // cut to fit the credit: the rest must follow before any other output
   std::string data;
   HostId host{};
-  uint32_t unpacked_size = 0;  // not zero while the data is compressed, which is for one link only
+  uint32_t unpacked_size = 0;  // not zero while the data is compressed, which no client sees
 };
 
 /// Up, on credit.

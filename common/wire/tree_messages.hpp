@@ -35,6 +35,7 @@ struct Setup {
   std::vector<Route> share;            // the head daemon gets its hosts by AddHosts
   std::vector<SlurmStep> slurm_steps;  // head only: how srun starts the daemons of added hosts
   bool by_batch_command = false;
+  std::optional<Inventory> inventory;  // head only: its host's, if plaunch has read that meanwhile
 };
 
 /// To the head daemon: start these hosts too.

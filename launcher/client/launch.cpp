@@ -193,6 +193,11 @@ void Launch::real_run() {
       describe_submission(options_, selection_, std::move(queue_), shipment_, environment_, user_);
   request.topology = topology_;
   Strings files = checked_for_preload(files_to_preload(options_, environment_));
+  tree.setup.probe_devices = !topology_ && (selection_.request.needs_whole_inventory() ||
+                                            options_.look.check || options_.look.allocation);
+  // With no login to begin, we would only wait for the daemon to start up.
+  if (is_plain && tree.setup.self && tree.routes.empty() && !tree.setup.probe_devices)
+    tree.setup.inventory = probe_this_machine(false);
 
   // Only now, so that until there is a job to end, Ctrl-C simply ends plaunch.
   client_.emplace(JobClient::Context{loop_, console_, *log_, options_, selection_, inputs_, began_, facts_,
@@ -201,8 +206,6 @@ void Launch::real_run() {
   now_doing({});
   watchdog_.watch_only_this_thread();
   if (is_plain) {
-    tree.setup.probe_devices = !topology_ && (selection_.request.needs_whole_inventory() ||
-                                              options_.look.check || options_.look.allocation);
     run_on(run_controller_here(loop_, std::move(tree), std::move(*head),
                                describer_of_other_hosts(selection_, options_, environment_)),
            "its controller");

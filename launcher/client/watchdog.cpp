@@ -24,7 +24,7 @@ namespace {
 
 /// Closing a file on a hung FUSE or NFS mount blocks, and exiting closes them all. So a process that shares
 /// our descriptors stays behind to do that, with nothing open that anyone waits on.
-void leave_files_to_an_heir() {
+void leave_files_to_a_child() {
   std::vector<int> awaited;
   for (const std::string& name : names_in("/proc/self/fd")) {
     const std::string target = link_target("/proc/self/fd/" + name);
@@ -133,7 +133,7 @@ void Watchdog::watch_only_this_thread() {
 }
 
 void leave(int status) {
-  if (!Blocking::all_waits().empty()) leave_files_to_an_heir();
+  if (!Blocking::all_waits().empty()) leave_files_to_a_child();
   _exit(status);
 }
 

@@ -50,7 +50,9 @@ bool Job::is_swept() const {
 
 void Job::prepare(std::optional<std::vector<HostId>> hosts) {
   tree_ = InTree::prepared;
-  send(Prepare{spec_.description, std::move(hosts), kLocalWindow});
+  const std::vector<NodePlan>& nodes = placement_.plan.nodes;
+  send(Prepare{spec_.description, std::move(hosts), kLocalWindow,
+               nodes.empty() ? std::nullopt : std::optional(nodes.front().host)});
 }
 
 void Job::prepare_everywhere() { prepare(std::nullopt); }

@@ -30,7 +30,11 @@ void Job::fail_urgently(int status, Cause cause, Instant now) {
 }
 
 void Job::on_exit(const RankExit& exit, Instant now) {
-  if (!ledger_.record(exit) || survives(exit, now)) return;
+  if (!ledger_.record(exit)) return;
+  // Its daemon may be done with the run, and then answers nothing.
+  if (const HostId host = ledger_.host_of(exit.rank); !spec_.queue && !ledger_.is_busy(host))
+    inspections_.forget({host});
+  if (survives(exit, now)) return;
   if (spec_.queue) return on_task_end(exit, ledger_.host_of(exit.rank), now);
   // A rank that could not start means that the job never ran as a whole.
   if (exit.never_started && exit.is_failure() && !spec_.end.keep_going) hosts_to_confirm_ = 0;

@@ -9,7 +9,7 @@
 
 namespace plaunch {
 
-/// Leave to start a rank or task in a seat.
+/// Permission to start a rank or task in a seat.
 struct SeatGrant {
   std::shared_ptr<const Binding> binding;  // null: the seat's own
 };
@@ -79,6 +79,7 @@ class Ledger {
   bool has_used(HostId host) const { return used_hosts_.contains(host); }
   /// Those of the waiting tasks that have failed before.
   std::vector<Rank> awaiting_retry() const;
+  bool is_busy(HostId host) const { return has_used(host) && used_hosts_.at(host) > 0; }
   std::vector<HostId> busy_hosts() const;
 
  private:

@@ -34,6 +34,7 @@ class MpiService : Pmi1Server::Actions {
   void receive(wire::MpiAnswer answer);
   /// Adds how far the rank came with MPI.
   void on_rank_exit(uint32_t seat, wire::RankExit& exit);
+  bool was_called() const { return layout_requested_ || pmi1_ || pmix_folder_; }
   void close(Callback on_closed);
 
  private:

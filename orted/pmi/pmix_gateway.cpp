@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "common/hardware/locality.hpp"
+#include "common/hardware/topology.hpp"
 #include "common/sys/sockets.hpp"
 #include "common/values/overloaded.hpp"
 #include "orted/pmi/loader_image.hpp"
@@ -50,7 +51,7 @@ PmixGateway::PmixGateway(EventLoop& loop, Reaper& reaper, Environment environmen
   // These must match what the ranks were told, and hwloc's plug-ins would only slow the start.
   overlay(environment_, {{"PMIX_MCA_psec", "native"},
                          {"PMIX_MCA_gds", "hash"},
-                         {"HWLOC_PLUGINS_PATH", ""},
+                         {kHwlocPluginsVariable, ""},
                          {"TMPDIR", setup_.folder}});
   setup_.library = value_of(environment_, "PLAUNCH_PMIX_LIBRARY");
   // A process that waits for a page from a slow file system keeps its maps locked.

@@ -2,7 +2,6 @@
 
 #include <utility>
 
-#include "common/hardware/topology.hpp"
 #include "common/sys/folders.hpp"
 #include "common/sys/sockets.hpp"
 
@@ -29,8 +28,8 @@ void add_addresses(const HostFacts& facts, wire::Joined::Member& member) {
 
 }  // namespace
 
-wire::Joined describe_host(const HostFacts& facts, const wire::Lineage& lineage, bool with_devices) {
-  wire::Joined::Group group{probe_this_machine(with_devices)};
+wire::Joined describe_host(const HostFacts& facts, const wire::Lineage& lineage, Inventory inventory) {
+  wire::Joined::Group group{std::move(inventory)};
   // The head daemon's environment is some plaunch's, and each job brings its own.
   if (facts.origin != Origin::launcher) group.gpu_masks = gpu_masks_in(facts.environment);
   wire::Joined::Member member{facts.self, lineage, std::exchange(group.inventory.memory, 0)};

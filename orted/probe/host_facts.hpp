@@ -25,7 +25,7 @@ struct HostFacts {
 };
 
 /// Throws Error.
-wire::Joined describe_host(const HostFacts& facts, const wire::Lineage& lineage, bool with_devices);
+wire::Joined describe_host(const HostFacts& facts, const wire::Lineage& lineage, Inventory inventory);
 
 /// How many more ranks the daemon has descriptors for; without the port.
 wire::Ready::Member descriptor_room(HostId self);

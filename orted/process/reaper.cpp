@@ -18,10 +18,10 @@ void Reaper::reap() {
 }
 
 ChildProcess::ChildProcess(Reaper& reaper, ProcessSpec spec, int parting_signal,
-                           std::function<void(const ProcessEnd&)> on_end, RankSerial serial)
+                           std::function<void(const ProcessEnd&)> on_end, RankSerial serial, bool may_overlap)
     : reaper_(reaper), parting_signal_(parting_signal) {
   spec.soft_limits.push_back(mark_for(serial));
-  ProcessStart start(std::move(spec), 100ms);
+  ProcessStart start(std::move(spec), 100ms, may_overlap);
   pid_ = start.pid();
   if (!start.is_over()) {
     slow_start_ = std::move(start);

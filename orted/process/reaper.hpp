@@ -32,9 +32,11 @@ class Reaper {
 /// A process that we started. If it outlives this object, its group gets the parting signal.
 class ChildProcess {
  public:
-  /// Throws Error if it fails to start. It waits only a moment for that, as the file system may hang.
+  /// Throws Error if it fails to start. It waits only a moment for that, as the file system may hang, and
+  /// with `may_overlap` not at all. A later failure comes with its end.
   ChildProcess(Reaper& reaper, ProcessSpec spec, int parting_signal,
-               std::function<void(const ProcessEnd&)> on_end, RankSerial serial = kHelperSerial);
+               std::function<void(const ProcessEnd&)> on_end, RankSerial serial = kHelperSerial,
+               bool may_overlap = false);
   ChildProcess(const ChildProcess&) = delete;
   ~ChildProcess();
 

@@ -70,16 +70,17 @@ void wrap(ProcessSpec& spec, const JobDescription& job, Rank rank) {
 
 }  // namespace
 
-HostJob::HostJob(Context context, RunId run, JobDescription job, const HostJob* stager,
+HostJob::HostJob(Context context, RunId run, Prepare prepare, const HostJob* stager,
                  std::function<void(JobUp)> send)
     : context_(context),
       send_(std::move(send)),
-      job_(std::make_shared<const JobDescription>(std::move(job))),
+      job_(std::make_shared<const JobDescription>(std::move(prepare.job))),
       files_(context.loop, context.facts.patience),
       folder_(std::make_shared<JobFolder>(formatted("{}{}", context.facts.job_folder_prefix, uint64_t{run}))),
       stage_(stager != nullptr ? stager->folder_ : folder_),
       uses_folder_(job_->starts_in_stage),
-      preparation_({context.loop, context.reaper, context.facts, files_, *this, job_, stage_}),
+      preparation_({context.loop, context.reaper, context.facts, files_, *this, job_, stage_,
+                    prepare.first_host.value_or(self()) == self()}),
       copies_(files_, *this,
               {self(), run, job_, preparation_.folder_finder(),
                [home = value_of(context.facts.environment, "HOME")] {
@@ -87,10 +88,10 @@ HostJob::HostJob(Context context, RunId run, JobDescription job, const HostJob* 
                }}),
       output_(context.loop, *this, self(), job_->stdio),
       input_(context.loop, *this),
-      processes_(
-          context.loop, context.reaper,
-          {job_->grace, context.facts.patience, [this] { return output_.time_held(); }, job_->task_timeout},
-          context.census),
+      processes_(context.loop, context.reaper,
+                 {job_->grace, context.facts.patience, [this] { return output_.time_held(); },
+                  job_->task_timeout, job_->is_queue || !job_->confirms_start},
+                 context.census),
       start_timer_(context.loop) {}
 
 void HostJob::fail(Fault fault, int status) {
@@ -293,6 +294,18 @@ void HostJob::on_rank_end(SeatId seat, Rank rank, const RankProcesses::End& end)
   if (mpi_) mpi_->on_rank_exit(seat, exit);
   if (job_->logs) log(formatted("rank {} {}", rank, wait_status_text(status)));
   send(Exits{{std::move(exit)}});
+  ++ranks_ended_;
+  // Not waiting for Finish saves a round trip through the whole tree.
+  if (has_no_more_part()) finish(false);
+}
+
+bool HostJob::has_no_more_part() const {
+  const bool is_whole_job = !job_->is_queue && !job_->task && !job_->is_spawned;
+  // No other job may get MASTER_PORT while ranks elsewhere may still call it.
+  const bool holds_port = plan().node_rank == 0 && start_.node_count > 1;
+  return is_whole_job && ranks_ended_ == plan().seats.size() && !holds_port && !uses_folder_ &&
+         job_->shipped_name.empty() && !mpi_->was_called() && processes_.has_nothing_left() &&
+         output_.is_at_end();
 }
 
 void HostJob::inspect(const Inspect& request) {

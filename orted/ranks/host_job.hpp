@@ -21,7 +21,7 @@ class HostJob final : private wire::Outbox {
   };
 
   /// `stager` is the run that has this one's preloaded files, if that is another.
-  HostJob(Context context, RunId run, wire::JobDescription job, const HostJob* stager,
+  HostJob(Context context, RunId run, wire::Prepare prepare, const HostJob* stager,
           std::function<void(wire::JobUp)> send);
 
   void receive(wire::JobDown message);
@@ -46,6 +46,8 @@ class HostJob final : private wire::Outbox {
   ProcessSpec process_for(const wire::Task& task) const;
   void on_rank_end(SeatId seat, Rank rank, const RankProcesses::End& end);
   void inspect(const wire::Inspect& request);
+  /// Nothing that the rest of the run does can concern this host.
+  bool has_no_more_part() const;
   void finish(bool sweep);
   void remove_folder();
 
@@ -63,6 +65,7 @@ class HostJob final : private wire::Outbox {
   std::string interface_to_first_host_;
   std::vector<Rank> occupants_;  // of each seat
   std::deque<wire::Task> unstarted_;
+  size_t ranks_ended_ = 0;
   OutputReader output_;
   InputFeed input_;
   std::optional<MpiService> mpi_;

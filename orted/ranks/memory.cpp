@@ -60,8 +60,9 @@ std::map<RankSerial, uint64_t> find_over_ceiling(const std::vector<Descendant>& 
     if (ceilings.contains(process.serial)) use[process.serial] += process.rss;
   }
   keep_those_over();
-  // RSS counts a shared page once for each process. PSS does not, but costs 12 ms a GiB, so it only confirms.
-  // Shares shift as processes fork and end, so one pass can count a page twice. The lesser of two cannot.
+  // RSS counts a shared page once for each process. PSS does not, but costs 12 ms per GiB, so it only
+  // confirms. Shares shift as processes fork and end, so one pass can count a page twice. The lesser of two
+  // cannot.
   std::map<pid_t, uint64_t> least;
   for (int pass = 0; pass < 2; ++pass) {
     for (auto& entry : use) entry.second = 0;
@@ -77,7 +78,8 @@ std::map<RankSerial, uint64_t> find_over_ceiling(const std::vector<Descendant>& 
 }
 
 OomWitness::OomWitness() {
-  for (const std::string& file : oom_counter_files()) {
+  static const Strings files = oom_counter_files();
+  for (const std::string& file : files) {
     if (const auto kills = number_after(file, "oom_kill ")) {
       counter_file_ = file;
       kills_accounted_for_ = *kills;

@@ -190,7 +190,7 @@ void OutputReader::settle() {
     lines_.on_time(Clock::now());
     settle();
   });
-  if (on_delivered_ && pipes_.empty() && lines_.has_room()) std::exchange(on_delivered_, nullptr)();
+  if (on_delivered_ && is_at_end()) std::exchange(on_delivered_, nullptr)();
 }
 
 std::string OutputReader::on_rank_exit(Rank rank, bool has_failed) {

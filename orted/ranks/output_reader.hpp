@@ -30,6 +30,8 @@ class OutputReader {
   /// How many pipes wait for our reader, and for how long in all that has held us up.
   size_t waiting_pipes() const { return waiting_.size(); }
   Clock::duration time_held() const;
+  /// Every pipe has been read to its end, and all is sent.
+  bool is_at_end() const { return pipes_.empty() && lines_.has_room(); }
   /// When it last wrote, if it has.
   Deadline last_output_of(Rank rank) const;
   std::string last_line_of(Rank rank) const;

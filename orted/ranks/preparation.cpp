@@ -55,7 +55,7 @@ void Preparation::report_ready(bool is_final) {
                                                                                          : ProgramCheck());
   }
   try {
-    if (!port_) port_.emplace();
+    if (!port_ && (context_.may_be_first_host || context_.job->is_check)) port_.emplace();
     if (context_.job->is_check) {
       if (listen(port_->socket(), SOMAXCONN) != 0) throw_errno("cannot listen on a port");
       listener_.emplace(context_.loop, duplicate(port_->socket()));
@@ -65,7 +65,7 @@ void Preparation::report_ready(bool is_final) {
     return fail({.detail = error.what()});
   }
   if (!programs_.empty()) answer.members[0].address = programs_.front().address;
-  answer.members[0].free_port = port_->number();
+  if (port_) answer.members[0].free_port = port_->number();
   context_.outbox.send(Ready{{std::move(answer)}});
 }
 
@@ -87,11 +87,17 @@ void Preparation::check_health(std::function<void(std::optional<Fault>)> then) {
 void Preparation::check_again(Copies& copies) {
   const auto check = [this] {
     set_up([this] {
-      check_health([this](const std::optional<Fault>& fault) { fault ? fail(*fault) : report_ready(true); });
+      check_health([this](const std::optional<Fault>& fault) {
+        if (fault) return fail(*fault);
+        report_ready(true);
+      });
     });
   };
   if (context_.job->shipped_name.empty()) return check();
-  copies.hold([this, check](const std::optional<Fault>& fault) { fault ? fail(*fault) : check(); });
+  copies.hold([this, check](const std::optional<Fault>& fault) {
+    if (fault) return fail(*fault);
+    check();
+  });
 }
 
 void Preparation::examine(const Examine& request) {

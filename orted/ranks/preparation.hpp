@@ -18,6 +18,7 @@ class Preparation {
     wire::Outbox& outbox;
     std::shared_ptr<const wire::JobDescription> job;
     std::shared_ptr<JobFolder> stage;
+    bool may_be_first_host = true;
   };
 
   /// Answers Prepare.
@@ -27,7 +28,9 @@ class Preparation {
   void check_again(Copies& copies);
   void examine(const wire::Examine& request);
   /// The ranks are about to start.
-  void hand_over_port() { port_.value().hand_over(); }
+  void hand_over_port() {
+    if (port_) port_->hand_over();
+  }
   /// Says no more.
   void cancel();
 

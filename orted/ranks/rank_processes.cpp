@@ -51,7 +51,7 @@ pid_t RankProcesses::start(ProcessSpec spec, SeatId seat, uint64_t memory_ceilin
         [this, serial, on_end = std::move(on_end)](const ProcessEnd& end) {
           on_process_end(serial, end, on_end);
         },
-        serial);
+        serial, terms_.overlaps_starts);
   } catch (const Error&) {
     running_.erase(serial);
     throw;
@@ -87,14 +87,18 @@ void RankProcesses::on_process_end(RankSerial serial, const ProcessEnd& process,
   if (on_swept_ && running_.empty()) sweep_timer_.soon([this] { check_swept(); });
 }
 
+// The time for which we have stopped a rank is not the file system's fault.
+Instant RankProcesses::free_to_run_since(const Running& rank, Instant now) const {
+  return stopped_at_ ? now : std::max(rank.started, resumed_at_);
+}
+
 void RankProcesses::check_slow_starts() {
   const Instant now = Clock::now();
   Deadline next;
   for (auto& [serial, rank] : running_) {
     const auto path = rank.cause ? std::nullopt : rank.process->awaited_path();
     if (!path) continue;
-    // One that we have stopped is not the file system's fault.
-    if (const Instant due = (stopped_at_ ? now : rank.started) + terms_.patience; due > now) {
+    if (const Instant due = free_to_run_since(rank, now) + terms_.patience; due > now) {
       next = earliest({next, due});
     } else {
       rank.cause = {.kind = Fault::Kind::path_hangs, .detail = *path, .span = terms_.patience};
@@ -105,8 +109,9 @@ void RankProcesses::check_slow_starts() {
 }
 
 std::optional<Fault> RankProcesses::stuck_start() const {
+  const Instant now = Clock::now();
   for (const auto& [serial, rank] : running_) {
-    const auto waited = std::chrono::floor<std::chrono::seconds>(Clock::now() - rank.started);
+    const auto waited = std::chrono::floor<std::chrono::seconds>(now - free_to_run_since(rank, now));
     if (const auto path = rank.process->awaited_path(); path && !rank.cause && waited > 0s)
       return Fault{.kind = Fault::Kind::path_hangs, .detail = *path, .span = waited};
   }
@@ -114,7 +119,7 @@ std::optional<Fault> RankProcesses::stuck_start() const {
 }
 
 std::vector<Descendant> RankProcesses::everything() const {
-  if (serials_.empty()) return {};
+  if (serials_.empty() || (running_.empty() && !may_have_orphans())) return {};
   std::map<pid_t, RankSerial> sessions;
   for (const auto& [serial, rank] : running_) sessions[rank.process->pid()] = serial;
   const auto is_ours = [this](RankSerial serial) {
@@ -134,6 +139,7 @@ void RankProcesses::pass_signal(int signal) {
     for (auto& entry : running_) {
       if (Deadline& due = entry.second.due; due && stopped_at_) *due += now - *stopped_at_;
     }
+    if (stopped_at_) resumed_at_ = now;
     stopped_at_ = signal == SIGSTOP ? Deadline(now) : std::nullopt;
     check_time_limits();
     return signal_all(signal);

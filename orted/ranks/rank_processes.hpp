@@ -41,6 +41,7 @@ class RankProcesses final : Termination::Actions {
     Millis patience;  // with the file system, as a rank starts
     std::function<Clock::duration()> time_held;
     std::optional<Millis> time_limit;  // of each task
+    bool overlaps_starts = false;      // a program that cannot be run is then known only by its end
   };
 
   struct Running {
@@ -68,6 +69,8 @@ class RankProcesses final : Termination::Actions {
   void sweep(std::function<void(const Swept&)> on_swept);
   /// A rank or task has yet to end.
   bool is_busy() const { return !running_.empty() || !task_sweeper_.is_idle(); }
+  /// All its ranks have ended, and it is certain that none left a process.
+  bool has_nothing_left() const { return !is_busy() && sessions_.empty() && !is_terminating(); }
   /// What a rank that has not come to run its program waits for.
   std::optional<Fault> stuck_start() const;
   const std::map<RankSerial, Running>& running() const { return running_; }
@@ -78,6 +81,7 @@ class RankProcesses final : Termination::Actions {
   void end_those_that_ignore(int signal) override;
   void on_process_end(RankSerial serial, const ProcessEnd& process,
                       const std::function<void(const End&)>& on_end);
+  Instant free_to_run_since(const Running& rank, Instant now) const;
   void check_slow_starts();
   void check_last_words(int signal);
   void set_kill_timer();
@@ -102,6 +106,7 @@ class RankProcesses final : Termination::Actions {
   std::set<RankSerial> failed_;          // the same, of those that failed
   bool sweeps_tasks_ = false;
   Deadline stopped_at_;
+  Instant resumed_at_;
   Swept swept_;
   std::function<void(const Swept&)> on_swept_;
   Timer start_timer_;

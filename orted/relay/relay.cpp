@@ -16,8 +16,11 @@ constexpr Millis kAnswerHold = 250ms;
 constexpr Millis kExitHold = 50ms;
 // Short, since a person may be waiting for it.
 constexpr Millis kOutputHold = 5ms;
-// Under half of the smallest window, so that holding output back never starves its sender of credit.
-constexpr uint64_t kMostHeldOutput = kSmallestWindow / 2 - 1;
+
+uint32_t window_among(size_t children) {
+  return static_cast<uint32_t>(
+      std::clamp<size_t>(kOutputBudget / std::max<size_t>(children, 1), kSmallestWindow, kLocalWindow));
+}
 
 }  // namespace
 
@@ -26,6 +29,7 @@ Relay::Relay(Actions& actions, const Tree& tree, RunId run, Prepare prepare)
       tree_(tree),
       run_(run),
       grace_(prepare.job.grace),
+      most_held_output_(prepare.output_window / 4),
       is_queue_(prepare.job.is_queue),
       is_asked_twice_(prepare.job.is_checked_twice() || prepare.job.is_check),
       output_(prepare.output_window, {[this](Output output) { released_.push_back(std::move(output)); },
@@ -37,17 +41,19 @@ Relay::Relay(Actions& actions, const Tree& tree, RunId run, Prepare prepare)
       exits_(kExitHold) {
   const std::optional<std::vector<HostId>> hosts = std::exchange(prepare.hosts, std::nullopt);
   const std::optional<HostId> self = tree.setup().self;
-  const size_t most_children = std::min(tree.most_children(), hosts ? hosts->size() : SIZE_MAX);
-  child_window_ = static_cast<uint32_t>(
-      std::clamp<size_t>(kOutputBudget / std::max<size_t>(most_children, 1), kSmallestWindow, kLocalWindow));
-  Prepare for_children{prepare.job, {}, child_window_};
+  std::map<HostId, std::vector<HostId>> shares;
+  for (const HostId host : hosts.value_or(std::vector<HostId>())) {
+    if (const auto child = tree.child_toward(host)) shares[*child].push_back(host);
+  }
+  const std::vector<HostId> children = hosts ? std::vector<HostId>() : tree.children();
+  const size_t expected = std::min<size_t>(tree.most_children(), tree.setup().options.radix);
+  planned_children_ = hosts ? shares.size() : std::max(children.size(), expected);
+  child_window_ = window_among(planned_children_);
+  const bool is_leaf = !tree.setup().is_head && tree.most_children() == 0;
+  Prepare for_children{is_leaf ? JobDescription() : prepare.job, {}, child_window_, prepare.first_host};
   for_children.job.launcher.environment.clear();
 
   if (hosts) {
-    std::map<HostId, std::vector<HostId>> shares;
-    for (const HostId host : *hosts) {
-      if (const auto child = tree.child_toward(host)) shares[*child].push_back(host);
-    }
     for (auto& [child, share] : shares) {
       open({child});
       unready_.insert(share.begin(), share.end());
@@ -55,7 +61,7 @@ Relay::Relay(Actions& actions, const Tree& tree, RunId run, Prepare prepare)
       to_branch({child}, for_children);
     }
   } else {
-    for (const HostId child : tree.children()) open({child});
+    for (const HostId child : children) open({child});
     unready_ = tree.hosts_below();
     to_all(for_children);
     for_late_children_ = std::move(for_children);
@@ -132,9 +138,12 @@ void Relay::from_parent(JobDown message) {
       },
       [&](Recheck) { ask_again(); }, [&](const Examine&) { ask_again(); },
       [&](Start& seats) { start(std::move(seats)); }, [&](RunTasks& run) { run_tasks(std::move(run)); },
-      [&](const Input&) { to_readers(Feed::input); }, [&](Resize) { to_readers(Feed::input); },
-      [&](Signal signal) { to_all(signal); }, [&](Inspect inspect) { to_all(inspect); },
-      [&](Credit credit) { output_.grant(credit.amount); },
+      [&](const Input& input) {
+        is_interactive_ = is_interactive_ || !input.data.empty();
+        to_readers(Feed::input);
+      },
+      [&](Resize) { to_readers(Feed::input); }, [&](Signal signal) { to_all(signal); },
+      [&](Inspect inspect) { to_all(inspect); }, [&](Credit credit) { output_.grant(credit.amount); },
       [&](Layout& layout) { to_all(std::move(layout)); }, [&](FenceDone& done) { to_all(std::move(done)); },
       [&](PeerData& peer) {
         if (const auto branch = branch_toward(peer.to)) to_branch(*branch, std::move(peer));
@@ -239,7 +248,10 @@ void Relay::from_branch(Branch branch, JobUp message, Instant now) {
         if (mpi_waits_.emplace(waiting.session, waiting.by_pmix).second) at_once();
       },
       [&](const Fence& fence) { merge(fence); },
-      [&](PeerData& peer) { peer.is_for_controller ? at_once() : route(std::move(peer)); },
+      [&](PeerData& peer) {
+        if (peer.is_for_controller) return at_once();
+        route(std::move(peer));
+      },
       [&](const MpiRequest&) { at_once(); }, [&](Swept) { swept_.insert(branch); },
       [&](Done) { close(branch); });
 }
@@ -272,6 +284,9 @@ void Relay::on_consumed(Branch branch, const Consumed& consumed) {
 
 void Relay::on_child_added(HostId child) {
   if (!for_late_children_) return;
+  // Any number of hosts may be handed back to the head daemon. Those share a second budget.
+  if (branches_.size() - branches_.count(kOwnRanks) >= planned_children_)
+    for_late_children_->output_window = child_window_ = window_among(tree_.most_children());
   open({child});
   to_branch({child}, *for_late_children_);
 }
@@ -308,25 +323,28 @@ void Relay::abandon() {
 void Relay::send_batches(bool all, Instant now) {
   for (const Output& output : released_) held_output_ += cost_of(output);
   if (!released_.empty()) outputs_.add({std::exchange(released_, {})}, now);
-  // The head daemon's link is local, and a daemon with one branch has nothing to merge.
-  all = all || tree_.setup().is_head ||
-        (branches_.size() <= 1 && branches_.contains(kOwnRanks) && unready_.empty());
-  auto exits = exits_.take(all || running_ == 0, now);
-  auto outputs = outputs_.take(all || exits || held_output_ > kMostHeldOutput, now);
+  // The head daemon cannot tell which hosts are still to come.
+  const bool has_answers = all || tree_.setup().is_head || unready_.empty();
+  // With one branch there is nothing to merge, but a rank's last line may share a packet with its exit.
+  const bool is_alone = branches_.size() <= 1 && branches_.contains(kOwnRanks) && unready_.empty();
+  auto exits = exits_.take(all || is_alone || running_ == 0, now);
+  auto outputs = outputs_.take(all || exits || is_interactive_ || held_output_ > most_held_output_, now);
   if (outputs) held_output_ = 0;
   const auto send = [this](auto&& message) {
     if (message && !is_abandoned_) to_parent(std::move(*message));
   };
-  send(ready_.take(all || unready_.empty(), now));
-  send(examined_.take(all || unready_.empty(), now));
-  send(started_.take(all || unstarted_ == 0 || exits, now));
+  send(ready_.take(has_answers, now));
+  send(examined_.take(has_answers, now));
+  send(started_.take(all || is_alone || unstarted_ == 0 || exits, now));
   send(outputs);
   send(exits);
 }
 
 void Relay::advance(Instant now) {
   if (is_done_) return;
-  is_done_ = branches_.empty() && (is_abandoned_ || (is_finishing_ && output_.empty()));
+  // Hosts may be done before Finish. Only the controller must have said it before it hears Done.
+  const bool may_end = is_finishing_ || (has_had_tasks_ && !tree_.setup().is_head);
+  is_done_ = branches_.empty() && (is_abandoned_ || (may_end && output_.empty()));
   const bool is_newly_swept = is_finishing_ && !is_swept_ && swept_.size() == branches_.size();
   is_swept_ = is_swept_ || is_newly_swept;
   send_batches(is_done_ || is_newly_swept, now);

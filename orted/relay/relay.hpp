@@ -67,9 +67,12 @@ class Relay {
   const Tree& tree_;
   RunId run_;
   Millis grace_;
+  uint64_t
+      most_held_output_;  // well under half a window, so that holding it never starves the link of credit
   bool is_queue_;
   bool is_asked_twice_;
-  uint32_t child_window_ = 0;
+  size_t planned_children_ = 0;
+  uint32_t child_window_ = 0;  // for the next that is opened
   std::optional<wire::Prepare> for_late_children_;
   std::set<Branch> branches_;  // those that are not done
   std::set<Branch> swept_;     // of those
@@ -80,6 +83,7 @@ class Relay {
   wire::Wanted wanted_;  // until Consumed follows it
   bool has_refused_fence_ = false;
   bool has_files_ = false;
+  bool is_interactive_ = false;  // it has had input, so someone may wait for each answer
   bool has_had_tasks_ = false;
   bool layout_wanted_ = false;
   std::set<std::pair<uint32_t, bool>> mpi_waits_;

@@ -115,3 +115,13 @@ def test_the_oom_killer_is_not_blamed_for_a_later_kill(cluster, in_200_megabytes
     result.fails(
         137, "task 0 on login was killed by the kernel's OOM killer", "task 1 on login was killed by SIGKILL\n"
     )
+
+
+def test_a_host_whose_ranks_have_ended_is_not_waited_for(cluster):
+    job = cluster.start("plaunch", "-H", "n1,n2,n3", "--radix", 1, "sh", "-c", "echo up; [ $RANK != 0 ] || cat")
+    job.read_lines(3)
+    wait_until(lambda: not cluster.processes("n2", "sh") + cluster.processes("n3", "sh"), "two ranks to end")
+    job.signal(signal.SIGQUIT)
+    lines = job.read_until("rank 0: ")
+    assert job.finish(b"on\n").ok().out == "on\n"
+    assert not any("did not answer" in line for line in lines)

@@ -323,3 +323,14 @@ def test_a_signal_for_the_ranks_does_not_end_plaunch_before_there_are_any(cluste
         job.signal(number)
         pipe.write("n1\n")
     assert job.finish().ok().out == "ran\n"
+
+
+def test_what_a_rank_leaves_lives_for_as_long_as_ranks_on_other_hosts(cluster):
+    script = "if [ $RANK = 1 ]; then (read line <fifo; echo $line) & exit; fi; echo up; cat"
+    cluster.sh("mkfifo fifo").clean()
+    job = cluster.start("plaunch", "--grace", 0.1, "-H", "n1,n2", "sh", "-c", script)
+    job.read_lines(1)
+    assert not job.ends_within(1)
+    cluster.sh("echo late >fifo").clean()
+    assert job.read_lines(1) == ["late"]
+    job.finish().clean()

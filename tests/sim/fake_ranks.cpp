@@ -163,6 +163,11 @@ void FakeRanks::end(Rank rank, int code, int signal) {
   stage_.uses[self_].erase(ended.mapped().use);
   lines_.end({rank, Stream::out});
   send(Exits{{{.rank = rank, .code = code, .signal = signal, .ended_by_plaunch = terminating_}}});
+  // As a host does whose ranks used no MPI or files, and left nothing.
+  const bool has_no_more_part = !job_.is_queue && running_.empty() && lines_.has_room() &&
+                                stage_.scenario.fences == 0 && staged_ == 0 && !shape_->copies &&
+                                !terminating_;
+  finishing_ = finishing_ || (has_no_more_part && self_ % 4 != 0);
   report_done_if_flushed();
 }
 

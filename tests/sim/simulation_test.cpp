@@ -93,7 +93,7 @@ TEST(Simulation, TheHeadHearsFromItsChildrenAndNotFromEveryHost) {
   const auto head_messages = [](uint32_t hosts) {
     return simulate({.hosts = hosts, .spawn = {.radix = 8}}).head_messages;
   };
-  EXPECT_LT(head_messages(584), 3 * head_messages(8));
+  EXPECT_LT(head_messages(4680), 2 * head_messages(8));
 }
 
 TEST(Simulation, BadHostsDoNotTakeTheirSharesWithThem) {

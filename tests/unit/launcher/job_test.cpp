@@ -446,6 +446,14 @@ TEST_F(AJob, ShowsStacksOnSigquitAndGoesOn) {
   EXPECT_THAT(did(), testing::EndsWith("\n  ranks 0-1: solve"));
 }
 
+TEST_F(AJob, WaitsForNoStacksFromAHostWhoseRanksHaveEnded) {
+  run();
+  job_->inspect({.stacks = true}, now_);
+  shows_stack(kN0, "solve");
+  exits(1, 0);
+  EXPECT_THAT(did(), testing::EndsWith("\n  rank 0: solve"));
+}
+
 TEST_F(AJob, WaitsALimitedTimeForStacksBeforeItEndsTheRanks) {
   spec_.end.stacks = true;
   spec_.end.stall_timeout = 5s;

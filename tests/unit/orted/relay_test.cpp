@@ -209,8 +209,33 @@ TEST_F(ARelay, MergesSmallOutputButHoldsNoLargeOne) {
   pass(1ms);
   EXPECT_EQ(did(), "output a b");
   prints(1, "c");
-  prints(2, std::string(4096, 'x'));
+  prints(2, std::string(wire::kLocalWindow / 4, 'x'));
   EXPECT_EQ(did(), "output c xxxx");
+}
+
+TEST_F(ARelay, HoldsNoOutputOnceTheJobHasHadInput) {
+  run();
+  down(wire::Input{"question"});
+  did();
+  prints(1, "a");
+  EXPECT_EQ(did(), "output a");
+}
+
+TEST_F(ARelay, IsDoneBeforeFinishOnceAllItsBranchesAre) {
+  run();
+  for (const uint32_t host : kHosts) {
+    EXPECT_FALSE(relay().is_done());
+    exits(host);
+    up(host, wire::Done{});
+  }
+  EXPECT_EQ(did(), "exits 0 1 2 | done");
+}
+
+TEST_F(ARelay, SendsFinishOnlyToTheBranchesThatAreNotDone) {
+  run();
+  up(1, wire::Done{});
+  down(wire::Finish{});
+  EXPECT_EQ(did(), "2: finish | ranks: finish");
 }
 
 TEST_F(ARelay, SendsAFailureAtOnceAndAfterWhatItHeld) {
