@@ -52,12 +52,12 @@ int main(int argc, char** argv) {
   using namespace plaunch;
   if (argc != 10) return 2;
   const auto number = [&](int index) { return to_number<uint32_t>(argv[index]).value_or(0); };
-  const sim::Summary summary =
-      sim::simulate({.hosts = number(1),
-                     .spawn = {.radix = number(2) == 0 ? SpawnOptions::kFlat : number(2)},
-                     .costs = {Micros(number(3)), 0us, static_cast<int>(number(4)), Micros(number(5)),
-                               Micros(number(6)), Micros(number(7)), Micros(number(8)), Micros(number(9))},
-                     .on_head_active = [](bool is_running) { head_heap().is_running = is_running; }});
+  const sim::Summary summary = sim::simulate(
+      {.hosts = number(1),
+       .spawn = {.radix = number(2) == 0 ? SpawnOptions::kFlat : number(2)},
+       .costs = {Micros(number(3)), 0us, static_cast<int>(number(4)), Micros(number(5)), Micros(number(6)),
+                 Micros(number(7)), Micros(number(8)), Micros(number(9)), true},
+       .on_head_active = [](bool is_running) { head_heap().is_running = is_running; }});
   write_all(STDERR_FILENO, joined(summary.violations, "\n"));
   write_all(
       STDOUT_FILENO,

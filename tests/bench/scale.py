@@ -7,10 +7,11 @@ import time
 from pathlib import Path
 
 from cluster import names, wait_until
+from race import judge
 
 DELAY_MS = 20
-# Down: Prepare, Start, RunTasks, Finish. Up: Ready, Outputs, Exits, Done.
-MESSAGES_A_CHILD = 8
+# Down: Prepare, Start, RunTasks. Up: Ready, Outputs, Exits, Done.
+MESSAGES_PER_CHILD = 7
 
 
 def cpu_seconds(process):
@@ -43,8 +44,8 @@ def real_seconds(cluster, count, radix):
 
 def measure_costs(cluster):
     (one, _), (many, warm) = kept_costs(cluster, "n1"), kept_costs(cluster, "n[1-64]")
-    message = warm / 64 / MESSAGES_A_CHILD
-    parent = (many - one) / 63 - MESSAGES_A_CHILD * message
+    message = warm / 64 / MESSAGES_PER_CHILD
+    parent = (many - one) / 63 - MESSAGES_PER_CHILD * message
     # All that one host takes, besides its parent's work, is taken to be the child's.
     return {
         "parent": parent,
@@ -126,7 +127,8 @@ def run(cluster, model, plot_file):
     print("Simulated, with 0.1 ms of delay\n   hosts  radix  seconds  messages  at the head  head's MB", flush=True)
     rows = []
     for hosts in (1000, 10000, 100000):
-        for radix in (2, 8, 64, 512, 0):
+        # A flat launch of 100,000 hosts takes too long even to simulate.
+        for radix in (8, 64, 512, 0) if hosts < 100000 else (8, 64, 512):
             row = {"hosts": hosts, "radix": radix, **simulate(model, costs, hosts, radix, 1e-4, round_trips)}
             rows.append(row)
             print(
@@ -134,5 +136,7 @@ def run(cluster, model, plot_file):
                 f" {row['head_bytes'] / 1e6:10.1f}",
                 flush=True,
             )
+    (largest,) = [row for row in rows if (row["hosts"], row["radix"]) == (100000, 64)]
+    judge("seconds for 100,000 hosts, with the default radix", largest["seconds"], at_most=3)
     if plot_file:
         plot(rows, plot_file)

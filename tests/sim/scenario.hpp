@@ -69,6 +69,7 @@ struct Costs {
   Micros first_login{};  // setting libssh2 up
   Micros probe{};
   Micros message{};
+  bool adds_cpu_time = false;  // that which the machines really take here, so no two runs are alike
 };
 
 struct Scenario {

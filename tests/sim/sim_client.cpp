@@ -53,6 +53,7 @@ SimClient::SimClient(Stage& stage, size_t index, const Hosts& hosts)
 }
 
 std::shared_ptr<LinkEnd> SimClient::connect(Process& controller) {
+  if (stage_.scenario.lifetime == Lifetime::job) process_.runs_in = &controller;
   auto far = link_->connect_to(controller);
   send(request_);
   return far;

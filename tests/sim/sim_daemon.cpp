@@ -36,9 +36,11 @@ void SimDaemon::handle(const std::function<void()>& event) {
   if (is_dead_) return;
   const auto& on_head_active = stage_.scenario.on_head_active;
   if (process_.is_head && on_head_active) on_head_active(true);
-  event();
-  for (; !is_dead_ && !from_ranks_.empty(); from_ranks_.pop_front())
-    node_->from_ranks(std::move(from_ranks_.front()), stage_.clock.now());
+  stage_.work(process_, [&] {
+    event();
+    for (; !is_dead_ && !from_ranks_.empty(); from_ranks_.pop_front())
+      node_->from_ranks(std::move(from_ranks_.front()), stage_.clock.now());
+  });
   if (process_.is_head && on_head_active) on_head_active(false);
   if (is_dead_ || !node_) return;
   alarm_.set(node_->deadline());

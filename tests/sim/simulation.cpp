@@ -108,7 +108,7 @@ class SimController final : Controller::Actions {
 
   void handle(const std::function<void()>& event) {
     if (is_gone_) return;
-    event();
+    stage_.work(process_, event);
     alarm_.set(controller_.deadline());
   }
 

@@ -1,8 +1,19 @@
 #include "tests/sim/stage.hpp"
 
 #include <algorithm>
+#include <ctime>
+#include <utility>
 
 namespace plaunch::sim {
+namespace {
+
+Clock::duration own_cpu_time() {
+  timespec time{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+}
+
+}  // namespace
 
 std::list<Use>::iterator Stage::add_use(HostId host, Use use) {
   std::list<Use>& here = uses.at(host);
@@ -30,6 +41,21 @@ std::list<Use>::iterator Stage::add_use(HostId host, Use use) {
   return here.insert(here.end(), std::move(use));
 }
 
+void Stage::work(Process& process, const std::function<void()>& event) {
+  if (!scenario.costs.adds_cpu_time || at_work != nullptr) return event();
+  cpu_time = own_cpu_time();
+  at_work = &process;
+  event();
+  charge_work();
+  at_work = nullptr;
+}
+
+void Stage::charge_work() {
+  if (at_work == nullptr) return;
+  const Clock::duration before = std::exchange(cpu_time, own_cpu_time());
+  at_work->spend(clock.now(), cpu_time - before);
+}
+
 std::shared_ptr<LinkEnd> LinkEnd::connect_to(Process& other) {
   auto far = std::make_shared<LinkEnd>(stage_, other);
   far->peer_ = weak_from_this();
@@ -44,14 +70,17 @@ void LinkEnd::travel(std::function<void(LinkEnd&)> arrive) {
   // The controller's links are local sockets.
   const bool is_local = owner_.is_head && peer->owner_.is_head;
   const Micros delay = (is_local ? 0us : costs.latency) + stage_.clock.up_to(costs.jitter);
-  last_arrival_ = std::max(last_arrival_, owner_.spend(stage_.clock.now(), costs.message) + delay);
-  stage_.clock.at(last_arrival_, [peer, &sender = owner_, arrive = std::move(arrive)]() mutable {
+  // Within one process, a message is a call.
+  const bool is_call = owner_.runs_in == &peer->owner_ || peer->owner_.runs_in == &owner_;
+  const Micros cost = is_call ? 0us : costs.message;
+  stage_.charge_work();
+  last_arrival_ = std::max(last_arrival_, owner_.spend(stage_.clock.now(), cost) + delay);
+  stage_.clock.at(last_arrival_, [peer, cost, &sender = owner_, arrive = std::move(arrive)]() mutable {
     if (sender.is_cut_off || peer->owner_.is_cut_off) return;
     Scheduler& clock = peer->stage_.clock;
-    clock.at(peer->owner_.spend(clock.now(), peer->stage_.scenario.costs.message),
-             [peer, arrive = std::move(arrive)] {
-               if (peer->is_open_) arrive(*peer);
-             });
+    clock.at(peer->owner_.spend(clock.now(), cost), [peer, arrive = std::move(arrive)] {
+      if (peer->is_open_) peer->stage_.work(peer->owner_, [&] { arrive(*peer); });
+    });
   });
 }
 

@@ -26,6 +26,20 @@ struct Use {
   bool is_unknowable = false;  // its host was cut off as a daemon above it went
 };
 
+/// A process, as its links see it.
+struct Process {
+  /// Takes this much of its time, and returns when it will be done.
+  Instant spend(Instant now, Clock::duration cost) {
+    Process& owner = runs_in != nullptr ? *runs_in : *this;
+    return owner.busy_until = std::max(owner.busy_until, now) + cost;
+  }
+
+  Instant busy_until;
+  bool is_cut_off = false;
+  bool is_head = false;
+  Process* runs_in = nullptr;  // the controller's, for the client of a plain run
+};
+
 /// What every simulated process shares.
 struct Stage {
   explicit Stage(const Scenario& given)
@@ -37,6 +51,10 @@ struct Stage {
 
   /// Checks that the host is not overbooked with it.
   std::list<Use>::iterator add_use(HostId host, Use use);
+  /// Runs an event of this process, and charges it the real CPU time if the costs say so.
+  void work(Process& process, const std::function<void()>& event);
+  /// Charges what the event has taken so far.
+  void charge_work();
 
   const Scenario& scenario;
   Scheduler clock;
@@ -45,16 +63,8 @@ struct Stage {
   std::vector<std::list<Use>> uses;  // by host, whichever of its daemons started them
   std::vector<Instant> down_until;
   int64_t daemons_alive = 0;
-};
-
-/// A process, as its links see it.
-struct Process {
-  /// Takes this much of its time, and returns when it will be done.
-  Instant spend(Instant now, Micros cost) { return busy_until = std::max(busy_until, now) + cost; }
-
-  Instant busy_until;
-  bool is_cut_off = false;
-  bool is_head = false;
+  Process* at_work = nullptr;
+  Clock::duration cpu_time{};  // at the last charge
 };
 
 /// One end of a link. Bytes arrive late and in any pieces, but in order.
