@@ -82,7 +82,7 @@ def run_in_testbed(parts, options, openssh):
     again = [sys.executable, "-B", __file__, "--build", options.build, "--release", options.release, "--rounds", options.rounds]
     if options.plot:
         again += ["--plot", options.plot]
-    subprocess.run(map(str, [*testbed, *again, *parts]), check=True)
+    subprocess.run([str(word) for word in (*testbed, *again, *parts)], check=True)
 
 
 def main():

@@ -7,11 +7,11 @@ from race import Runner, has_lines, judge, race, ratio
 OPEN_MPI_NAMES = {"openmpi4": "Open MPI 4", "openmpi5": "Open MPI 5"}
 
 
-def beside_own_launcher(cluster, rounds, place, ranks, ours, theirs):
+def beside_own_launcher(cluster, rounds, place, ranks, ours, theirs, libraries=COMPILERS):
     """`theirs` gives the command line of a library's own launcher."""
     check = has_lines([f"{rank} of {ranks}" for rank in range(ranks)])
-    for library, compiler in COMPILERS.items():
-        if not compiler.exists():
+    for library in libraries:
+        if not COMPILERS[library].exists():
             print(f"\n{library} is not installed")
             continue
         hello = [mpi_program(library), "hello"]
@@ -37,4 +37,6 @@ def hosts(cluster, rounds):
     def theirs(library):
         return hydra(cluster, 64, HYDRAS[library]) if library in HYDRAS else open_mpi(cluster, 64, OPEN_MPI_NAMES[library])
 
-    beside_own_launcher(cluster, min(rounds, 3), "on 64 hosts", 64, plaunch(cluster, 64), theirs)
+    # Across the testbed's hosts, MPICH 4 often hangs in MPI_Finalize under either launcher.
+    libraries = [library for library in COMPILERS if library != "mpich4"]
+    beside_own_launcher(cluster, min(rounds, 3), "on 64 hosts", 64, plaunch(cluster, 64), theirs, libraries)

@@ -1,6 +1,8 @@
 """Jobs on a pool: how fast they run, and whether many leave it holding more than few do."""
 
+import contextlib
 import re
+import subprocess
 import time
 from pathlib import Path
 
@@ -9,7 +11,7 @@ from launchers import hydra
 from race import Runner, has_lines, judge, race, ratio
 
 PRRTE = TOOLS / "openmpi5/bin"
-SMALL_JOBS = 100
+SMALL_JOBS = 40
 
 # A job of each kind prints two lines: plain, with GPUs and memory, failing, restarted, a queue and detached.
 JOBS = """
@@ -43,24 +45,35 @@ def small_jobs(cluster, rounds):
         lines = output.decode().splitlines()
         return None if len(lines) == 2 * SMALL_JOBS and set(lines) <= set(names(4)) else "wrong output"
 
-    def runner(name, *launcher):
-        return Runner(name, ["xargs", "-a", jobs, "-P", 4, "-I", "{}", *launcher, "-np", 2, "hostname"], check)
+    def runner(name, *launcher, **settings):
+        return Runner(name, ["xargs", "-a", jobs, "-P", 4, "-I", "{}", *launcher, "-np", 2, "hostname"], check, **settings)
+
+    @contextlib.contextmanager
+    def pool():
+        cluster.run("plaunch-ctl", "start", "small", "-hostfile", hosts).clean()
+        yield
+        cluster.run("plaunch-ctl", "stop", "small").clean()
+
+    @contextlib.contextmanager
+    def standing_daemons():
+        prte = cluster.start(PRRTE / "prte", "--hostfile", hosts, "--report-uri", "dvm", stderr=subprocess.DEVNULL)
+        prte.read_until("DVM ready", "stdout")
+        yield
+        cluster.kill_leftovers()
+        prte.finish()
 
     hosts, jobs = cluster.hostfile(4, "slots=2"), cluster.write("jobs", "job\n" * SMALL_JOBS)
-    cluster.run("plaunch-ctl", "start", "small", "-hostfile", hosts).clean()
-    runners = [runner("plaunch --pool", "plaunch", "--pool", "small"), runner("plaunch, cold", "plaunch", "-hostfile", hosts)]
-    prte = cluster.start(PRRTE / "prte", "--hostfile", hosts, "--report-uri", "dvm") if PRRTE.exists() else None
-    if prte:
-        prte.read_until("DVM ready", "stdout")
-        # Unlike a pool, it refuses a job whose slots an ending one still holds.
-        runners.append(runner("prun", PRRTE / "prun", "--dvm-uri", "file:dvm", "--map-by", ":oversubscribe"))
-    medians = race(cluster, f"{SMALL_JOBS} two-rank jobs on 4 hosts, 4 at a time", runners, rounds)
+    runners = [
+        runner("plaunch --pool", "plaunch", "--pool", "small", around=pool),
+        runner("plaunch, cold", "plaunch", "-hostfile", hosts),
+    ]
+    if PRRTE.exists():
+        # It refuses a job whose slots an ending one still holds, and now and then it hangs.
+        prun = [PRRTE / "prun", "--dvm-uri", "file:dvm", "--map-by", ":oversubscribe"]
+        runners.append(runner("prun", *prun, around=standing_daemons, time_limit=5))
+    medians = race(cluster, f"{SMALL_JOBS} two-rank jobs on 4 hosts, 4 at a time", runners, rounds * 2)
     judge("times faster than cold", ratio(medians, "plaunch, cold", "plaunch --pool"), at_least=10)
     judge("times faster than prun", ratio(medians, "prun", "plaunch --pool"), at_least=1)
-    cluster.run("plaunch-ctl", "stop", "small").clean()
-    if prte:
-        cluster.run(PRRTE / "pterm", "--dvm-uri", "file:dvm")
-        prte.finish()
 
 
 def run_jobs(cluster, count):

@@ -30,6 +30,10 @@ class Runner:
     counts: list = field(default_factory=list)
     faults: list = field(default_factory=list)
 
+    @property
+    def is_ours(self):
+        return any(Path(str(word)).name == "plaunch" for word in self.argv)
+
 
 def has_lines(expected):
     return lambda output: None if sorted(output.decode().splitlines()) == sorted(expected) else "wrong output"
@@ -51,6 +55,7 @@ def time_once(cluster, runner):
         **command, stdin=subprocess.PIPE, stdout=out, stderr=subprocess.PIPE, start_new_session=True
     ) as process:
         process.stderr.readline()
+        wait_for_quiet()
         watchdog = threading.Timer(runner.time_limit, os.killpg, (process.pid, signal.SIGKILL))
         watchdog.start()
         before = machine_counts()
@@ -58,15 +63,18 @@ def time_once(cluster, runner):
         process.stdin.close()
         process.wait()
         took = time.perf_counter() - began
-        runner.counts.append([after - start for start, after in zip(before, machine_counts())])
+        counts = [after - start for start, after in zip(before, machine_counts())]
         watchdog.cancel()
     if process.returncode == 0:
         fault = runner.check(output.read_bytes())
     else:
         fault = f"did not end in {runner.time_limit} s" if took >= runner.time_limit else f"exit status {process.returncode}"
         cluster.kill_leftovers()
-    runner.faults.append(fault) if fault else runner.times.append(took)
-    wait_for_quiet()
+    if fault:
+        runner.faults.append(fault)
+    else:
+        runner.times.append(took)
+        runner.counts.append(counts)
 
 
 def wait_for_quiet():
@@ -83,7 +91,7 @@ def race(cluster, title, runners, rounds):
     for round_ in range(rounds):
         for runner in runners:
             # One that hangs is not given a second minute.
-            if round_ < runner.most_runs and not any("did not end" in fault for fault in runner.faults):
+            if round_ < runner.most_runs and f"did not end in {TIME_LIMIT} s" not in runner.faults:
                 time_once(cluster, runner)
     medians = {runner.name: statistics.median(runner.times) for runner in runners if runner.times}
     for runner in runners:
@@ -93,7 +101,9 @@ def race(cluster, title, runners, rounds):
             line += f"  ({len(runner.times)} runs, {min(runner.times):.4f} to {max(runner.times):.4f})"
             counts = (statistics.median_low(each) for each in zip(*runner.counts))
             line += "  " + ", ".join(f"{count:,} {what}" for count, what in zip(counts, COUNTED))
-        print(line + "".join(f"  [{fault}]" for fault in sorted(set(runner.faults))), flush=True)
+        print(line + "".join(f"  [{runner.faults.count(fault)} {fault}]" for fault in sorted(set(runner.faults))), flush=True)
+    # A peer's faults are only shown. Ours must not hide behind the runs that went well.
+    assert not any(runner.faults for runner in runners if runner.is_ours)
     return medians
 
 
