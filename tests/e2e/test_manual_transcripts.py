@@ -10,6 +10,7 @@ from transcripts import assert_as_shown, save_files, sections, start_typing, ste
 FRAMEWORKS = TOOLS / "frameworks/bin"
 TROUBLESHOOTING = (ROOT / "man" / GUIDE).read_text().partition("\n# TROUBLESHOOTING\n")[2]
 MESSAGES = [line.removeprefix("## ") for line in TROUBLESHOOTING.splitlines() if line.startswith("## ")]
+WARNINGS = ["ranks there start in the home folder"]
 # test_manual_install.py has the packages.
 ARCHIVE = "From the archive"
 
@@ -87,6 +88,7 @@ def test_a_message_is_provoked_as_shown(reader, message):
     if message == "no heartbeat":
         wait_until(lambda: reader.processes("n2", "sleep"), "the rank")
         reader.cut("n2")
-    assert_as_shown(reader, section, shell.finish(), may_fail=True)
+    statuses = assert_as_shown(reader, section, shell.finish(), may_fail=True)
+    assert any(statuses) != (message in WARNINGS)
     lines = [line for step in steps_of(section) for line in step.output.splitlines()]
     assert any(line.startswith("plaunch: ") and message in line for line in lines)

@@ -87,7 +87,7 @@ def comparable(step, output):
 
 
 def assert_as_shown(cluster, section, result, may_fail=False):
-    """A command must succeed, unless the page goes on to show its status."""
+    """A command must succeed, unless the page goes on to show its status. Returns the statuses."""
     steps = steps_of(section)
     text = result.out.replace(str(cluster.home), "/home/tester")
     printed = re.findall(rf"(.*?){END}(\d+)\n", text, re.S)
@@ -96,3 +96,4 @@ def assert_as_shown(cluster, section, result, may_fail=False):
     ], text
     for step, (_, status), following in zip(steps, printed, [*steps[1:], None]):
         assert status == "0" or may_fail or (following and following.command == "echo $?"), step.command
+    return [int(status) for _, status in printed]
