@@ -93,7 +93,7 @@ def delay(cluster, host):
 
 def plot(rows, file):
     script = f"set terminal svg size 900,380 background 'white'; set output '{file}'\nset multiplot layout 1,2\n"
-    script += "set logscale; set key top left; set grid; set xlabel 'hosts (simulated)'\n"
+    script += "set logscale; set xrange [700:140000]; set key top left; set grid; set xlabel 'hosts (simulated)'\n"
     radixes = list(dict.fromkeys(row["radix"] for row in rows))
     for title, field, divisor in (("launch time, s", "seconds", 1), ("head daemon state, MB", "head_bytes", 1e6)):
         curves = ", ".join(f"'-' with linespoints title '{f'radix {radix}' if radix else 'flat'}'" for radix in radixes)
