@@ -120,7 +120,9 @@ void Submission::pause(Instant now) {
 
 void Submission::cancel(int status, Cause cause) {
   if (stage_ == Stage::ended) return;
-  if (status_ == 0 || !job_->has_failed()) status_ = status;
+  const bool has_failed_to_collect = collection_ && collection_->has_failed();
+  if (status_ == 0 || !job_->has_failed())
+    status_ = has_failed_to_collect ? exit_status::kOwnFailure : status;
   if (stage_ != Stage::collecting) {
     notify(RestartCancelled{std::move(cause)});
     return conclude();

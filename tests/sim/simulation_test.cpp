@@ -89,6 +89,15 @@ TEST(Simulation, APoolSurvivesAMishapAtEveryStep) {
   }
 }
 
+TEST(Simulation, AnInterruptDoesNotHideAnEarlierFailureToCollect) {
+  Scenario scenario{.hosts = 3, .jobs = {{.copies = true}}};
+  const uint64_t events = simulate(scenario).events;
+  for (uint64_t event = 0; event <= events; event += 3) {
+    scenario.mishaps = {{Mishap::Kind::daemon_dies, 1, event}, {Mishap::Kind::interrupt, 0, event + 40}};
+    ASSERT_THAT(simulate(scenario).violations, IsEmpty()) << "event " << event;
+  }
+}
+
 TEST(Simulation, TheHeadHearsFromItsChildrenAndNotFromEveryHost) {
   const auto head_messages = [](uint32_t hosts) {
     return simulate({.hosts = hosts, .spawn = {.radix = 8}}).head_messages;
